@@ -1,0 +1,1 @@
+"""Keras's way of working, on the JAX stack."""

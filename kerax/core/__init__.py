@@ -1,0 +1,1 @@
+"""The machinery under every other package: variables, compilation, gradients, symbolic tensors."""

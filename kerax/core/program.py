@@ -1,0 +1,117 @@
+"""Turning a function that reads and assigns variables into a pure one, and running that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+
+from kerax.core import tracing
+from kerax.core.checks import Watchlist
+from kerax.core.interrupts import uninterrupted
+from kerax.core.scope import Scope, commit, nested_scope
+from kerax.core.tape import run_replayable
+from kerax.core.variable import Variable
+
+_MAX_TRACES = 4
+
+
+class Program:
+    """One trace of a stateful function, as `pure(state, constants, inputs) -> (state, outputs)`.
+
+    `state` holds the values of the `written` variables, and `constants` those of the `read` ones.
+    """
+
+    def __init__(
+        self, function: Callable[[Any], Any], inputs: Any, known: list[Variable], checks: Watchlist
+    ) -> None:
+        self._function, self.checks = function, checks
+        self.variables = list(known)
+        # Only a trace shows which variables take part, and only then can they become arguments.
+        for _ in range(_MAX_TRACES):
+            self._unknown: list[Variable] = []
+            self._traced_step = jax.jit(lambda values, inputs: self._step(values, inputs))
+            values = [jax.ShapeDtypeStruct(v.shape, v.dtype) for v in self.variables]
+            traced = self._traced_step.trace(values, inputs)
+            if not self._unknown:
+                break
+            self.variables += self._unknown
+        else:
+            raise RuntimeError(
+                f"Each call of the step creates new variables, such as '{self._unknown[0].path}', "
+                "so they could never train. Create layers, metrics and variables once, in "
+                "__init__ or build, and not in call or the step."
+            )
+        writes, self.output_shapes = traced.out_info
+        self._written_at = sorted(writes)
+        self.written = [self.variables[index] for index in self._written_at]
+        self.read = [v for index, v in enumerate(self.variables) if index not in writes]
+        self.primitives = tracing.primitive_names(traced.jaxpr)
+        self._trainable = [v.trainable for v in self.variables]
+        self.compiled: dict[Hashable, Callable[..., Any]] = {}
+
+    def _step(self, values: list[Any], inputs: Any) -> tuple[dict[int, Any], Any]:
+        before = dict(zip(self.variables, values, strict=True))
+        with Scope(before, None, compiling=True).entered() as scope, self.checks.watching():
+            outputs = jax.tree.map(lambda x: x, run_replayable(lambda: self._function(inputs)))
+        self._unknown = [v for v in {**scope.reads, **scope.writes} if v not in before]
+        if self._unknown:
+            return {}, None
+        writes = self.checks.undo_if_failed(before, scope.writes)
+        return {i: writes[v] for i, v in enumerate(self.variables) if v in writes}, outputs
+
+    def is_current(self) -> bool:
+        """False once a `trainable` flag differs from the one that the trace saw."""
+        return self._trainable == [v.trainable for v in self.variables]
+
+    def pure(self, state: list[Any], constants: list[Any], inputs: Any) -> tuple[list[Any], Any]:
+        values = dict(zip(self.written + self.read, state + constants, strict=True))
+        writes, outputs = self._traced_step([values[v] for v in self.variables], inputs)
+        return [writes[index] for index in self._written_at], outputs
+
+    def any_check_failed(self, state: list[Any]) -> Any:
+        return self.checks.any_failed(dict(zip(self.written, state, strict=True)))
+
+    def dispatch(self, compiled: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a jitted function shaped like `pure` that donates `state`, and stores the state."""
+        state = [variable._donatable() for variable in self.written]
+        constants = [variable._array for variable in self.read]
+        # Between donation and write-back the variables hold deleted arrays.
+        with uninterrupted():
+            state, outputs = compiled(state, constants, *arguments)
+            for variable, array in zip(self.written, state, strict=True):
+                variable._array = array
+        return outputs
+
+
+class Programs:
+    """The traces of one function: one for each input signature and set of `trainable` flags."""
+
+    def __init__(self) -> None:
+        self.checks = Watchlist()
+        self._by_signature: dict[Hashable, list[Program]] = {}
+        self._known: list[Variable] = []
+
+    def __len__(self) -> int:
+        return len(self._by_signature)
+
+    def get(self, signature: Hashable, function: Callable[[Any], Any], inputs: Any) -> Program:
+        for program in self._by_signature.get(signature, ()):
+            if program.is_current():
+                return program
+        program = Program(function, inputs, self._known, self.checks)
+        self._by_signature.setdefault(signature, []).append(program)
+        self._known = program.variables
+        return program
+
+
+def run_eagerly(function: Callable[[], Any], checks: Watchlist) -> Any:
+    """Runs a step uncompiled. As in a compiled one, either all its writes happen or none."""
+    with nested_scope() as scope, checks.watching():
+        outputs = jax.tree.map(lambda x: x, run_replayable(function))
+    commit({slot: scope.writes.pop(slot) for slot in checks.variables if slot in scope.writes})
+    checks.report()
+    with uninterrupted():
+        commit(scope.writes)
+    return outputs

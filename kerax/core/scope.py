@@ -1,0 +1,108 @@
+"""Scopes give variables their values during a trace, which makes stateful code a pure function."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import jax
+
+from kerax.core import tracing
+
+if TYPE_CHECKING:
+    from kerax.core.variable import Variable
+
+T = TypeVar("T")
+
+_current: ContextVar[Scope | None] = ContextVar("scope", default=None)
+current_scope = _current.get
+
+
+@contextlib.contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+    """Gives a context variable a value for the length of a `with` block."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
+
+
+class Scope:
+    """Values that stand in for those of variables. Writes stay here until someone commits them."""
+
+    def __init__(
+        self, values: Mapping[Variable, Any], parent: Scope | None, compiling: bool = False
+    ) -> None:
+        self.values = dict(values)
+        self.parent = parent
+        self.compiling: bool = compiling or (parent is not None and parent.compiling)
+        self.writes: dict[Variable, Any] = {}
+        self.reads: dict[Variable, None] = {}
+        self.added_losses: dict[Any, list[Any]] = {}
+        self.trace_state = tracing.trace_state()
+
+    def read(self, variable: Variable) -> Any:
+        """The variable's value here, or None where it is the variable's own array."""
+        self.reads[variable] = None
+        if variable in self.values:
+            return self.values[variable]
+        return self.parent.read(variable) if self.parent else None
+
+    def accepts_writes(self) -> bool:
+        return bool(self.trace_state == tracing.trace_state())
+
+    def write(self, variable: Variable, value: Any) -> None:
+        if not self.accepts_writes():
+            raise foreign_write_error(variable)
+        self.values[variable] = self.writes[variable] = value
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[Scope]:
+        cache = tracing.fresh_trace_cache() if self.compiling else contextlib.nullcontext()
+        with setting(_current, self), cache:
+            yield self
+
+
+def nested_scope(
+    values: Mapping[Variable, Any] | None = None,
+) -> contextlib.AbstractContextManager[Scope]:
+    """Opens a scope inside the current one. Open it inside the JAX transformation it serves."""
+    return Scope(values or {}, current_scope()).entered()
+
+
+def commit(writes: Mapping[Variable, Any]) -> None:
+    """Repeats the writes of a closed scope in the current one."""
+    for variable, value in writes.items():
+        variable.assign(value)
+
+
+def written_by(function: Callable[..., Any], *args: Any) -> list[Variable]:
+    """The variables that `function(*args)` assigns, found without computing anything."""
+    written: list[Variable] = []
+
+    def rehearse(*args: Any) -> None:
+        with nested_scope() as scope:
+            function(*args)
+        written.extend(scope.writes)
+
+    jax.eval_shape(rehearse, *args)
+    return written
+
+
+@contextlib.contextmanager
+def outside_scopes() -> Iterator[None]:
+    """Steps out of every scope and trace, so that variables can be created and filled."""
+    with setting(_current, None), tracing.untraced():
+        yield
+
+
+def foreign_write_error(variable: Variable) -> RuntimeError:
+    return RuntimeError(
+        f"Variable '{variable.path}' was assigned inside a JAX transformation that cannot carry "
+        "the new value out (dropout and batch normalization assign while training). Use "
+        "kerax.function, kerax.value_and_grad, kerax.remat, ops.scan or ops.cond in place of "
+        "jax.jit, jax.grad, jax.checkpoint, lax.scan or lax.cond."
+    )

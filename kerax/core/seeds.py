@@ -1,0 +1,78 @@
+"""Where randomness comes from: one host generator, and seed variables for compiled code."""
+
+from __future__ import annotations
+
+import random
+from typing import Any
+
+import jax
+import numpy as np
+
+from kerax.core import errors, names
+from kerax.core.serialization import Configurable
+from kerax.core.variable import Variable
+
+
+class SeedGenerator(Configurable):
+    """A source of random keys that gives a new one on each use, in compiled steps too."""
+
+    def __init__(self, seed: int | None = None, name: str | None = None) -> None:
+        self.seed = None if seed is None else errors.whole_number("seed", seed, 0)
+        self.name = name or names.unique_name("seed_generator")
+        start = _first_state(draw_seed() if self.seed is None else self.seed)
+        self.state = Variable(start, trainable=False, name="seed_generator_state")
+
+    def next(self) -> Any:
+        """Returns the state, two uint32 numbers, and moves on to the next."""
+        state = self.state.value
+        self.state.assign(state + np.array([0, 1], "uint32"))
+        return state
+
+
+def _first_state(seed: int) -> np.ndarray:
+    return np.array([seed % 2**32, 0], "uint32")
+
+
+class _Globals:
+    # Not Python's or NumPy's global generator: what a script draws there must not move our seeds.
+    host = random.Random()
+    seed = host.getrandbits(31)
+    generator: SeedGenerator | None = None
+
+
+def draw_seed() -> int:
+    """A new seed, which `set_random_seed` makes repeatable."""
+    return _Globals.host.getrandbits(31)
+
+
+def global_seed_generator() -> SeedGenerator:
+    # Made on first use, because the first array fixes JAX's devices.
+    if _Globals.generator is None:
+        _Globals.generator = SeedGenerator(_Globals.seed, "global_seed_generator")
+    return _Globals.generator
+
+
+def key_from(seed: Any) -> Any:
+    """A JAX key from an integer, a `SeedGenerator`, a key, or None for the global generator."""
+    if seed is None:
+        seed = global_seed_generator()
+    if isinstance(seed, SeedGenerator):
+        seed = seed.next()
+    elif isinstance(seed, int | np.integer):
+        seed = _first_state(int(seed))
+    elif not hasattr(seed, "dtype"):
+        raise TypeError(f"seed must be an integer, a SeedGenerator, a key or None, got {seed!r}.")
+    if jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        return seed
+    return jax.random.wrap_key_data(jax.numpy.asarray(seed, "uint32"), impl="threefry2x32")
+
+
+def set_random_seed(seed: int) -> None:
+    """Seeds kerax, NumPy and Python's `random`, which makes a script repeatable."""
+    seed = errors.whole_number("seed", seed, 0)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    _Globals.host.seed(seed)
+    _Globals.seed = draw_seed()
+    if _Globals.generator is not None:
+        _Globals.generator.state.assign(_first_state(_Globals.seed))

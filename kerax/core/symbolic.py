@@ -1,0 +1,113 @@
+"""Symbolic tensors, and the record of calls that a functional model is made from."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from kerax.core import dtypes, names, registry, shapes, tensors
+from kerax.core.operators import Operators
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class KerasTensor(Operators, shapes.Placeholder):
+    """A shape and a dtype that stand for data while a functional model is put together."""
+
+    def __init__(
+        self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None
+    ) -> None:
+        super().__init__(tuple(shape), dtypes.standardize_dtype(dtype))
+        self.name = name or names.unique_name("keras_tensor")
+        self.node: Node | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        return record(Operation(function), operands, {})
+
+    def __eq__(self, other: object) -> Any:
+        return (
+            self is other if isinstance(other, KerasTensor) else self._compare(operator.eq, other)
+        )
+
+    def __ne__(self, other: object) -> Any:
+        same_kind = isinstance(other, KerasTensor)
+        return self is not other if same_kind else self._compare(operator.ne, other)
+
+    def _compare(self, function: Callable[..., Any], other: object) -> Any:
+        is_number = isinstance(other, int | float)
+        return self._operate(function, self, other) if is_number else NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.shape or self.shape[0] is None:
+            self._refuse()
+        return (self[index] for index in range(self.shape[0]))
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"{self} is symbolic: it has no values for NumPy, jax.numpy, TensorFlow or a Python "
+            "condition to use. Call the function of the same name in kerax.ops, or put the code "
+            "in a Lambda layer."
+        )
+
+    __array__ = __jax_array__ = __bool__ = __float__ = __int__ = __tf_tensor__ = _refuse
+
+    def __repr__(self) -> str:
+        return f"<KerasTensor '{self.name}' shape={self.shape}, dtype={self.dtype}>"
+
+
+class Operation:
+    """A function without weights, as a step of a functional model."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name = names.unique_name(function.__name__.strip("_"))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+
+class Node:
+    """One call of a layer or an operation on symbolic tensors."""
+
+    def __init__(self, operation: Any, args: Any, kwargs: dict[str, Any], outputs: Any) -> None:
+        self.operation, self.outputs = operation, outputs
+        # Rebuilding the containers keeps the record safe from a script that appends to its list.
+        self.args, self.kwargs = tensors.tree_map(lambda leaf: leaf, (tuple(args), kwargs))
+        self.inputs = symbolic_leaves((args, kwargs))
+        for output in symbolic_leaves(outputs):
+            output.node = self
+
+
+def symbolic_leaves(tree: Any) -> list[KerasTensor]:
+    return [leaf for leaf in tensors.leaves(tree) if isinstance(leaf, KerasTensor)]
+
+
+def as_symbolic(placeholders: Any) -> Any:
+    return tensors.tree_map(lambda x: KerasTensor(x.shape, x.dtype), placeholders)
+
+
+def record(operation: Operation, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    outputs = as_symbolic(shapes.infer(operation, args, kwargs))
+    return Node(operation, args, kwargs, outputs).outputs
+
+
+def lifted(function: F) -> F:
+    """Lets a function of arrays also take symbolic tensors, on which it records a node."""
+
+    @functools.wraps(function)
+    def call_or_record(*args: Any, **kwargs: Any) -> Any:
+        if symbolic_leaves((args, kwargs)):
+            return record(Operation(call_or_record), args, kwargs)
+        return function(*args, **kwargs)
+
+    if registry.is_built_in(function):
+        registry.add_built_ins(registry.family_of(function), {function.__name__: call_or_record})
+    return call_or_record  # type: ignore[return-value]

@@ -1,0 +1,71 @@
+"""Facts that travel beside an array, which has no room for attributes.
+
+| Tag | Value |
+|---|---|
+| `mask` | Which positions are real and not padding |
+| `softmax_of`, `sigmoid_of` | The logits that these probabilities were computed from |
+| `are_logits` | Whether the compiled loss reads this output as logits (True) or probabilities |
+| `count` | How many items a loss value is the mean of, where that is not the batch size |
+| `shares` | The `(value, count)` pairs that a total loss is the sum of |
+
+A tag belongs to one array object, so any arithmetic yields an untagged array.
+"""
+
+import weakref
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+_tags: dict[int, dict[str, Any]] = {}
+
+
+def get_tag(array: Any, name: str) -> Any:
+    return _tags.get(id(array), {}).get(name)
+
+
+def tags_of(array: Any) -> dict[str, Any]:
+    return dict(_tags.get(id(array), {}))
+
+
+def tag(array: Any, **facts: Any) -> Any:
+    """Attaches facts to `array` itself and returns it. Use `retagged` on an array you were given."""
+    if id(array) not in _tags:
+        if all(fact is None for fact in facts.values()):
+            return array
+        _tags[id(array)] = {}
+        weakref.finalize(array, _tags.pop, id(array), None).atexit = False
+    _tags[id(array)].update(facts)
+    return array
+
+
+def retagged(array: Any, **facts: Any) -> Any:
+    """An equal array with these facts changed, leaving the original's as they are."""
+    if all(get_tag(array, name) is fact for name, fact in facts.items()):
+        return array
+    return tag(jnp.copy(array), **{**tags_of(array), **facts})
+
+
+@jax.tree_util.register_pytree_node_class
+class Tagged:
+    """Carries a structure of arrays through a JAX transformation together with its tags."""
+
+    def __init__(self, tree: Any) -> None:
+        self.arrays, self.structure = jax.tree.flatten(tree)
+        every = [tags_of(array) for array in self.arrays]
+        self.flags = [{k: v for k, v in tags.items() if isinstance(v, bool)} for tags in every]
+        self.facts = [{k: v for k, v in tags.items() if not isinstance(v, bool)} for tags in every]
+
+    def unwrap(self) -> Any:
+        for array, flags, facts in zip(self.arrays, self.flags, self.facts, strict=True):
+            tag(array, **flags, **facts)
+        return self.structure.unflatten(self.arrays)
+
+    def tree_flatten(self) -> tuple[Any, Any]:
+        return (self.arrays, self.facts), (self.structure, self.flags)
+
+    @classmethod
+    def tree_unflatten(cls, static: Any, children: Any) -> "Tagged":
+        tagged = cls.__new__(cls)
+        (tagged.structure, tagged.flags), (tagged.arrays, tagged.facts) = static, children
+        return tagged

@@ -1,0 +1,172 @@
+"""`Variable`, which holds all mutable state: weights, statistics, seeds, slots and metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from kerax.core import dtypes, names, tracing
+from kerax.core.operators import Operators
+from kerax.core.scope import current_scope, foreign_write_error, outside_scopes
+
+# The dtype that a mixed-precision layer reads its float variables in.
+autocast_dtype: ContextVar[str | None] = ContextVar("autocast_dtype", default=None)
+
+
+class Variable(Operators):
+    """A mutable array, usable wherever JAX takes an array and assignable in compiled steps.
+
+    `initializer` is the starting value, or a function of `(shape, dtype)` that returns it.
+    """
+
+    def __init__(
+        self,
+        initializer: Any,
+        shape: Sequence[int] | None = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        autocast: bool = True,
+        name: str | None = None,
+    ) -> None:
+        self.name = name or names.unique_name("variable")
+        self.path = self.name
+        self.trainable = trainable
+        self.autocast = autocast
+        self.regularizer: Callable[[Any], Any] | None = None
+        self.constraint: Callable[[Any], Any] | None = None
+        with outside_scopes():
+            value = self._initial_value(initializer, shape, dtype)
+            self.shape: tuple[int, ...] = tuple(np.shape(value) if shape is None else shape)
+            self.dtype: str = dtypes.storage_dtype(dtype or dtypes.dtype_of(value))
+            self._array: Any = None
+            self._shared = False
+            self.assign(value)
+
+    def __init_subclass__(cls) -> None:
+        _register_as_pytree(cls)
+
+    def _initial_value(self, initializer: Any, shape: Sequence[int] | None, dtype: Any) -> Any:
+        if callable(initializer):
+            if shape is None or any(size is None for size in shape):
+                raise ValueError(
+                    f"Variable '{self.name}' needs a fully known shape, got shape={shape}. "
+                    "Give the model an Input whose feature axes have fixed sizes."
+                )
+            return initializer(tuple(shape), dtype=dtypes.storage_dtype(dtype))
+        if tracing.is_traced(initializer):
+            raise ValueError(
+                f"Variable '{self.name}' cannot start from a value computed inside a compiled "
+                "step. Create it in __init__ or build."
+            )
+        return initializer
+
+    @property
+    def value(self) -> Any:
+        """The current value as a JAX array, which later training leaves intact."""
+        value, wanted = self._stored_value(), autocast_dtype.get()
+        if wanted and self.autocast and dtypes.is_float(self.dtype):
+            return value.astype(wanted)
+        return value
+
+    def _stored_value(self) -> Any:
+        scope = current_scope()
+        value = scope.read(self) if scope else None
+        if value is None:
+            value, self._shared = self._array, True
+        return value
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def numpy(self) -> np.ndarray:
+        """A NumPy copy of the current value."""
+        return np.array(self.value if current_scope() else self._array)
+
+    def assign(self, value: Any) -> Any:
+        """Replaces the value with one of the same shape, and returns it."""
+        value = value.value if isinstance(value, Variable) else value
+        on_device = isinstance(value, jax.Array)
+        if not on_device:
+            value = np.array(value, self.dtype)
+        elif value.dtype != self.dtype or getattr(value, "weak_type", False):
+            value = jax.lax.convert_element_type(value, self.dtype)
+        if value.shape != self.shape:
+            raise ValueError(
+                f"Variable '{self.path}' has shape {self.shape}, so it cannot take a value of "
+                f"shape {value.shape}. Pass a value of the variable's shape."
+            )
+        if scope := current_scope():
+            scope.write(self, jnp.asarray(value))
+        elif tracing.is_traced(value):
+            raise foreign_write_error(self)
+        else:
+            with tracing.untraced():
+                self._array = jax.device_put(value, self._spread_sharding())
+            self._shared = on_device
+        return value
+
+    def assign_add(self, value: Any) -> Any:
+        """Adds to the value."""
+        return self.assign(self._stored_value() + value)
+
+    def assign_sub(self, value: Any) -> Any:
+        """Subtracts from the value."""
+        return self.assign(self._stored_value() - value)
+
+    def _spread_sharding(self) -> Any:
+        sharding = getattr(self._array, "sharding", None)
+        return sharding if isinstance(sharding, jax.sharding.NamedSharding) else None
+
+    def _donatable(self) -> Any:
+        """The array, first copied if anyone else may hold it, since donation deletes it."""
+        if self._shared:
+            self._array, self._shared = jax.device_put(self._array, may_alias=False), False
+        return self._array
+
+    def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        return function(*(x.value if isinstance(x, Variable) else x for x in operands))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("T", "size", "astype", "reshape", "sum", "mean", "min", "max", "item"):
+            return getattr(self.value, name)
+        raise AttributeError(f"A Variable has no attribute '{name}'. Its array is `.value`.")
+
+    def __jax_array__(self) -> Any:
+        return self.value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.numpy(), dtype)
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.numpy().item(), digits)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy().item(), spec) if spec else repr(self)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.value)
+
+    def __repr__(self) -> str:
+        return f"<Variable '{self.path}' {self.dtype}{list(self.shape)}: {self._array}>"
+
+
+def _register_as_pytree(cls: type[Variable]) -> None:
+    # Unflattening to a bare array lets jitted functions such as jnp.dot take a Variable.
+    jax.tree_util.register_pytree_node(
+        cls, lambda variable: ((variable.value,), None), lambda _, leaves: leaves[0]
+    )
+
+
+_register_as_pytree(Variable)

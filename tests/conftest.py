@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.update(
+    KERAS_BACKEND="jax",
+    MPLBACKEND="Agg",
+    NO_GCE_CHECK="true",
+    WANDB_MODE="offline",
+    HF_DATASETS_OFFLINE="1",
+    TF_CPP_MIN_LOG_LEVEL="3",
+    # Tests spend their time compiling tiny programs, not running them.
+    JAX_DISABLE_MOST_OPTIMIZATIONS="1",
+    JAX_DEFAULT_MATMUL_PRECISION="highest",
+)
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=15, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_names_and_seeds():
+    from kerax.core import names, seeds
+
+    names.reset_names()
+    seeds.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def keras():
+    """Real Keras, the oracle."""
+    return pytest.importorskip("keras")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of data and scripts that lies beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("there is no shared/ folder beside the checkout")
+    return folder
