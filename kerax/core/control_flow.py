@@ -16,6 +16,11 @@ def _threaded(function: Callable[..., Any], written: Sequence[Variable]) -> Call
     def pure(state: list[Any], *args: Any) -> tuple[list[Any], Any]:
         with nested_scope(dict(zip(written, state, strict=True))) as scope:
             result = jax.tree.map(lambda x: x, function(*args))
+        if scope.added_losses:
+            raise RuntimeError(
+                "add_loss was called inside a loop, a branch or remat, where the loss would be "
+                "lost. Return the value from there, and call add_loss outside."
+            )
         return [scope.values[variable] for variable in written], result
 
     return pure

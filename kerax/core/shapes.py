@@ -1,12 +1,13 @@
 """Output shapes, found by tracing the code that computes the outputs."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, tensors
+from kerax.core import dtypes, tags, tensors
 from kerax.core.scope import nested_scope
 
 # Pairs of sizes tried for unknown axes: large ones survive pooling, small ones fit short tables.
@@ -14,20 +15,17 @@ _PROBES = ((32, 64), (2, 3))
 
 
 class Placeholder:
-    """A shape, in which None is an unknown size, and a dtype."""
+    """A shape, in which None is an unknown size, a dtype, and the same for its mask if any."""
 
-    def __init__(self, shape: tensors.Shape, dtype: str) -> None:
-        self.shape, self.dtype = shape, dtype
+    def __init__(self, shape: tensors.Shape, dtype: str, mask: "Placeholder | None" = None) -> None:
+        self.shape, self.dtype, self.mask = shape, dtype, mask
 
 
 def infer(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Placeholders for what `function` returns, given arguments that hold placeholders."""
-    try:
-        outputs = _trace(function, args, kwargs, _symbolic_sizes())
-        return jax.tree.map(lambda x: Placeholder(tensors.shape_of(x), str(x.dtype)), outputs)
-    except Exception:
-        # Slicing, comparing or looping over an unknown size needs a number.
-        pass
+    # Slicing, comparing or looping over an unknown size fails until the size is a number.
+    with contextlib.suppress(Exception):
+        return _trace(function, args, kwargs, _symbolic_sizes())
     failures = []
     for sizes in _PROBES:
         try:
@@ -47,24 +45,48 @@ def _symbolic_sizes() -> Callable[..., Any]:
 def _trace(
     function: Callable[..., Any], args: Any, kwargs: dict[str, Any], size_at: Callable[..., Any]
 ) -> Any:
-    leaves, structure = tensors.flatten((tuple(args), kwargs))
-    structs = {
-        index: jax.ShapeDtypeStruct(
-            [size_at(axis) if size is None else size for axis, size in enumerate(leaf.shape)],
-            dtypes.storage_dtype(leaf.dtype),
-        )
-        for index, leaf in enumerate(leaves)
-        if isinstance(leaf, Placeholder)
-    }
+    def struct(placeholder: Placeholder | None) -> Any:
+        if placeholder is None:
+            return None
+        shape = [size_at(axis) if n is None else n for axis, n in enumerate(placeholder.shape)]
+        return jax.ShapeDtypeStruct(shape, dtypes.storage_dtype(placeholder.dtype))
 
-    def call(arrays: dict[int, Any]) -> Any:
+    leaves, structure = tensors.flatten((tuple(args), kwargs))
+    outputs = []
+
+    def call(pairs: dict[int, Any]) -> None:
+        arrays = {index: tags.tag(array, mask=mask) for index, (array, mask) in pairs.items()}
         args, kwargs = structure.unflatten(arrays.get(i, leaf) for i, leaf in enumerate(leaves))
         with nested_scope():
-            return jax.tree.map(jnp.asarray, function(*args, **kwargs))
+            outputs.append(jax.tree.map(placeholder_of, function(*args, **kwargs)))
 
-    return jax.eval_shape(call, structs)
+    placeholders = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, Placeholder)}
+    jax.eval_shape(call, {i: (struct(x), struct(x.mask)) for i, x in placeholders.items()})
+    return outputs[0]
 
 
-def _common_shape(first: Any, second: Any) -> Placeholder:
+def placeholder_of(array: Any) -> Placeholder:
+    mask = tags.get_tag(array, "mask")
+    array = array if hasattr(array, "shape") else jnp.asarray(array)
+    mask = None if mask is None else placeholder_of(mask)
+    return Placeholder(tensors.shape_of(array), dtypes.dtype_of(array), mask)
+
+
+def _common_shape(first: Placeholder, second: Placeholder) -> Placeholder:
     shape = tuple(a if a == b else None for a, b in zip(first.shape, second.shape, strict=True))
-    return Placeholder(shape, str(first.dtype))
+    mask = _common_shape(first.mask, second.mask) if first.mask and second.mask else None
+    return Placeholder(shape, first.dtype, mask)
+
+
+def is_shape(node: Any) -> bool:
+    return isinstance(node, list | tuple) and all(n is None or isinstance(n, int) for n in node)
+
+
+def placeholders_for(shapes: Any, dtype: str) -> Any:
+    """A placeholder for each shape in a structure of shapes."""
+    return jax.tree.map(lambda shape: Placeholder(tuple(shape), dtype), shapes, is_leaf=is_shape)
+
+
+def shapes_of(tree: Any) -> Any:
+    """The shape of each tensor in a structure, and None for anything else."""
+    return tensors.tree_map(lambda x: tensors.shape_of(x) if hasattr(x, "shape") else None, tree)

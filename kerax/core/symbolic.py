@@ -91,7 +91,12 @@ def symbolic_leaves(tree: Any) -> list[KerasTensor]:
 
 
 def as_symbolic(placeholders: Any) -> Any:
-    return tensors.tree_map(lambda x: KerasTensor(x.shape, x.dtype), placeholders)
+    def convert(placeholder: shapes.Placeholder) -> KerasTensor:
+        tensor = KerasTensor(placeholder.shape, placeholder.dtype)
+        tensor.mask = placeholder.mask
+        return tensor
+
+    return tensors.tree_map(convert, placeholders)
 
 
 def record(operation: Operation, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -29,7 +29,7 @@ def tags_of(array: Any) -> dict[str, Any]:
 
 
 def tag(array: Any, **facts: Any) -> Any:
-    """Attaches facts to `array` itself and returns it. Use `retagged` on an array you were given."""
+    """Attaches facts to `array` itself and returns it. For an argument, use `retagged`."""
     if id(array) not in _tags:
         if all(fact is None for fact in facts.values()):
             return array
@@ -59,7 +59,7 @@ class Tagged:
     def unwrap(self) -> Any:
         for array, flags, facts in zip(self.arrays, self.flags, self.facts, strict=True):
             tag(array, **flags, **facts)
-        return self.structure.unflatten(self.arrays)
+        return jax.tree.unflatten(self.structure, self.arrays)
 
     def tree_flatten(self) -> tuple[Any, Any]:
         return (self.arrays, self.facts), (self.structure, self.flags)

@@ -35,7 +35,7 @@ class Variable(Operators):
     ) -> None:
         self.name = name or names.unique_name("variable")
         self.path = self.name
-        self.trainable = trainable
+        self.trainable = self._made_trainable = trainable
         self.autocast = autocast
         self.regularizer: Callable[[Any], Any] | None = None
         self.constraint: Callable[[Any], Any] | None = None

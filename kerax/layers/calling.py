@@ -1,0 +1,157 @@
+"""What surrounds a layer's `call`: arrays in, training mode, masks, and the text of errors."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+import numpy as np
+
+from kerax.core import dtypes, tags, tensors
+from kerax.core.variable import Variable
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """The call or build that is under way, as its sublayers see it."""
+
+    path: str
+    training: Any = None
+
+
+frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
+
+
+def is_training() -> bool:
+    current = frame.get()
+    return bool(current and current.training)
+
+
+def signature_of(method: Callable[..., Any]) -> inspect.Signature:
+    function = getattr(method, "__func__", None)
+    return _method_signature(function) if function else inspect.signature(method)
+
+
+@functools.lru_cache(maxsize=1024)
+def _method_signature(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(functools.partial(function, None))
+
+
+class Arguments:
+    """The arguments of one call, addressed by the parameter names of the layer's `call`."""
+
+    def __init__(self, call: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+        self.parameters = signature_of(call).parameters
+        positional = [p.name for p in self.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+        self._positions = dict(zip(positional, range(len(args)), strict=False))
+        self.args, self.kwargs = list(args), dict(kwargs)
+        self.first = args[0] if args else kwargs.get(next(iter(self.parameters), ""))
+
+    def get(self, name: str) -> Any:
+        return (
+            self.args[self._positions[name]] if name in self._positions else self.kwargs.get(name)
+        )
+
+    def offer(self, name: str, value: Any) -> None:
+        """Passes `value` if `call` has such a parameter and the caller gave it nothing."""
+        if name in self.parameters and value is not None and self.get(name) is None:
+            if name in self._positions:
+                self.args[self._positions[name]] = value
+            else:
+                self.kwargs[name] = value
+
+    def settle_training(self) -> Any:
+        """The caller's mode, else the enclosing layer's, else the default of `call`."""
+        training, enclosing = self.get("training"), frame.get()
+        if training is None and enclosing:
+            training = enclosing.training
+        self._drop_if_unwanted("training")
+        self.offer("training", training)
+        if training is None and "training" in self.parameters:
+            training = self.parameters["training"].default is True or None
+        return training
+
+    def settle_masks(self) -> Any:
+        """Passes `mask` and each `<argument>_mask` that `call` takes; returns the first's mask."""
+        mask = self.get("mask")
+        mask = masks_of(self.first) if mask is None else mask
+        self._drop_if_unwanted("mask")
+        self.offer("mask", mask)
+        for name in self.parameters:
+            if name.endswith("_mask"):
+                self.offer(name, masks_of(self.get(name.removesuffix("_mask"))))
+        return mask
+
+    def _drop_if_unwanted(self, name: str) -> None:
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in self.parameters.values())
+        if name not in self.parameters and not takes_any:
+            self.kwargs.pop(name, None)
+
+
+def as_arrays(argument: Any, float_dtype: str | None, is_input: bool) -> Any:
+    """Host arrays as JAX arrays, with floats in `float_dtype`. Strings stay on the host."""
+    if is_input and isinstance(argument, list) and _is_list_of_numbers(argument):
+        argument = np.asarray(argument)
+
+    def convert(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.Array | Variable):
+            if not hasattr(leaf, "__array__") or dtypes.dtype_of(np.asarray(leaf)) == "string":
+                return leaf
+            leaf = np.asarray(leaf)
+        wanted = float_dtype if dtypes.is_float(leaf.dtype) else None
+        array = tensors.as_tensor(leaf, wanted)
+        return array if array is leaf else tags.tag(array, **tags.tags_of(leaf))
+
+    return tensors.tree_map(convert, argument)
+
+
+def _is_list_of_numbers(values: list[Any]) -> bool:
+    leaves = tensors.leaves(values)
+    return bool(leaves) and all(isinstance(leaf, int | float | np.number) for leaf in leaves)
+
+
+def masks_of(inputs: Any) -> Any:
+    """Masks in the structure of `inputs`, or None if no input has one."""
+    masks = tensors.tree_map(lambda leaf: tags.get_tag(leaf, "mask"), inputs)
+    return masks if tensors.leaves(masks) else None
+
+
+def attach_masks(outputs: Any, masks: Any, inputs: Any) -> Any:
+    """Gives outputs their masks. A mask that a sublayer has attached stays."""
+    leaves, structure = tensors.flatten(outputs)
+    masks = jax.tree.leaves(masks, is_leaf=lambda mask: mask is None)
+    given = {id(leaf) for leaf in tensors.leaves(inputs)}
+    for index, leaf in enumerate(leaves):
+        mask = masks[index] if index < len(masks) else None
+        if isinstance(leaf, jax.Array) and id(leaf) in given:
+            leaves[index] = tags.retagged(leaf, mask=mask)
+        elif isinstance(leaf, jax.Array) and tags.get_tag(leaf, "mask") is None:
+            tags.tag(leaf, mask=mask)
+    if isinstance(outputs, dict) and len(leaves) == len(outputs):
+        # Unflattening would sort the keys.
+        unflattened = structure.unflatten(leaves)
+        return type(outputs)({key: unflattened[key] for key in outputs})
+    return structure.unflatten(leaves)
+
+
+def explain(error: Exception, layer: Any, inputs: Any) -> None:
+    """Adds the innermost failing layer and its inputs to an error's message."""
+    if getattr(error, "_names_a_layer", False):
+        return
+    error._names_a_layer = True  # type: ignore[attr-defined]
+    note = f"In layer '{layer.path}' ({type(layer).__name__}), given {tensors.describe(inputs)}."
+    conversions = jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError
+    if isinstance(error, conversions) or "Tracer" in str(error):
+        note += (
+            " Values are traced here, so NumPy, TensorFlow and Python's `if` cannot read them. "
+            "Use the function of the same name in kerax.ops, and ops.where or ops.cond to branch."
+        )
+    if len(error.args) == 1 and isinstance(error.args[0], str) and not isinstance(error, KeyError):
+        error.args = (f"{error.args[0]}\n\n{note}",)
+    else:
+        error.add_note(note)

@@ -1,0 +1,46 @@
+"""The fully connected layer."""
+
+from typing import Any
+
+from kerax import activations
+from kerax.core import errors
+from kerax.core.tensors import Shape, Tensor
+from kerax.layers.input_spec import InputSpec
+from kerax.layers.layer import Layer
+
+
+class Dense(Layer):
+    """Computes `activation(inputs @ kernel + bias)` along the last axis."""
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.units = errors.whole_number("units", units)
+        self.activation = activations.get(activation)
+        self.use_bias = use_bias
+        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        self.input_spec = InputSpec(min_ndim=2)
+
+    def build(self, input_shape: Shape) -> None:
+        self.kernel = self._add_described_weight("kernel", (input_shape[-1], self.units))
+        self.bias = self._add_described_weight("bias", (self.units,)) if self.use_bias else None
+        self.input_spec = InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
+
+    def call(self, inputs: Tensor) -> Tensor:
+        outputs = inputs @ self.kernel.value
+        return self.activation(outputs if self.bias is None else outputs + self.bias.value)

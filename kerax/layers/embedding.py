@@ -1,0 +1,58 @@
+"""The table that turns token ids into vectors."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.core import checks, errors
+from kerax.core.tensors import Shape, Tensor
+from kerax.layers.layer import Layer
+
+
+class Embedding(Layer):
+    """Looks up a vector for each id in `range(input_dim)`. `mask_zero` makes id 0 padding."""
+
+    _config_omits = ("weights",)
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        mask_zero: bool = False,
+        weights: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"autocast": False, **kwargs})
+        self.input_dim = errors.whole_number("input_dim", input_dim)
+        self.output_dim = errors.whole_number("output_dim", output_dim)
+        self.mask_zero = self.supports_masking = mask_zero
+        self._describe_weight(
+            "embeddings", embeddings_initializer, embeddings_regularizer, embeddings_constraint
+        )
+        if weights is not None:
+            self.build()
+            self.set_weights(weights if isinstance(weights, list | tuple) else [weights])
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        if not self.built:
+            shape = (self.input_dim, self.output_dim)
+            self.embeddings = self._add_described_weight("embeddings", shape)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        ids = jnp.asarray(inputs)
+        ids = ids if ids.dtype.kind == "f" else ids.astype("int32")
+        checks.require(
+            (ids >= 0) & (ids < self.input_dim),
+            ids,
+            f"Embedding '{self.name}' got the id {{value}}, which is out of range for input_dim="
+            f"{self.input_dim}. Ids must be from 0 to {self.input_dim - 1}: set input_dim to the "
+            "largest id plus one.",
+        )
+        vectors = jnp.take(self.embeddings.value, ids.astype("int32"), axis=0, mode="clip")
+        return vectors.astype(self.compute_dtype)
+
+    def compute_mask(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        return inputs != 0 if self.mask_zero else None

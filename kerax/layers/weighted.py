@@ -1,0 +1,222 @@
+"""What a layer holds: its name, dtype, weights, sublayers, losses and metrics."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import MutableMapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from kerax import constraints, initializers, metrics, regularizers
+from kerax.core import dtypes, names, tracking
+from kerax.core.interrupts import uninterrupted
+from kerax.core.scope import current_scope
+from kerax.core.seeds import SeedGenerator
+from kerax.core.serialization import Configurable
+from kerax.core.tensors import Tensor
+from kerax.core.variable import Variable
+
+_eager_losses: MutableMapping[Any, list[Tensor]] = weakref.WeakKeyDictionary()
+
+
+def added_losses() -> MutableMapping[Any, list[Tensor]]:
+    """What each layer gave `add_loss` in its last call. A trace keeps its own."""
+    scope = current_scope()
+    return scope.added_losses if scope else _eager_losses
+
+
+class _Weighted(Configurable):
+    """The state of a `Layer`. Attributes are searched on demand, so nothing is registered."""
+
+    def __init__(self, *, trainable: bool, dtype: Any, name: str | None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name must be a string, got {name!r}.")
+        self.name = name or names.unique_name(names.snake_case(type(self).__name__))
+        self.path = self.name
+        self.dtype_policy = dtypes.as_policy(dtype)
+        self._trainable = trainable
+        self._added_weights: list[Variable] = []
+        self._loss_functions: list[Any] = []
+        self._added_metrics: dict[str, Any] = {}
+
+    @property
+    def dtype(self) -> str:
+        """The dtype of the weights."""
+        return self.dtype_policy.variable_dtype
+
+    @property
+    def variable_dtype(self) -> str:
+        """The dtype of the weights."""
+        return self.dtype_policy.variable_dtype
+
+    @property
+    def compute_dtype(self) -> str:
+        """The dtype that float inputs are cast to."""
+        return self.dtype_policy.compute_dtype
+
+    def _config_value(self, name: str) -> Any:
+        return self.dtype_policy.name if name == "dtype" else getattr(self, name)
+
+    def _sublayers(self) -> list[Any]:
+        return tracking.held_by(self, _Weighted)
+
+    def _all_layers(self) -> list[Any]:
+        """This layer and all below it, depth first, each once."""
+        found: dict[_Weighted, None] = {}
+        pending = [self]
+        while pending:
+            layer = pending.pop()
+            if layer not in found:
+                found[layer] = None
+                pending += reversed(layer._sublayers())
+        return list(found)
+
+    def _own_weights(self) -> list[Variable]:
+        return sorted(tracking.held_by(self, Variable), key=lambda v: not v._made_trainable)
+
+    def _own_random_state(self) -> list[Variable]:
+        return [generator.state for generator in tracking.held_by(self, SeedGenerator)]
+
+    def add_weight(
+        self,
+        *args: Any,
+        shape: Any = None,
+        initializer: Any = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        autocast: bool = True,
+        regularizer: Any = None,
+        constraint: Any = None,
+        name: str | None = None,
+    ) -> Variable:
+        """Creates a weight. Positional arguments are `shape, initializer, dtype`.
+
+        A name may come first, as in Keras 2.
+        """
+        if args and isinstance(args[0], str):
+            name, args = args[0], args[1:]
+        shape, initializer, dtype = (*args, *(shape, initializer, dtype)[len(args) :])
+        dtype = dtypes.standardize_dtype(dtype or self.variable_dtype)
+        if initializer is None:
+            initializer = "glorot_uniform" if dtypes.is_float(dtype) else "zeros"
+        shape = () if shape is None else (shape,) if isinstance(shape, int) else tuple(shape)
+        weight = Variable(initializers.get(initializer), shape, dtype, trainable, autocast, name)
+        weight.path = f"{self.path}/{weight.name}"
+        weight.trainable = trainable and self._trainable
+        weight.regularizer = regularizers.get(regularizer)
+        weight.constraint = constraints.get(constraint)
+        self._added_weights.append(weight)
+        return weight
+
+    add_variable = add_weight
+
+    def _describe_weight(
+        self, name: str, initializer: Any, regularizer: Any = None, constraint: Any = None
+    ) -> None:
+        """Keeps the constructor's `<name>_initializer`, `_regularizer` and `_constraint`."""
+        setattr(self, f"{name}_initializer", initializers.get(initializer))
+        setattr(self, f"{name}_regularizer", regularizers.get(regularizer))
+        setattr(self, f"{name}_constraint", constraints.get(constraint))
+
+    def _add_described_weight(self, described: str, shape: Any, **overrides: Any) -> Variable:
+        kinds = "initializer", "regularizer", "constraint"
+        options = {kind: getattr(self, f"{described}_{kind}") for kind in kinds}
+        return self.add_weight(shape=shape, **{"name": described, **options, **overrides})
+
+    @property
+    def trainable(self) -> bool:
+        """Whether training changes this layer. Setting it reaches all sublayers."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        for layer in self._all_layers():
+            layer._trainable = bool(value)
+            for weight in layer._own_weights():
+                weight.trainable = weight._made_trainable and bool(value)
+
+    @property
+    def weights(self) -> list[Variable]:
+        """This layer's weights and then its sublayers', in Keras's order."""
+        return tracking.unique(w for layer in self._all_layers() for w in layer._own_weights())
+
+    @property
+    def trainable_weights(self) -> list[Variable]:
+        """The weights that the optimizer updates."""
+        return [weight for weight in self.weights if weight.trainable and self._trainable]
+
+    @property
+    def non_trainable_weights(self) -> list[Variable]:
+        """Statistics and frozen weights."""
+        return [weight for weight in self.weights if not (weight.trainable and self._trainable)]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The weights, followed by the state of random generators."""
+        random_state = [v for layer in self._all_layers() for v in layer._own_random_state()]
+        return tracking.unique(self.weights + random_state)
+
+    @property
+    def trainable_variables(self) -> list[Variable]:
+        """The same as `trainable_weights`."""
+        return self.trainable_weights
+
+    @property
+    def non_trainable_variables(self) -> list[Variable]:
+        """The variables that the optimizer leaves alone."""
+        return [v for v in self.variables if not (v.trainable and self._trainable)]
+
+    def get_weights(self) -> list[np.ndarray]:
+        """NumPy copies of the weights."""
+        return [weight.numpy() for weight in self.weights]
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Replaces all weights, or none of them if any does not fit."""
+        own = self.weights
+        if len(weights) != len(own):
+            raise ValueError(
+                f"'{self.name}' has {len(own)} weights, but set_weights got {len(weights)}. Pass a "
+                "list like the one from get_weights(), after the layer has been built."
+            )
+        values = [
+            np.asarray(value, weight.dtype) for weight, value in zip(own, weights, strict=True)
+        ]
+        for weight, value in zip(own, values, strict=True):
+            if value.shape != weight.shape:
+                raise ValueError(
+                    f"Weight '{weight.path}' has shape {weight.shape}, but set_weights got one of "
+                    f"shape {value.shape} for it. Pass the arrays in the order of get_weights()."
+                )
+        with uninterrupted():
+            for weight, value in zip(own, values, strict=True):
+                weight.assign(value)
+
+    def add_loss(self, loss: Any) -> None:
+        """Adds a value, in `call`, or a function without arguments, to the training loss."""
+        if callable(loss):
+            self._loss_functions.append(loss)
+        else:
+            added_losses().setdefault(self, []).extend(loss if isinstance(loss, list) else [loss])
+
+    @property
+    def losses(self) -> list[Tensor]:
+        """What `add_loss` was given in the last call, and the penalties of regularizers."""
+        added, layers = added_losses(), self._all_layers()
+        values = [value for layer in layers for value in added.get(layer, ())]
+        values += [function() for layer in layers for function in layer._loss_functions]
+        values += [w.regularizer(w.value) for w in self.trainable_weights if w.regularizer]
+        return [jnp.asarray(value, dtypes.storage_dtype(None)) for value in values]
+
+    def add_metric(self, value: Tensor, name: str) -> None:
+        """Logs the running mean of a value under `name`. Call it in `call`."""
+        if name not in self._added_metrics:
+            self._added_metrics[name] = metrics.Mean(name=name)
+        self._added_metrics[name].update_state(value)
+
+    @property
+    def metrics(self) -> list[Any]:
+        """The metrics that this layer and its sublayers hold."""
+        held = (tracking.held_by(layer, metrics.Metric) for layer in self._all_layers())
+        return tracking.unique(metric for each in held for metric in each)
