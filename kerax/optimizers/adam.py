@@ -1,0 +1,151 @@
+"""Adam and the optimizers that grew from it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from kerax.core import errors
+from kerax.optimizers.base import LearningRate, Optimizer, SlotGroups, checked_epsilon
+from kerax.optimizers.chain import Step
+
+
+class _TwoMoments(Optimizer):
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float | None = 1e-7,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.beta_1 = errors.in_range("beta_1", beta_1, 0, 1)
+        self.beta_2 = errors.in_range("beta_2", beta_2, 0, 1)
+        self.epsilon = checked_epsilon(epsilon)
+
+    def _rule_slots(self) -> SlotGroups:
+        return [{"momentum": 0.0, "velocity": 0.0}]
+
+    def _moments(self, step: Step) -> tuple[Any, Any]:
+        slots = step.slots
+        for name, beta, order in (("momentum", self.beta_1, 1), ("velocity", self.beta_2, 2)):
+            slots[name] = optax.tree.update_moment(step.grads, slots[name], beta, order)
+        return slots["momentum"], slots["velocity"]
+
+
+class Adam(_TwoMoments):
+    """Steps along the gradient's running mean, divided by its running root mean square."""
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float | None = 1e-7,
+        amsgrad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, beta_1, beta_2, epsilon, **kwargs)
+        self.amsgrad = amsgrad
+
+    def _rule_slots(self) -> SlotGroups:
+        return super()._rule_slots() + ([{"velocity_hat": 0.0}] if self.amsgrad else [])
+
+    def _rule(self, step: Step) -> Any:
+        mean, square = self._moments(step)
+        if self.amsgrad:
+            square = jax.tree.map(jnp.maximum, step.slots["velocity_hat"], square)
+            step.slots["velocity_hat"] = square
+        # Unlike optax.scale_by_adam, Keras adds epsilon before it corrects the bias.
+        size = -step.rate * jnp.sqrt(1 - self.beta_2**step.number) / (1 - self.beta_1**step.number)
+        return jax.tree.map(lambda m, v: m * size / (jnp.sqrt(v) + self.epsilon), mean, square)
+
+
+class AdamW(Adam):
+    """Adam with weight decay that is kept apart from the gradient."""
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        weight_decay: float = 0.004,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float | None = 1e-7,
+        amsgrad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        kwargs["weight_decay"] = errors.in_range("weight_decay", weight_decay, 0)
+        super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, **kwargs)
+
+
+class Adamax(_TwoMoments):
+    """Adam with a decaying maximum in place of the root mean square."""
+
+    def _rule_slots(self) -> SlotGroups:
+        return [{"momentum": 0.0, "norm": 0.0}]
+
+    def _rule(self, step: Step) -> Any:
+        mean = optax.tree.update_moment(step.grads, step.slots["momentum"], self.beta_1, 1)
+        norm = optax.tree.update_infinity_moment(step.grads, step.slots["norm"], self.beta_2, 0.0)
+        step.slots.update(momentum=mean, norm=norm)
+        size = -step.rate / (1 - self.beta_1**step.number)
+        return jax.tree.map(lambda m, u: m * size / (u + self.epsilon), mean, norm)
+
+
+class Nadam(_TwoMoments):
+    """Adam with Nesterov momentum that warms up."""
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float | None = 1e-7,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, beta_1, beta_2, epsilon, **kwargs)
+        self.add_variable((), "ones", name="momentum_product")
+
+    def _rule(self, step: Step) -> Any:
+        now, following = (self.beta_1 * (1 - 0.5 * 0.96 ** (step.number + i)) for i in (0, 1))
+        product = step.extras[0] = step.extras[0] * now
+        of_mean, of_grad = following / (1 - product * following), (1 - now) / (1 - product)
+        bias = 1 - self.beta_2**step.number
+
+        def direction(grad: Any, mean: Any, square: Any) -> Any:
+            return (of_mean * mean + of_grad * grad) / (jnp.sqrt(square / bias) + self.epsilon)
+
+        return step.descend(jax.tree.map(direction, step.grads, *self._moments(step)))
+
+
+class Lamb(_TwoMoments):
+    """Adam with each weight's step scaled to that weight's norm, for large batches."""
+
+    def _rule(self, step: Step) -> Any:
+        adam = optax.scale_by_adam(self.beta_1, self.beta_2, self.epsilon)
+        updates = step.through(adam, step.grads, mu="momentum", nu="velocity")
+        return step.descend(step.through(optax.scale_by_trust_ratio(), updates))
+
+
+class Lion(Optimizer):
+    """Steps by the sign of a blend of the gradient and its running mean."""
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.99,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.beta_1 = errors.in_range("beta_1", beta_1, 0, 1)
+        self.beta_2 = errors.in_range("beta_2", beta_2, 0, 1)
+
+    def _rule_slots(self) -> SlotGroups:
+        return [{"momentum": 0.0}]
+
+    def _rule(self, step: Step) -> Any:
+        lion = optax.scale_by_lion(self.beta_1, self.beta_2)
+        return step.descend(step.through(lion, step.grads, mu="momentum"))

@@ -1,0 +1,136 @@
+"""An Optax state whose leaves are variables, and its passage to and from a `TrainState`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.training.train_state import TrainState
+
+from kerax.core import tensors
+from kerax.core.interrupts import uninterrupted
+from kerax.core.tensors import Tensor
+from kerax.core.variable import Variable
+
+
+class KeySlot(Variable):
+    """The raw data of a typed random key in an Optax state."""
+
+    impl: Any
+
+
+def state_variable(value: Any, name: str, dtype: Any = None) -> Variable:
+    if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        slot = KeySlot(jax.random.key_data(value), trainable=False, name=name)
+        slot.impl = jax.random.key_impl(value)
+        return slot
+    return Variable(value, dtype=dtype, trainable=False, autocast=False, name=name)
+
+
+def filled_like(weight: Variable, shape: tuple[int, ...], fill: float) -> Tensor:
+    """A constant array, placed like `weight` if it has its shape, with nothing compiled."""
+    sharding = weight._spread_sharding()
+    if sharding is None or shape != weight.shape:
+        return np.full(shape, fill, weight.dtype)
+    shard = np.full(sharding.shard_shape(shape), fill, weight.dtype)
+    return jax.make_array_from_callback(shape, sharding, lambda _: shard)
+
+
+def in_given_order(tree: Any) -> list[Any]:
+    """The leaves, with dicts in the order they were filled in, which JAX would sort."""
+    if isinstance(tree, Mapping | list | tuple):
+        children = tree.values() if isinstance(tree, Mapping) else tree
+        return [leaf for child in children for leaf in in_given_order(child)]
+    return tensors.leaves(tree)
+
+
+def _read(variable: Variable) -> Tensor:
+    value = variable._stored_value()
+    is_key = isinstance(variable, KeySlot)
+    return jax.random.wrap_key_data(value, impl=variable.impl) if is_key else value  # type: ignore[attr-defined]
+
+
+def _raw(variable: Variable, value: Tensor) -> Tensor:
+    return jax.random.key_data(value) if isinstance(variable, KeySlot) else value
+
+
+def assign_all(pairs: list[tuple[Variable, Any]], argument: str) -> None:
+    """Assigns every value, or none if one does not fit."""
+    fitted = []
+    for variable, value in pairs:
+        if np.shape(value) != variable.shape:
+            raise ValueError(
+                f"{argument} holds shape {np.shape(value)} for '{variable.path}', which has shape "
+                f"{variable.shape}. Pass values that come from the same model and optimizer."
+            )
+        is_host = not isinstance(value, jax.Array | Variable)
+        fitted.append((variable, np.asarray(value, variable.dtype) if is_host else value))
+    with uninterrupted():
+        for variable, value in fitted:
+            variable.assign(value)
+
+
+@dataclasses.dataclass(eq=False)
+class Layout:
+    """A transformation with the variables of its params and state, for one tree of weights."""
+
+    tx: Any
+    params: Any
+    state: Any
+    step: Variable
+    owners: dict[Variable, Variable]
+    # Every step reads this. Compiled steps are traced again when a `trainable` flag that they saw
+    # changes, so raising this one's makes them follow a change of settings.
+    outdated: Variable = dataclasses.field(
+        default_factory=lambda: state_variable(False, "outdated")
+    )
+
+    def train_state(self, apply_fn: Callable[..., Any] | None) -> TrainState:
+        step, params, state = tensors.tree_map(_read, (self.step, self.params, self.state))
+        if self.step in tensors.leaves(self.state):
+            # One buffer in two places could not be donated.
+            step = jax.device_put(step, may_alias=False)
+        return TrainState(step, apply_fn, params, self.tx, state)  # type: ignore[arg-type]
+
+    def update(self, grads: Mapping[Variable, Tensor]) -> None:
+        """One step. Weights without a gradient pass as zeros, and their results are dropped."""
+        self.outdated._stored_value()
+        step, params, state = tensors.tree_map(_read, (self.step, self.params, self.state))
+        full = tensors.tree_map(
+            lambda w: grads[w] if w in grads else jnp.zeros(w.shape, w.dtype), self.params
+        )
+        new = TrainState(step, None, params, self.tx, state).apply_gradients(grads=full)  # type: ignore[arg-type]
+        slots = tensors.leaves(self.state)
+        if self.step not in slots:
+            self.step.assign(new.step)
+        values = jax.tree.leaves(state), jax.tree.leaves(new.opt_state)
+        for slot, before, after in zip(slots, *values, strict=True):
+            if after is not before and (slot not in self.owners or self.owners[slot] in grads):
+                slot.assign(_raw(slot, after))
+        moved = jax.tree.leaves(new.params)
+        for weight, value in zip(tensors.leaves(self.params), moved, strict=True):
+            if weight in grads:
+                weight.assign(weight.constraint(value) if weight.constraint else value)
+
+    def load(self, state: TrainState) -> None:
+        if not all(hasattr(state, field) for field in ("step", "params", "opt_state")):
+            raise TypeError(f"state must be a Flax TrainState, got a {type(state).__name__}.")
+        pairs: list[tuple[Variable, Any]] = []
+        for field, ours in (("params", self.params), ("opt_state", self.state)):
+            variables, structure = tensors.flatten(ours)
+            values, given = jax.tree.flatten(getattr(state, field))
+            if given != structure:
+                raise ValueError(
+                    f"state.{field} has the structure {given}, where {structure} is needed. "
+                    "Pass a state that comes from the same model and optimizer."
+                )
+            pairs += [(v, _raw(v, x)) for v, x in zip(variables, values, strict=True)]
+        # Where the step is in opt_state too, the one of the two that has moved is taken.
+        count = dict(pairs).get(self.step)
+        if count is None or np.array_equal(count, self.step.numpy()):
+            pairs.append((self.step, state.step))
+        assign_all(pairs, "state")

@@ -1,0 +1,125 @@
+"""Dynamic loss scaling, which keeps float16 gradients from underflowing."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from kerax.core import errors
+from kerax.core.tensors import Tensor
+from kerax.core.variable import Variable
+from kerax.optimizers.base import LearningRate, Optimizer
+from kerax.optimizers.chain import select
+from kerax.optimizers.layout import Layout, state_variable
+from kerax.optimizers.lookup import get
+
+
+class LossScaleState(NamedTuple):
+    """The finite steps since the scale last changed, the scale, and the inner optimizer's state."""
+
+    step_counter: Tensor
+    dynamic_scale: Tensor
+    inner_state: Any
+
+
+class LossScaleOptimizer(Optimizer):
+    """Scales the loss, skipping the step and halving the scale when a gradient is not finite.
+
+    The scale doubles after `dynamic_growth_steps` finite steps in a row.
+    """
+
+    def __init__(
+        self,
+        inner_optimizer: Any,
+        initial_scale: float = 2.0**15,
+        dynamic_growth_steps: int = 2000,
+        name: str | None = None,
+    ) -> None:
+        inner = get(inner_optimizer)
+        if inner is None or isinstance(inner, LossScaleOptimizer):
+            raise ValueError(
+                f"inner_optimizer must be an optimizer that does not scale yet, got {inner!r}."
+            )
+        super().__init__(0.0, name=name)
+        self.inner_optimizer: Optimizer = inner
+        self.initial_scale = errors.in_range("initial_scale", initial_scale, 2.0**-126)
+        self.dynamic_growth_steps = errors.whole_number(
+            "dynamic_growth_steps", dynamic_growth_steps
+        )
+        self.step_counter = state_variable(0, f"{self.name}/step_counter", "int32")
+        self.dynamic_scale = state_variable(initial_scale, f"{self.name}/dynamic_scale", "float32")
+        self._owners = inner._owners
+        if inner.built:
+            self._track(inner._tree, inner._weights)
+
+    @property
+    def iterations(self) -> Variable:
+        return self.inner_optimizer.iterations
+
+    @property
+    def variables(self) -> list[Variable]:
+        # Keras's files begin with a step count and a rate of the wrapper's own, both unused.
+        own = [self._count, self._rate, self.step_counter, self.dynamic_scale]
+        return own + self.inner_optimizer.variables
+
+    @property
+    def tx(self) -> optax.GradientTransformation:
+        return (
+            self._layout_for(self._tree).tx
+            if self.built
+            else self._guarded(self.inner_optimizer.tx)
+        )
+
+    def _get_rate(self) -> Variable:
+        return self.inner_optimizer._get_rate()
+
+    def _set_rate(self, value: LearningRate) -> None:
+        self.inner_optimizer._set_rate(value)
+
+    def _loss_scale(self) -> Tensor:
+        return self.inner_optimizer.scale_loss(self.dynamic_scale.value)
+
+    def _track(self, tree: Any, weights: list[Variable]) -> None:
+        self.inner_optimizer._track(tree, weights)
+        super()._track(tree, weights)
+
+    def _settings_changed(self) -> None:
+        self.inner_optimizer._settings_changed()
+
+    def _layout_for(self, tree: Any) -> Layout:
+        inner = self.inner_optimizer._layout_for(tree)
+        if inner not in self._layouts:
+            state = LossScaleState(self.step_counter, self.dynamic_scale, inner.state)
+            self._layouts[inner] = dataclasses.replace(
+                inner, tx=self._guarded(inner.tx), state=state
+            )
+        return self._layouts[inner]
+
+    def _guarded(self, inner: optax.GradientTransformation) -> optax.GradientTransformation:
+        def init(params: Any) -> LossScaleState:
+            return LossScaleState(jnp.int32(0), jnp.float32(self.initial_scale), inner.init(params))
+
+        def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, LossScaleState]:
+            is_finite = jnp.array([jnp.isfinite(g).all() for g in jax.tree.leaves(grads)]).all()
+            skipped = optax.tree.zeros_like(grads), state.inner_state
+            taken = inner.update(grads, state.inner_state, params)
+            updates, inner_state = select(is_finite, taken, skipped)
+            streak = jnp.where(is_finite, state.step_counter + 1, 0)
+            grows = streak >= self.dynamic_growth_steps
+            scale = state.dynamic_scale * jnp.where(is_finite, jnp.where(grows, 2.0, 1.0), 0.5)
+            # From zero or infinity the scale could never come back.
+            scale = jnp.clip(scale, 2.0**-126, 2.0**126)
+            return updates, LossScaleState(jnp.where(grows, 0, streak), scale, inner_state)
+
+        return optax.GradientTransformation(init, update)
+
+    def exclude_from_weight_decay(
+        self, var_list: Sequence[Variable] | None = None, var_names: Sequence[str] | None = None
+    ) -> None:
+        self.inner_optimizer.exclude_from_weight_decay(var_list, var_names)
+
+    def finalize_variable_values(self, var_list: Sequence[Variable]) -> None:
+        self.inner_optimizer.finalize_variable_values(var_list)
