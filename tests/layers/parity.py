@@ -27,6 +27,7 @@ def assert_same_as_keras(keras, make, *inputs, masks=None, tolerance=2e-5, **cal
 
     `inputs` are the positional arguments, and `masks` has a mask or None for each array in them.
     """
+    masking = keras.src.backend.common.masking
     ours, theirs = make(layers), make(keras.layers)
     arrays, structure = jax.tree.flatten(inputs)
     masks = masks or [None] * len(arrays)
@@ -52,14 +53,18 @@ def assert_same_as_keras(keras, make, *inputs, masks=None, tolerance=2e-5, **cal
         return structure.unflatten(given)
 
     def their_loss(weights, values, others):
-        args = arguments(values, lambda x, mask: keras.src.backend.set_keras_mask(x, mask))
-        outputs, others = theirs.stateless_call(weights, others, *args, **call_options)
+        args = arguments(values, lambda x, mask: masking.set_keras_mask(x, mask))
+        # stateless_call would skip __call__, which is where Keras passes masks on.
+        variables = theirs.trainable_variables + theirs.non_trainable_variables
+        with keras.StatelessScope(list(zip(variables, weights + others, strict=True))) as scope:
+            outputs = theirs(*args, **call_options)
+        others = [scope.get_current_value(v) for v in theirs.non_trainable_variables]
         statistics = [
             value
             for value, v in zip(others, theirs.non_trainable_variables, strict=True)
             if any(v is w for w in theirs.weights)
         ]
-        out_masks = [keras.src.backend.get_keras_mask(x) for x in jax.tree.leaves(outputs)]
+        out_masks = [masking.get_keras_mask(x) for x in jax.tree.leaves(outputs)]
         return _score(outputs), (outputs, out_masks, statistics)
 
     sources = [Variable(arrays[i]) for i in floats]
