@@ -1,0 +1,197 @@
+"""`Loss`, with the one rule that turns per-sample values into a number."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.core import dtypes, errors, names, registry, serialization, symbolic, tags
+from kerax.core.tensors import Tensor, as_tensor, tree_map
+from kerax.losses import pairing
+
+MEAN = "sum_over_batch_size"
+_REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
+
+
+class Loss(serialization.Configurable):
+    """The base of losses. A subclass's `call` gives a value per sample, which this reduces."""
+
+    _config_omits = ("dtype",)
+
+    def __init__(
+        self, name: str | None = None, reduction: str | None = MEAN, dtype: Any = None
+    ) -> None:
+        self.name = name or names.unique_name(names.snake_case(type(self).__name__))
+        reduction = MEAN if reduction == "auto" else reduction
+        self.reduction = errors.one_of("reduction", reduction, _REDUCTIONS)
+        self.dtype = dtypes.floatx() if dtype is None else dtypes.as_policy(dtype).compute_dtype
+
+    def call(self, y_true: Any, y_pred: Any) -> Tensor:
+        """The loss of each sample, or of each step of each sample."""
+        raise NotImplementedError(f"{type(self).__name__} must define call(y_true, y_pred).")
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        arguments = (y_true, y_pred, sample_weight)
+        if symbolic.symbolic_leaves(arguments):
+            return symbolic.record(symbolic.Operation(self.__call__), arguments, {})
+        weights = None if sample_weight is None else pairing.as_float(sample_weight)
+        values = self._values(y_true, y_pred, weights)
+        masks = [m for x in (y_pred, values) if (m := tags.get_tag(x, "mask")) is not None]
+        if values.ndim == 0 and weights is not None and weights.size > 1:
+            errors.warn(
+                f"The loss '{self.name}' gives one number for the whole batch, so sample_weight "
+                "and class_weight can only scale it. Make it return a value for each sample."
+            )
+            values, masks = jnp.broadcast_to(values, weights.shape), []
+        loss, count = _reduce(values, weights, masks if values.ndim else [], self.reduction)
+        return tags.retagged(as_tensor(loss, self.dtype), count=count)
+
+    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+        return per_sample(self.call, y_true, y_pred, weights)
+
+
+def _reduce(
+    values: Tensor, weights: Tensor | None, masks: list[Tensor], reduction: str | None
+) -> tuple[Tensor, Tensor | None]:
+    """The loss, and its denominator where that is not the number of values."""
+    count = None
+    if weights is not None:
+        weights = pairing.spread(weights, values.shape)
+        values = values * weights
+    if masks:
+        real = functools.reduce(
+            jnp.logical_and, (pairing.spread_mask(m, values.shape) for m in masks)
+        )
+        values, count = jnp.where(real, values, 0), real.astype("float32")
+    if reduction in ("none", None):
+        return values, None
+    if reduction == "sum":
+        return values.sum(), None
+    if reduction == "mean_with_sample_weight" and weights is not None:
+        count = weights if count is None else weights * count
+    if count is None:
+        return (values.mean() if values.size else values.sum()), None
+    count = count.sum(dtype="float32")
+    return values.sum() / jnp.where(count == 0, 1, count), count
+
+
+def per_sample(
+    function: Callable[..., Any], y_true: Any, y_pred: Any, weights: Tensor | None
+) -> Tensor:
+    """A user's `function(y_true, y_pred)` on paired float arrays, or on structures of them."""
+    if pairing.is_structure(y_true) or pairing.is_structure(y_pred):
+        y_true, y_pred = (
+            tree_map(cast, y) if pairing.is_structure(y) else cast(y)
+            for cast, y in ((as_tensor, y_true), (pairing.as_float, y_pred))
+        )
+    else:
+        y_true, y_pred = paired(y_true, y_pred, weights)
+    try:
+        values = function(tree_map(pairing.as_float, y_true), y_pred)
+    except (TypeError, ValueError, IndexError, AssertionError) as with_floats:
+        # Keras code expects float targets, and Optax and indexing refuse them.
+        if not (hasattr(y_true, "dtype") and jnp.issubdtype(y_true.dtype, jnp.integer)):
+            raise
+        try:
+            values = function(y_true.astype("int32"), y_pred)
+        except Exception:
+            raise with_floats from None
+    if values is None:
+        raise TypeError(f"{function_name(function)} returned None. Make it return its values.")
+    return pairing.as_float(values)
+
+
+def paired(y_true: Any, y_pred: Any, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+    y_true, y_pred = as_tensor(y_true), pairing.as_float(y_pred)
+    y_true, y_pred = pairing.same_rank(y_true, y_pred, weights, tags.get_tag(y_pred, "mask"))
+    return y_true, pairing.masking_unweighted(y_pred, weights)
+
+
+def function_name(function: Any) -> str:
+    function = getattr(function, "func", function)
+    name = getattr(function, "__name__", None) or getattr(function, "name", None)
+    return str(name or names.snake_case(type(function).__name__)).strip("<>")
+
+
+def refuse_optax(function: Any, argument: str) -> None:
+    function = getattr(function, "func", function)
+    if str(getattr(function, "__module__", "")).split(".")[0] == "optax":
+        name = f"optax.losses.{function_name(function)}"
+        raise ValueError(
+            f"{argument} is {name}, which takes (predictions, targets), but it would be called "
+            f"with (y_true, y_pred). Pass `lambda y_true, y_pred: {name}(y_pred, y_true)`."
+        )
+
+
+def options_of(function: Callable[..., Any], owner: Any) -> dict[str, Any]:
+    """The owner's attributes that are named like the function's arguments after the first two."""
+    arguments = list(inspect.signature(function).parameters)[2:]
+    return {name: getattr(owner, name) for name in arguments if hasattr(owner, name)}
+
+
+class LossFunctionWrapper(Loss):
+    """A function `fn(y_true, y_pred, **kwargs)` as a `Loss`."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        refuse_optax(fn, "loss")
+        super().__init__(name or function_name(fn), reduction, dtype)
+        self.fn, self._fn_kwargs = fn, kwargs
+
+    def call(self, y_true: Any, y_pred: Any) -> Tensor:
+        return self.fn(y_true, y_pred, **self._fn_kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | serialization.serialize(self._fn_kwargs)
+
+
+def get(identifier: Any) -> Any:
+    """The loss function or object that a name, config, class or callable stands for."""
+    return serialization.resolve("losses", identifier, "loss")
+
+
+def serialize(loss: Any) -> Any:
+    """A loss as plain data."""
+    return serialization.serialize(loss)
+
+
+def deserialize(name: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """The loss that `serialize` described, or that has this name."""
+    with registry.custom_object_scope(custom_objects):
+        return get(name)
+
+
+def as_loss(identifier: Any) -> Loss:
+    found = get(identifier)
+    if not callable(found):
+        raise TypeError(f"loss must be a name, a Loss or a function, got {identifier!r}.")
+    return found if isinstance(found, Loss) else LossFunctionWrapper(found)
+
+
+def _function_and_options(loss: Loss) -> tuple[Any, dict[str, Any]]:
+    function = getattr(loss, "fn", None)
+    options = getattr(function, "keywords", {}) | getattr(loss, "_fn_kwargs", vars(loss))
+    function = getattr(function, "func", function)
+    return (function if registry.is_built_in(function) else None), options
+
+
+def reads_logits(loss: Loss) -> bool | None:
+    """Whether the loss takes the output for logits or for probabilities. None if it doesn't say."""
+    function, options = _function_and_options(loss)
+    if isinstance(options.get("from_logits"), bool | int):
+        return bool(options["from_logits"])
+    return False if function and "entropy" in function.__name__ else None
+
+
+def output_tags(loss: Loss) -> dict[str, bool | None]:
+    """What the loss tells metrics about an output: `are_logits`, and whether classes compete."""
+    name = getattr(_function_and_options(loss)[0], "__name__", "")
+    return {"are_logits": reads_logits(loss), "classes_compete": "categorical" in name or None}

@@ -1,0 +1,296 @@
+"""The built-in losses as classes, which hold a function's options and a reduction."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kerax.core import errors
+from kerax.core.tensors import Tensor
+from kerax.losses import crossentropy, distances
+from kerax.losses.base import MEAN, Loss, options_of, paired
+
+
+class _BuiltIn(Loss):
+    """Calls `fn` with the attributes that are named like its options."""
+
+    fn: Callable[..., Tensor]
+
+    def __init__(
+        self, reduction: str | None = MEAN, name: str | None = None, dtype: Any = None
+    ) -> None:
+        super().__init__(name or self.fn.__name__, reduction, dtype)
+
+    def call(self, y_true: Any, y_pred: Any) -> Tensor:
+        return self.fn(y_true, y_pred, **options_of(self.fn, self))
+
+    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+        if type(self).call is not _BuiltIn.call:
+            return super()._values(y_true, y_pred, weights)
+        return self.call(*paired(y_true, y_pred, weights))
+
+
+class MeanSquaredError(_BuiltIn):
+    """The mean of squared errors."""
+
+    fn = staticmethod(distances.mean_squared_error)
+
+
+class MeanAbsoluteError(_BuiltIn):
+    """The mean of absolute errors."""
+
+    fn = staticmethod(distances.mean_absolute_error)
+
+
+class MeanAbsolutePercentageError(_BuiltIn):
+    """The mean absolute error in percent of the target."""
+
+    fn = staticmethod(distances.mean_absolute_percentage_error)
+
+
+class MeanSquaredLogarithmicError(_BuiltIn):
+    """The mean squared error between `log(1 + y)` of target and output."""
+
+    fn = staticmethod(distances.mean_squared_logarithmic_error)
+
+
+class LogCosh(_BuiltIn):
+    """The mean logarithm of the error's hyperbolic cosine."""
+
+    fn = staticmethod(distances.log_cosh)
+
+
+class Hinge(_BuiltIn):
+    """The margin loss for labels -1 (or 0) and 1."""
+
+    fn = staticmethod(distances.hinge)
+
+
+class SquaredHinge(_BuiltIn):
+    """The squared margin loss for labels -1 (or 0) and 1."""
+
+    fn = staticmethod(distances.squared_hinge)
+
+
+class CategoricalHinge(_BuiltIn):
+    """The margin loss for one-hot targets."""
+
+    fn = staticmethod(distances.categorical_hinge)
+
+
+class KLDivergence(_BuiltIn):
+    """The Kullback-Leibler divergence of the output from the target."""
+
+    fn = staticmethod(distances.kl_divergence)
+
+
+class Poisson(_BuiltIn):
+    """The Poisson loss for counts."""
+
+    fn = staticmethod(distances.poisson)
+
+
+class CTC(_BuiltIn):
+    """Connectionist temporal classification on logits, with class 0 as the blank."""
+
+    fn = staticmethod(crossentropy.ctc)
+
+
+class Huber(_BuiltIn):
+    """Quadratic for errors up to `delta`, and linear beyond."""
+
+    fn = staticmethod(distances.huber)
+
+    def __init__(
+        self,
+        delta: float = 1.0,
+        reduction: str | None = MEAN,
+        name: str | None = "huber_loss",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.delta = errors.in_range("delta", delta, 0)
+
+
+class CosineSimilarity(_BuiltIn):
+    """Minus the cosine of the angle between target and output."""
+
+    fn = staticmethod(distances.cosine_similarity)
+
+    def __init__(
+        self,
+        axis: int = -1,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.axis = axis
+
+
+class Dice(_BuiltIn):
+    """One minus the Dice overlap along `axis`."""
+
+    fn = staticmethod(distances.dice)
+
+    def __init__(
+        self,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        axis: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.axis = axis
+
+
+class Tversky(_BuiltIn):
+    """`Dice` with false positives weighted by `alpha` and false negatives by `beta`."""
+
+    fn = staticmethod(distances.tversky)
+
+    def __init__(
+        self,
+        alpha: float = 0.5,
+        beta: float = 0.5,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        axis: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.alpha, self.beta, self.axis = alpha, beta, axis
+
+
+class BinaryCrossentropy(_BuiltIn):
+    """The crossentropy of independent yes-or-no targets."""
+
+    fn = staticmethod(crossentropy.binary_crossentropy)
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.from_logits, self.label_smoothing, self.axis = from_logits, label_smoothing, axis
+
+
+class CategoricalCrossentropy(_BuiltIn):
+    """The crossentropy of one-hot or soft targets."""
+
+    fn = staticmethod(crossentropy.categorical_crossentropy)
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.from_logits, self.label_smoothing, self.axis = from_logits, label_smoothing, axis
+
+
+class SparseCategoricalCrossentropy(_BuiltIn):
+    """The crossentropy of integer labels."""
+
+    fn = staticmethod(crossentropy.sparse_categorical_crossentropy)
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        reduction: str | None = MEAN,
+        axis: int = -1,
+        label_smoothing: float = 0.0,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.from_logits, self.ignore_class, self.axis = from_logits, ignore_class, axis
+        self.label_smoothing = label_smoothing
+
+
+class BinaryFocalCrossentropy(_BuiltIn):
+    """Binary crossentropy that dwells on the hard elements."""
+
+    fn = staticmethod(crossentropy.binary_focal_crossentropy)
+
+    def __init__(
+        self,
+        apply_class_balancing: bool = False,
+        alpha: Any = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.apply_class_balancing, self.alpha, self.gamma = apply_class_balancing, alpha, gamma
+        self.from_logits, self.label_smoothing, self.axis = from_logits, label_smoothing, axis
+
+
+class CategoricalFocalCrossentropy(_BuiltIn):
+    """Categorical crossentropy that dwells on the hard samples."""
+
+    fn = staticmethod(crossentropy.categorical_focal_crossentropy)
+
+    def __init__(
+        self,
+        alpha: Any = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.alpha, self.gamma, self.from_logits = alpha, gamma, from_logits
+        self.label_smoothing, self.axis = label_smoothing, axis
+
+
+class SparseCategoricalFocalCrossentropy(_BuiltIn):
+    """Focal crossentropy of integer labels."""
+
+    fn = staticmethod(crossentropy.sparse_categorical_focal_crossentropy)
+
+    def __init__(
+        self,
+        alpha: Any = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        axis: int = -1,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.alpha, self.gamma, self.from_logits = alpha, gamma, from_logits
+        self.ignore_class, self.axis = ignore_class, axis
+
+
+class CategoricalGeneralizedCrossEntropy(_BuiltIn):
+    """For noisy integer labels: crossentropy as `q` nears 0, absolute error as it nears 1."""
+
+    fn = staticmethod(crossentropy.categorical_generalized_cross_entropy)
+
+    def __init__(
+        self,
+        q: float = 0.5,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.q = errors.in_range("q", q, 1e-7, 1)

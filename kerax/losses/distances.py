@@ -1,0 +1,129 @@
+"""Per-sample losses that measure a distance, a margin or an overlap."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from kerax.core.dtypes import epsilon
+from kerax.core.symbolic import lifted
+from kerax.core.tensors import Tensor
+from kerax.losses.pairing import elementwise
+
+
+def _last_axis_mean(values: Tensor) -> Tensor:
+    return values.mean(-1) if values.ndim else values
+
+
+def _error(y_true: Any, y_pred: Any) -> Tensor:
+    y_true, y_pred = elementwise(y_true, y_pred)
+    return y_pred - y_true
+
+
+@lifted
+def mean_squared_error(y_true: Any, y_pred: Any) -> Tensor:
+    """The squared error, averaged over the last axis."""
+    return _last_axis_mean(jnp.square(_error(y_true, y_pred)))
+
+
+@lifted
+def mean_absolute_error(y_true: Any, y_pred: Any) -> Tensor:
+    """The absolute error, averaged over the last axis."""
+    return _last_axis_mean(jnp.abs(_error(y_true, y_pred)))
+
+
+@lifted
+def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Tensor:
+    """The absolute error in percent of the target, averaged over the last axis."""
+    y_true, y_pred = elementwise(y_true, y_pred)
+    return 100 * _last_axis_mean(jnp.abs(y_true - y_pred) / jnp.maximum(jnp.abs(y_true), epsilon()))
+
+
+@lifted
+def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Tensor:
+    """The squared error between `log(1 + y)` of both, averaged over the last axis."""
+    true, pred = (jnp.log1p(jnp.maximum(y, epsilon())) for y in elementwise(y_true, y_pred))
+    return _last_axis_mean(jnp.square(true - pred))
+
+
+@lifted
+def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Tensor:
+    """Half the squared error up to `delta`, and linear beyond it."""
+    return _last_axis_mean(optax.losses.huber_loss(_error(y_true, y_pred), delta=delta))
+
+
+@lifted
+def log_cosh(y_true: Any, y_pred: Any) -> Tensor:
+    """The logarithm of the error's hyperbolic cosine, averaged over the last axis."""
+    error = _error(y_true, y_pred)
+    return _last_axis_mean(jnp.logaddexp(error, -error) - math.log(2))
+
+
+def _unit_length(x: Tensor, axis: int) -> Tensor:
+    return x * jax.lax.rsqrt(jnp.maximum(jnp.square(x).sum(axis, keepdims=True), epsilon() ** 2))
+
+
+@lifted
+def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
+    """Minus the cosine of the angle between target and output, so that -1 is best."""
+    y_true, y_pred = elementwise(y_true, y_pred)
+    return -(_unit_length(y_true, axis) * _unit_length(y_pred, axis)).sum(axis)
+
+
+def _shortfall(y_true: Any, y_pred: Any) -> Tensor:
+    y_true, y_pred = elementwise(y_true, y_pred)
+    return jnp.maximum(1 - jnp.where(y_true == 0, -1, y_true) * y_pred, 0)
+
+
+@lifted
+def hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """How far scores fall short of a margin of 1. Labels are -1 (or 0) and 1."""
+    return _last_axis_mean(_shortfall(y_true, y_pred))
+
+
+@lifted
+def squared_hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """`hinge` with each shortfall squared."""
+    return _last_axis_mean(jnp.square(_shortfall(y_true, y_pred)))
+
+
+@lifted
+def categorical_hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """How far the true class's score falls short of leading the next best by 1."""
+    y_true, y_pred = elementwise(y_true, y_pred, "sparse_categorical_crossentropy")
+    return jnp.maximum(((1 - y_true) * y_pred).max(-1) - (y_true * y_pred).sum(-1) + 1, 0)
+
+
+@lifted
+def kl_divergence(y_true: Any, y_pred: Any) -> Tensor:
+    """The Kullback-Leibler divergence of the predicted distribution from the true one."""
+    both = elementwise(y_true, y_pred, "sparse_categorical_crossentropy")
+    y_true, y_pred = (jnp.clip(y, epsilon(), 1) for y in both)
+    return (y_true * jnp.log(y_true / y_pred)).sum(-1)
+
+
+@lifted
+def poisson(y_true: Any, y_pred: Any) -> Tensor:
+    """The Poisson negative log-likelihood of counts, without its constant term."""
+    y_true, y_pred = elementwise(y_true, y_pred)
+    return _last_axis_mean(y_pred - y_true * jnp.log(y_pred + epsilon()))
+
+
+@lifted
+def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Tensor:
+    """One minus the Dice overlap along `axis`, by default that of the whole batch."""
+    y_true, y_pred = elementwise(y_true, y_pred)
+    return 1 - 2 * (y_true * y_pred).sum(axis) / ((y_true + y_pred).sum(axis) + epsilon())
+
+
+@lifted
+def tversky(
+    y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
+) -> Tensor:
+    """Like `dice`, with false positives weighted by `alpha` and false negatives by `beta`."""
+    y_true, y_pred = elementwise(y_true, y_pred)
+    overlap = (y_true * y_pred).sum(axis)
+    wrong = (alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred)).sum(axis)
+    return 1 - overlap / (overlap + wrong + epsilon())
