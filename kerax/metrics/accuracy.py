@@ -1,0 +1,140 @@
+"""How often predictions are right."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.core import errors
+from kerax.core.symbolic import lifted
+from kerax.core.tensors import Tensor, as_tensor
+from kerax.losses import crossentropy, pairing
+from kerax.metrics import reading
+from kerax.metrics.means import _MeanOf
+
+
+def _equal(y_true: Any, y_pred: Any) -> Tensor:
+    y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
+    return pairing.as_float(y_true == y_pred)
+
+
+@lifted
+def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
+    """1 for each output on the side of `threshold` that its 0 or 1 label asks for."""
+    scores = reading.scores_for([threshold], pairing.as_float(y_pred))
+    return _equal(y_true, scores > threshold)
+
+
+@lifted
+def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
+    """1 for each sample whose highest output is at the class of its one-hot target."""
+    y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
+    return pairing.as_float(y_true.argmax(-1) == y_pred.argmax(-1))
+
+
+@lifted
+def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
+    """1 for each sample whose highest output is at its integer label."""
+    y_pred = as_tensor(y_pred)
+    labels = pairing.class_ids(y_true, y_pred, "categorical_accuracy")
+    return pairing.as_float(labels == y_pred.argmax(-1))
+
+
+def _in_top_k(labels: Tensor, scores: Tensor, k: int) -> Tensor:
+    chosen = crossentropy.widened(labels)[..., None] == jnp.arange(scores.shape[-1])
+    own = jnp.where(chosen, scores, 0).sum(-1)
+    is_high = (scores > own[..., None]).sum(-1) < k
+    return pairing.as_float(is_high & chosen.any(-1) & ~jnp.isnan(own))
+
+
+@lifted
+def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
+    """1 for each sample whose one-hot class is among the `k` highest outputs."""
+    y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_top_k_categorical_accuracy")
+    return _in_top_k(y_true.argmax(-1), y_pred, k)
+
+
+@lifted
+def sparse_top_k_categorical_accuracy(
+    y_true: Any, y_pred: Any, k: int = 5, from_sorted_ids: bool = False
+) -> Tensor:
+    """1 for each label among the `k` highest outputs, or the first `k` of ranked class ids."""
+    y_pred = as_tensor(y_pred)
+    labels = pairing.class_ids(y_true, y_pred, "top_k_categorical_accuracy")
+    if from_sorted_ids:
+        return pairing.as_float((labels[..., None] == y_pred[..., :k]).any(-1))
+    return _in_top_k(labels, y_pred, k)
+
+
+class _Accuracy(_MeanOf):
+    _direction = "up"
+
+
+class Accuracy(_Accuracy):
+    """How often predictions equal their labels."""
+
+    fn = staticmethod(_equal)
+
+    def __init__(self, name: str | None = "accuracy", dtype: Any = None) -> None:
+        super().__init__(name, dtype)
+
+
+class BinaryAccuracy(_Accuracy):
+    """How often an output is on the side of `threshold` that its 0 or 1 label asks for."""
+
+    fn = staticmethod(binary_accuracy)
+
+    def __init__(
+        self, name: str | None = "binary_accuracy", dtype: Any = None, threshold: float = 0.5
+    ) -> None:
+        super().__init__(name, dtype)
+        self.threshold = errors.in_range("threshold", threshold, -float("inf"))
+
+
+class CategoricalAccuracy(_Accuracy):
+    """How often the highest output is at the class of the one-hot target."""
+
+    fn = staticmethod(categorical_accuracy)
+
+    def __init__(self, name: str | None = "categorical_accuracy", dtype: Any = None) -> None:
+        super().__init__(name, dtype)
+
+
+class SparseCategoricalAccuracy(_Accuracy):
+    """How often the highest output is at the integer label."""
+
+    fn = staticmethod(sparse_categorical_accuracy)
+
+    def __init__(self, name: str | None = "sparse_categorical_accuracy", dtype: Any = None) -> None:
+        super().__init__(name, dtype)
+
+
+class TopKCategoricalAccuracy(_Accuracy):
+    """How often the one-hot class is among the `k` highest outputs."""
+
+    fn = staticmethod(top_k_categorical_accuracy)
+
+    def __init__(
+        self, k: int = 5, name: str | None = "top_k_categorical_accuracy", dtype: Any = None
+    ) -> None:
+        super().__init__(name, dtype)
+        self.k = errors.whole_number("k", k)
+
+
+class SparseTopKCategoricalAccuracy(_Accuracy):
+    """How often the integer label is among the `k` highest outputs."""
+
+    fn = staticmethod(sparse_top_k_categorical_accuracy)
+
+    def __init__(
+        self,
+        k: int = 5,
+        name: str | None = "sparse_top_k_categorical_accuracy",
+        dtype: Any = None,
+        from_sorted_ids: bool = False,
+    ) -> None:
+        super().__init__(name, dtype)
+        self.k, self.from_sorted_ids = errors.whole_number("k", k), from_sorted_ids
+
+    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+        # Ranked ids may be too large for a float.
+        return self.fn(y_true, y_pred, self.k, self.from_sorted_ids)

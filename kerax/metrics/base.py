@@ -1,0 +1,159 @@
+"""`Metric`, the stateful shell that Keras code expects, and the shell for our own records."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+
+from kerax.core import dtypes, names, serialization, tags, tracking
+from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.variable import Variable
+from kerax.losses import pairing
+from kerax.metrics.records import Sums
+
+
+class Metric(serialization.Configurable):
+    """The base of metrics. A subclass adds weights and defines `update_state` and `result`."""
+
+    # Which way is better, for callbacks that watch the metric: "up", "down" or unknown.
+    _direction: str | None = None
+
+    def __init__(self, dtype: Any = None, name: str | None = None) -> None:
+        self.name = name or names.unique_name(names.snake_case(type(self).__name__))
+        self.dtype = dtypes.floatx() if dtype is None else dtypes.as_policy(dtype).variable_dtype
+        self._variables: list[Variable] = []
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "reset_states" in vars(cls) and "reset_state" not in vars(cls):
+            cls.reset_state = cls.reset_states  # type: ignore[method-assign]
+
+    def add_weight(
+        self,
+        shape: Sequence[int] = (),
+        initializer: Any = None,
+        dtype: Any = None,
+        name: str | None = None,
+    ) -> Variable:
+        """A new variable of this metric, by default a scalar zero."""
+        if isinstance(shape, str):  # Keras 2 took the name first.
+            shape, name = (), shape
+        return self.add_variable(shape, initializer, dtype, name=name)
+
+    def add_variable(
+        self,
+        shape: Sequence[int],
+        initializer: Any,
+        dtype: Any = None,
+        aggregation: str = "sum",
+        name: str | None = None,
+    ) -> Variable:
+        """Like `add_weight`. Steps see the whole batch on any devices, so updates always add up."""
+        from kerax import initializers
+
+        if aggregation != "sum":
+            raise ValueError(
+                f"aggregation={aggregation!r} has no meaning here: a metric's variable is updated "
+                "once for the whole batch, on any number of devices. Leave it out."
+            )
+        if not hasattr(self, "_variables"):
+            raise RuntimeError(
+                f"{type(self).__name__}.__init__ must first call super().__init__()."
+            )
+        start = initializers.get(initializer or "zeros")
+        variable = Variable(start, shape, dtype or self.dtype, False, autocast=False, name=name)
+        variable.path = f"{self.name}/{variable.name}"
+        self._variables.append(variable)
+        return variable
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The variables of this metric and of the metrics that it holds."""
+        nested = [v for metric in tracking.held_by(self, Metric) for v in metric.variables]
+        return tracking.unique(tracking.held_by(self, Variable) + nested)
+
+    def update_state(self, *args: Any, **kwargs: Any) -> Any:
+        """Takes in one batch."""
+        raise NotImplementedError(f"{type(self).__name__} must define update_state.")
+
+    def result(self) -> Any:
+        """The figure for everything since the last reset."""
+        raise NotImplementedError(f"{type(self).__name__} must define result.")
+
+    def reset_state(self) -> None:
+        """Forgets everything, by setting the variables to zero."""
+        for variable in tracking.held_by(self, Variable):
+            variable.assign(np.zeros(variable.shape, variable.dtype))
+        for metric in tracking.held_by(self, Metric):
+            metric.reset_state()
+
+    def reset_states(self) -> None:
+        """Keras 2's name for `reset_state`."""
+        is_overridden = type(self).reset_state is type(self).reset_states
+        Metric.reset_state(self) if is_overridden else self.reset_state()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self.update_state(*args, **kwargs)
+        return self.result()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name}>"
+
+
+class _Recorded(Metric):
+    """Keeps one record in one variable, which takes its shape from the first batch if need be."""
+
+    _record_type: ClassVar[type[Sums]] = Sums
+
+    def __init__(self, name: str | None, dtype: Any, shape: tuple[int, ...] | None = None) -> None:
+        super().__init__(dtype, name)
+        self._sums: Variable | None = None
+        if shape is not None:
+            self._variable((2, *shape))
+
+    def _variable(self, shape: tuple[int, ...]) -> Variable:
+        if self._sums is None:
+            zeros = np.zeros(shape, pairing.wide_float(self.dtype))
+            self._sums = Variable(zeros, trainable=False, autocast=False, name=f"{self.name}_sums")
+        if self._sums.shape != shape:
+            raise ValueError(
+                f"The metric '{self.name}' keeps sums of shape {self._sums.shape[1:]}, but this "
+                f"output needs {shape[1:]}. Use a new metric for another number of classes or units."
+            )
+        return self._sums
+
+    def _merge(self, batch: Sums) -> None:
+        variable = self._variable(batch.pair.shape)
+        variable.assign(type(batch)(variable.value).merge(batch).pair)
+
+    @property
+    def _record(self) -> Sums:
+        return (
+            self._record_type.empty() if self._sums is None else self._record_type(self._sums.value)
+        )
+
+    def _figure(self, computed: Tensor) -> Tensor:
+        return computed
+
+    def result(self) -> Tensor:
+        figure = 0.0 if self._sums is None else self._figure(self._record.compute())
+        return as_tensor(figure, self.dtype)
+
+
+def weights_of(sample_weight: Any, *masked: Any) -> Tensor | None:
+    """The weights times the masks of `masked`. Masks are 0 or 1, so one applied twice is harmless."""
+    weights = None if sample_weight is None else pairing.as_float(sample_weight)
+    for mask in (tags.get_tag(array, "mask") for array in masked):
+        if mask is not None and weights is None:
+            weights = pairing.as_float(mask != 0)
+        elif mask is not None and weights is not None:
+            shape = max(weights.shape, mask.shape, key=lambda shape: (len(shape), shape))
+            weights = jnp.where(pairing.spread(mask, shape), pairing.spread(weights, shape), 0)
+    return weights
+
+
+def full_weights(weights: Tensor | None, shape: tuple[int, ...]) -> Tensor:
+    return (
+        jnp.ones(shape, pairing.wide_float()) if weights is None else pairing.spread(weights, shape)
+    )

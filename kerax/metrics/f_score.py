@@ -1,0 +1,98 @@
+"""F-scores: Keras's classes, and the metric behind the name "f1"."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from kerax.core import checks, errors
+from kerax.core.tensors import Tensor
+from kerax.losses import pairing
+from kerax.metrics import reading
+from kerax.metrics.base import _Recorded
+from kerax.metrics.records import Sums, histogram, ratio, weighted
+
+
+class FBetaScore(_Recorded):
+    """The harmonic mean of precision and recall, in which recall counts `beta` times as much.
+
+    Without a `threshold` the highest output is the prediction, or for one unit a score above 0.5.
+    """
+
+    _direction = "up"
+
+    def __init__(
+        self,
+        average: str | None = None,
+        beta: float = 1.0,
+        threshold: float | None = None,
+        name: str | None = "fbeta_score",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(name, dtype)
+        self.average = errors.one_of("average", average, (None, "micro", "macro", "weighted"))
+        self.beta = errors.in_range("beta", beta, 1e-7)
+        self.threshold = (
+            None if threshold is None else errors.in_range("threshold", threshold, 0, 1)
+        )
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        y_pred = pairing.as_float(y_pred)
+        if self.threshold is None and reading.has_one_unit(y_pred):
+            counts = reading.one_unit_table(y_true, y_pred, sample_weight, soft_labels=True)
+        else:
+            counts = self._counts(y_true, y_pred, sample_weight)
+        self._merge(Sums.of(counts))
+
+    def _counts(self, y_true: Any, y_pred: Tensor, sample_weight: Any) -> Tensor:
+        """For each class: the right predictions, all predictions and all labels."""
+        y_true, y_pred, weights, from_ids = reading.per_class(y_true, y_pred, sample_weight)
+        classes = 1 if reading.has_one_unit(y_pred) else y_pred.shape[-1]
+        if self.threshold is None:
+            chosen = jax.nn.one_hot(y_pred.argmax(-1), classes)
+        else:
+            chosen = reading.scores_for([self.threshold], y_pred, from_ids) > self.threshold
+        kinds = (y_true * chosen, chosen, y_true)
+        return jnp.stack([weighted(x, weights).reshape(-1, classes).sum(0) for x in kinds])
+
+    def _figure(self, computed: Tensor) -> Tensor:
+        if len(computed) == 2:
+            (_, false_alarms), (misses, hits) = reading.one_unit_confusion(computed)
+            computed = jnp.stack([hits, hits + false_alarms, hits + misses])[:, None]
+        hits, called, actual = computed.sum(1) if self.average == "micro" else computed
+        scores = ratio((1 + self.beta**2) * hits, self.beta**2 * actual + called)
+        if self.average in (None, "micro"):
+            return scores
+        shares = self._shares(called, actual)
+        return ratio((scores * shares).sum(), shares.sum())
+
+    def _shares(self, called: Tensor, actual: Tensor) -> Tensor:
+        return actual if self.average == "weighted" else jnp.ones_like(actual)
+
+
+class F1Score(FBetaScore):
+    """The harmonic mean of precision and recall, for each class or averaged."""
+
+    def __init__(
+        self,
+        average: str | None = None,
+        threshold: float | None = None,
+        name: str | None = "f1_score",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(average, 1.0, threshold, name, dtype)
+
+
+class F1(F1Score):
+    """The positive class's F1 for one unit, otherwise the mean F1 of the classes that occur."""
+
+    def __init__(self, name: str | None = "f1", dtype: Any = None) -> None:
+        super().__init__("macro", None, name, dtype)
+
+    def _counts(self, y_true: Any, y_pred: Tensor, sample_weight: Any) -> Tensor:
+        true, chosen, weights = reading.decisions(y_true, y_pred, sample_weight, checks.advise)
+        kinds = (jnp.where(true == chosen, true, -1), chosen, true)
+        return jnp.stack([histogram(ids, weights, y_pred.shape[-1]) for ids in kinds])
+
+    def _shares(self, called: Tensor, actual: Tensor) -> Tensor:
+        return (called + actual > 0).astype(actual.dtype)

@@ -1,0 +1,93 @@
+"""From whatever `compile(metrics=...)` lists to a `Metric`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kerax.core import registry, serialization
+from kerax.losses import base as losses
+from kerax.metrics import accuracy, from_losses, reading
+from kerax.metrics.base import Metric
+from kerax.metrics.clu_adapter import _FromCLU, is_clu_class
+from kerax.metrics.means import MeanMetricWrapper
+
+# For one unit, for integer labels and for one-hot targets.
+_ACCURACIES = (
+    accuracy.BinaryAccuracy,
+    accuracy.SparseCategoricalAccuracy,
+    accuracy.CategoricalAccuracy,
+)
+_CROSSENTROPIES = (
+    from_losses.BinaryCrossentropy,
+    from_losses.SparseCategoricalCrossentropy,
+    from_losses.CategoricalCrossentropy,
+)
+_BY_SHAPE: dict[str, tuple[type[Metric], ...]] = {
+    "accuracy": _ACCURACIES,
+    "acc": _ACCURACIES,
+    "crossentropy": _CROSSENTROPIES,
+    "ce": _CROSSENTROPIES,
+}
+
+
+def _named(name: str) -> Any:
+    found = registry.find("metrics", name, "metric")
+    if registry.is_built_in(found) and not isinstance(found, type):
+        twin = registry.find_built_in(found.__name__.title().replace("_", ""), "metrics")
+        return twin if isinstance(twin, type) and issubclass(twin, Metric) else found
+    return found
+
+
+def get(identifier: Any) -> Any:
+    """The metric object or function that a name, config, class or callable stands for."""
+    if is_clu_class(identifier):
+        return _FromCLU(identifier)
+    found = _named(identifier) if isinstance(identifier, str) else identifier
+    return serialization.resolve("metrics", found, "metric")
+
+
+def serialize(metric: Any) -> Any:
+    """A metric as plain data."""
+    return serialization.serialize(metric)
+
+
+def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """The metric that `serialize` described, or that has this name."""
+    with registry.custom_object_scope(custom_objects):
+        return get(config)
+
+
+def _shape_choices(identifier: Any) -> tuple[type[Metric], ...] | None:
+    is_ours = isinstance(identifier, str) and registry.find_custom(identifier) is None
+    return _BY_SHAPE.get(identifier.lower()) if is_ours else None
+
+
+def validate(identifier: Any) -> None:
+    """Raises now for what `for_output` would refuse once there is data."""
+    if isinstance(identifier, str):
+        if not _shape_choices(identifier):
+            _named(identifier)
+    elif is_clu_class(identifier):
+        _FromCLU(identifier)
+    elif not (callable(identifier) or isinstance(identifier, Mapping)):
+        raise TypeError(
+            "A metric must be a name, a Metric, a function or a clu.metrics class, "
+            f"got {identifier!r}."
+        )
+    losses.refuse_optax(identifier, "The metric")
+
+
+def for_output(identifier: Any, y_true: Any, y_pred: Any) -> Metric:
+    """The metric for targets and outputs of these shapes. A name stays as the user spelt it."""
+    validate(identifier)
+    if choices := _shape_choices(identifier):
+        has_ids = len(y_true.shape) < len(y_pred.shape) or y_true.shape[-1] == 1
+        return choices[0 if reading.has_one_unit(y_pred) else 1 if has_ids else 2](name=identifier)
+    found = get(identifier)
+    metric = (
+        found
+        if isinstance(found, Metric)
+        else MeanMetricWrapper(found, losses.function_name(found))
+    )
+    if isinstance(identifier, str):
+        metric.name = identifier
+    return metric

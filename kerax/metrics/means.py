@@ -1,0 +1,100 @@
+"""Metrics that add up or average what they are given, or what a function makes of a batch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.core import serialization, tags
+from kerax.core.tensors import Tensor, leaves
+from kerax.losses import base as losses
+from kerax.losses import pairing
+from kerax.metrics.base import _Recorded, weights_of
+from kerax.metrics.records import Average
+
+
+class Sum(_Recorded):
+    """The weighted sum of all values."""
+
+    def __init__(self, name: str | None = "sum", dtype: Any = None) -> None:
+        super().__init__(name, dtype, ())
+
+    def update_state(self, values: Any, sample_weight: Any = None) -> None:
+        weights, values = weights_of(sample_weight, values), pairing.as_float(values)
+        if values.ndim == 0 and weights is not None:
+            values = jnp.broadcast_to(values, weights.shape)
+        self._merge(self._record_type.from_model_output(values, weights))
+
+    @property
+    def total(self) -> Tensor:
+        """The weighted sum so far."""
+        return self._record.pair[0]
+
+
+class Mean(_Recorded):
+    """The weighted mean of all values."""
+
+    _record_type = Average
+
+    def __init__(self, name: str | None = "mean", dtype: Any = None) -> None:
+        super().__init__(name, dtype, (2,))
+
+    def update_state(self, values: Any, sample_weight: Any = None) -> None:
+        Sum.update_state(self, values, sample_weight)  # type: ignore[arg-type]
+
+    @property
+    def total(self) -> Tensor:
+        """The weighted sum so far."""
+        return self._record.pair[0, 0]
+
+    @property
+    def count(self) -> Tensor:
+        """The sum of the weights so far, or the number of samples."""
+        return self._record.pair[0, 1]
+
+
+class _MeanOf(Mean):
+    """The mean of `fn`, which gets the attributes that are named like its options."""
+
+    fn: Callable[..., Tensor]
+
+    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+        return self.fn(*losses.paired(y_true, y_pred, weights), **losses.options_of(self.fn, self))
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
+        weights = weights_of(sample_weight, y_pred)
+        values = self._values(y_true, y_pred, weights)
+        mask = tags.get_tag(y_pred, "mask")
+        if values.ndim == 0 and weights is None and hasattr(first := leaves(y_pred)[0], "shape"):
+            # One number for the batch counts once for each of its samples.
+            weights = jnp.ones(first.shape[:1])
+        elif mask is not None and weights is not None and 0 < values.ndim < mask.ndim:
+            # The function has reduced the steps itself, so a sample weighs what its real ones do.
+            weights = weights.sum(tuple(range(values.ndim, weights.ndim)))
+        super().update_state(values, weights)
+
+
+class MeanMetricWrapper(_MeanOf):
+    """The mean of `fn(y_true, y_pred, **kwargs)` over all samples."""
+
+    def __init__(
+        self, fn: Callable[..., Any], name: str | None = None, dtype: Any = None, **kwargs: Any
+    ) -> None:
+        if not callable(fn):
+            raise TypeError(f"fn must be a function of (y_true, y_pred), got {fn!r}.")
+        losses.refuse_optax(fn, "The metric")
+        super().__init__(name, dtype)
+        self.fn, self._fn_kwargs = fn, kwargs
+        if isinstance(fn, losses.Loss) or str(fn.__module__).startswith("kerax.losses"):
+            self._direction = "down"
+
+    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+        if isinstance(self.fn, losses.Loss) and self.fn.reduction != "sum":
+            return self.fn._values(y_true, y_pred, weights)
+        return losses.per_sample(
+            lambda *pair: self.fn(*pair, **self._fn_kwargs), y_true, y_pred, weights
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        return config | serialization.serialize(self._fn_kwargs) if "fn" in config else config
