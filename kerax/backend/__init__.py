@@ -1,0 +1,79 @@
+"""Global settings, and the `K.*` functions of Keras 2. New code uses `kerax.ops` instead."""
+
+import gc
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.backend import _legacy
+from kerax.backend._legacy import *
+from kerax.config import backend, image_data_format, set_image_data_format
+from kerax.core import dtypes, names
+from kerax.core.dtypes import epsilon, floatx, set_epsilon, set_floatx, standardize_dtype
+from kerax.core.symbolic import KerasTensor
+
+__all__ = [
+    "backend", "clear_session", "epsilon", "floatx", "get_uid", "image_data_format",
+    "is_float_dtype", "is_int_dtype", "is_keras_tensor", "result_type", "set_epsilon", "set_floatx",
+    "set_image_data_format", "standardize_dtype",
+]  # fmt: skip
+__all__ += _legacy.__all__
+
+_TRAINING_ARGUMENT = "Give the layer's call method a `training` argument."
+_NEEDS_TENSORFLOW = {
+    "experimental": "Remove the call, and seed with kerax.utils.set_random_seed.",
+    "function": "Build a kerax.Model from those inputs and outputs, or use kerax.function.",
+    "get_session": "Remove the call; to free memory use clear_session.",
+    "set_session": "Remove the call.",
+    "gradients": "Use kerax.GradientTape or kerax.value_and_grad.",
+    "in_train_phase": _TRAINING_ARGUMENT,
+    "in_test_phase": _TRAINING_ARGUMENT,
+    "learning_phase": _TRAINING_ARGUMENT,
+    "set_learning_phase": "Pass training=True or training=False when calling the model.",
+    "name_scope": "Remove it, or use jax.named_scope.",
+    "placeholder": "Use kerax.Input.",
+    "print_tensor": "Use jax.debug.print.",
+}
+
+
+def clear_session(free_memory: bool = True) -> None:
+    """Starts default names and the dtype policy afresh, and frees models no longer in use."""
+    names.reset_names()
+    dtypes.set_dtype_policy(None)
+    _legacy._generator_for.cache_clear()
+    if free_memory:
+        gc.collect()
+
+
+def get_uid(prefix: str = "") -> int:
+    """1 on the first call with this prefix, then 2, and so on."""
+    return int(names.unique_name(f"{prefix}_#").rpartition("#")[2].lstrip("_") or 0) + 1
+
+
+def is_keras_tensor(x: Any) -> bool:
+    """Whether `x` is symbolic."""
+    return isinstance(x, KerasTensor)
+
+
+def is_float_dtype(dtype: Any) -> bool:
+    """Whether the dtype holds floats."""
+    return dtypes.is_float(standardize_dtype(dtype))
+
+
+def is_int_dtype(dtype: Any) -> bool:
+    """Whether the dtype holds signed or unsigned integers."""
+    return standardize_dtype(dtype).startswith(("int", "uint"))
+
+
+def result_type(*dtypes: Any) -> str:
+    """The dtype that arithmetic on these dtypes gives."""
+    known = [floatx() if each is None else each for each in dtypes or (None,)]
+    return standardize_dtype(jnp.result_type(*known))
+
+
+def __getattr__(name: str) -> Any:
+    if name in _NEEDS_TENSORFLOW:
+        raise AttributeError(
+            f"backend.{name} makes sense only in TensorFlow. {_NEEDS_TENSORFLOW[name]}"
+        )
+    raise AttributeError(f"kerax.backend has no '{name}'. Look for it in kerax.ops.")

@@ -1,0 +1,103 @@
+"""How operations are defined, so that most of them take one line."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+import jax.numpy as jnp
+
+from kerax.core import dtypes, registry
+from kerax.core.symbolic import lifted
+from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.variable import Variable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Unary(Protocol):
+    def __call__(self, x: Tensor) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x1: Tensor, x2: Tensor) -> Tensor: ...
+
+
+def floats(x: Tensor) -> Tensor:
+    """`x`, with integers and booleans turned into the default float dtype."""
+    x = as_tensor(x)
+    return x if jnp.issubdtype(x.dtype, jnp.inexact) else as_tensor(x, float)
+
+
+def _operand(value: Any) -> Any:
+    # JAX treats Python numbers specially: `x**2` stays a product, with a gradient for x < 0.
+    return value if isinstance(value, int | float) else as_tensor(value)
+
+
+def _as_is(value: Any) -> Any:
+    return value.value if isinstance(value, Variable) else value
+
+
+def _dense_only(value: Any) -> Any:
+    if value:
+        raise ValueError(f"sparse={value!r} is not supported: all tensors are dense. Leave it out.")
+    return value
+
+
+_ARRAYS = (
+    "x y a b array condition data images indices inputs key logits mask mean output predictions "
+    "query segment_ids sorted_sequence target targets updates value values variance weights"
+)
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_ARRAYS.split(), as_tensor),
+    "x1": _operand,
+    "x2": _operand,
+    "xs": lambda xs: [as_tensor(x) for x in xs],
+    "dtype": dtypes.storage_dtype,
+    "sparse": _dense_only,
+}
+
+
+def op(function: F, doc: str | None = None) -> F:
+    """Makes a function of JAX arrays take variables, NumPy arrays, lists and symbolic tensors.
+
+    A parameter's name says how its argument is converted: see `_CONVERTERS`.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    def convert(name: str, value: Any) -> Any:
+        return None if value is None else _CONVERTERS.get(name, _as_is)(value)
+
+    @functools.wraps(function)
+    def converting(*args: Any, **kwargs: Any) -> Any:
+        named = [convert(name, value) for name, value in zip(names, args, strict=False)]
+        keywords = {name: convert(name, value) for name, value in kwargs.items()}
+        return function(*named, *args[len(names) :], **keywords)
+
+    converting.__doc__ = doc or function.__doc__
+    if function.__name__ == "<lambda>":
+        converting.__module__ = "unnamed"
+    return lifted(converting)  # type: ignore[return-value]
+
+
+def unary(function: Callable[..., Any], doc: str) -> Unary:
+    return op(lambda x: function(x), doc)
+
+
+def unary_float(function: Callable[..., Any], doc: str) -> Unary:
+    return op(lambda x: function(floats(x)), doc)
+
+
+def binary(function: Callable[..., Any], doc: str) -> Binary:
+    return op(lambda x1, x2: function(x1, x2), doc)
+
+
+def name_operations(namespace: dict[str, Any]) -> None:
+    """Names a module's lambdas after their variables, by which saved models find them again."""
+    for name, function in namespace.items():
+        if inspect.isfunction(function) and function.__module__ == "unnamed":
+            function.__name__ = function.__qualname__ = name
+            inspect.unwrap(function).__qualname__ = name
+            function.__module__ = namespace["__name__"]
+            registry.add_built_ins(registry.family_of(function), {name: function})
