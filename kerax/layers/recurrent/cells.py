@@ -1,0 +1,288 @@
+"""One time step of each built-in recurrent layer."""
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from kerax import activations
+from kerax.core import errors, seeds, tensors
+from kerax.core.tensors import Shape, Tensor
+from kerax.layers.layer import Layer
+
+# The random key of each cell for the sequence under way, so that all steps drop the same units.
+sequence_keys: ContextVar[Mapping[Any, Any] | None] = ContextVar("sequence_keys", default=None)
+
+
+class _Cell(Layer):
+    """A step in two parts: `_project` needs no state, so a loop runs it on all steps at once."""
+
+    _gate_count = 1
+    _state_count = 1
+    _feature_axis = -1
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        # Keras's two implementations compute the same function, and old configs name one.
+        errors.one_of("implementation", kwargs.pop("implementation", 2), (0, 1, 2))
+        super().__init__(**kwargs)
+        self.units = self.output_size = errors.whole_number("units", units)
+        self.state_size: Any = self.units if self._state_count == 1 else [self.units] * 2
+        self.activation = activations.get(activation)
+        self.use_bias = use_bias
+        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe_weight(
+            "recurrent", recurrent_initializer, recurrent_regularizer, recurrent_constraint
+        )
+        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        self.dropout = errors.in_range("dropout", dropout, 0, 1)
+        self.recurrent_dropout = errors.in_range("recurrent_dropout", recurrent_dropout, 0, 1)
+        self.seed = seed
+        self.seed_generator = seeds.SeedGenerator(seed)
+
+    def build(self, input_shape: Shape) -> None:
+        self._add_weights((), input_shape[-1])
+
+    def _add_weights(self, window: Shape, features: int) -> None:
+        width = self._gate_count * self.units
+        self.kernel = self._add_described_weight("kernel", (*window, features, width))
+        self.recurrent_kernel = self._add_described_weight(
+            "recurrent", (*window, self.units, width), name="recurrent_kernel"
+        )
+        self.bias = self._add_bias(width) if self.use_bias else None
+
+    def _add_bias(self, width: int) -> Any:
+        return self._add_described_weight("bias", (width,))
+
+    def get_initial_state(self, batch_size: Any = None) -> list[Tensor]:
+        """The zeros that a sequence starts from."""
+        return [jnp.zeros((batch_size, self.units), self.compute_dtype)] * self._state_count
+
+    def call(self, inputs: Tensor, states: Any, training: bool = False) -> tuple[Tensor, Any]:
+        flat = tensors.leaves(states)
+        input_scale, state_scale = self._dropout_scales(inputs.shape, flat[0].shape, training)
+        new = self._advance(self._project(scaled(inputs, input_scale)), flat, state_scale)
+        return new[0], new if isinstance(states, list | tuple) else new[0]
+
+    def _draw_key(self) -> Any:
+        return (
+            seeds.key_from(self.seed_generator) if self.dropout + self.recurrent_dropout else None
+        )
+
+    def _dropout_scales(self, input_shape: Shape, state_shape: Shape, training: Any) -> list[Any]:
+        """What dropout multiplies the input and the state by; None where it is off."""
+        key = (sequence_keys.get() or {}).get(self)
+        key = self._draw_key() if training and key is None else key
+
+        def scale(index: int, rate: float, shape: Shape) -> Tensor:
+            if not (training and rate):
+                return None
+            kept = jax.random.bernoulli(jax.random.fold_in(key, index), 1.0 - rate, shape)
+            return kept.astype(self.compute_dtype) * (1 / (1 - rate) if rate < 1 else 0)
+
+        return [scale(0, self.dropout, input_shape), scale(1, self.recurrent_dropout, state_shape)]
+
+    def _project(self, inputs: Tensor) -> Tensor:
+        outputs = inputs @ self.kernel.value
+        return outputs if self.bias is None else outputs + self.bias.value
+
+    def _recur(self, state: Tensor) -> Tensor:
+        return state @ self.recurrent_kernel.value
+
+    def _advance(self, projected: Tensor, states: Sequence[Tensor], scale: Tensor) -> list[Tensor]:
+        """The next states, of which the first is the output."""
+        raise NotImplementedError
+
+
+def scaled(values: Tensor, scale: Tensor) -> Tensor:
+    return values if scale is None else values * scale
+
+
+def passed_on(arguments: Mapping[str, Any], *kept: str) -> dict[str, Any]:
+    """A constructor's `locals()` as keywords for another, without the names in `kept`."""
+    skipped = ("self", "kwargs", "__class__", *kept)
+    return {n: x for n, x in arguments.items() if n not in skipped} | arguments["kwargs"]
+
+
+class SimpleRNNCell(_Cell):
+    """One step of `SimpleRNN`."""
+
+    def _advance(self, projected: Tensor, states: Sequence[Tensor], scale: Tensor) -> list[Tensor]:
+        return [self.activation(projected + self._recur(scaled(states[0], scale)))]
+
+
+class GRUCell(_Cell):
+    """One step of `GRU`. The kernels hold the update gate, the reset gate and the candidate."""
+
+    _gate_count = 3
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        reset_after: bool = True,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**passed_on(locals(), "recurrent_activation", "reset_after"))
+        self.recurrent_activation = activations.get(recurrent_activation)
+        self.reset_after = reset_after
+
+    def _add_bias(self, width: int) -> Any:
+        return self._add_described_weight("bias", (2, width) if self.reset_after else (width,))
+
+    def _project(self, inputs: Tensor) -> Tensor:
+        if self.bias is None or not self.reset_after:
+            return super()._project(inputs)
+        return inputs @ self.kernel.value + self.bias.value[0]
+
+    def _advance(self, projected: Tensor, states: Sequence[Tensor], scale: Tensor) -> list[Tensor]:
+        state, cut = scaled(states[0], scale), [2 * self.units]
+        gates, candidate = jnp.split(projected, cut, -1)
+        if self.reset_after:
+            recurrent = self._recur(state)
+            recurrent = recurrent if self.bias is None else recurrent + self.bias.value[1]
+            from_state, memory = jnp.split(recurrent, cut, -1)
+        else:
+            gate_kernel, candidate_kernel = jnp.split(self.recurrent_kernel.value, cut, -1)
+            from_state = state @ gate_kernel
+        update, reset = map(self.recurrent_activation, jnp.split(gates + from_state, 2, -1))
+        memory = reset * memory if self.reset_after else (reset * state) @ candidate_kernel
+        return [update * states[0] + (1 - update) * self.activation(candidate + memory)]
+
+
+class LSTMCell(_Cell):
+    """One step of `LSTM`. The kernels hold the input, forget, candidate and output parts."""
+
+    _gate_count = 4
+    _state_count = 2
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = True,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**passed_on(locals(), "recurrent_activation", "unit_forget_bias"))
+        self.recurrent_activation = activations.get(recurrent_activation)
+        self.unit_forget_bias = unit_forget_bias
+
+    def _add_bias(self, width: int) -> Any:
+        bias = super()._add_bias(width)
+        if self.unit_forget_bias:
+            bias.assign(np.where(np.arange(width) // self.units == 1, 1, bias.numpy()))
+        return bias
+
+    def _advance(self, projected: Tensor, states: Sequence[Tensor], scale: Tensor) -> list[Tensor]:
+        gate, (output, memory) = self.recurrent_activation, states
+        summed = projected + self._recur(scaled(output, scale))
+        write, keep, candidate, read = jnp.split(summed, 4, self._feature_axis)
+        memory = gate(keep) * memory + gate(write) * self.activation(candidate)
+        return [gate(read) * self.activation(memory), memory]
+
+
+class StackedRNNCells(Layer):
+    """Several cells that act as one, each feeding the next."""
+
+    def __init__(self, cells: Sequence[Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.cells = [checked_cell(cell) for cell in cells]
+
+    @property
+    def state_size(self) -> list[Any]:
+        """The `state_size` of each cell."""
+        return [cell.state_size for cell in self.cells]
+
+    @property
+    def output_size(self) -> Any:
+        """The width of the last cell's output."""
+        return _output_size(self.cells[-1])
+
+    def get_initial_state(self, batch_size: Any = None) -> list[Any]:
+        """The state that each cell starts from."""
+        return [initial_state_of(cell, batch_size) for cell in self.cells]
+
+    def build(self, input_shape: Shape) -> None:
+        for cell in self.cells:
+            if not cell.built:
+                cell.build(input_shape)
+            input_shape = (input_shape[0], _output_size(cell))
+
+    def call(self, inputs: Tensor, states: Any, training: bool = False) -> tuple[Tensor, Any]:
+        new_states = []
+        for cell, own in zip(self.cells, states, strict=True):
+            inputs, own = cell(inputs, as_list(own), training=training)
+            new_states.append(own)
+        return inputs, new_states
+
+
+def as_list(states: Any) -> list[Any]:
+    return list(states) if isinstance(states, list | tuple) else [states]
+
+
+def _output_size(cell: Any) -> Any:
+    return getattr(cell, "output_size", None) or as_list(cell.state_size)[0]
+
+
+def checked_cell(cell: Any) -> Any:
+    if not isinstance(cell, Layer) or not hasattr(cell, "state_size"):
+        raise ValueError(
+            f"A cell must be a Layer with `state_size` and `call(inputs, states)`, got {cell!r}. "
+            "Pass a cell such as LSTMCell(32), or set self.state_size in your cell's __init__."
+        )
+    return cell
+
+
+def initial_state_of(cell: Any, batch_size: Any) -> list[Any]:
+    if hasattr(cell, "get_initial_state"):
+        return as_list(cell.get_initial_state(batch_size=batch_size))
+    sizes = as_list(cell.state_size)
+    return [jnp.zeros((batch_size, *as_list(size)), cell.compute_dtype) for size in sizes]

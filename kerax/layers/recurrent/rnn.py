@@ -1,0 +1,158 @@
+"""`RNN`: a cell applied along the time axis, and the state that it starts from and keeps."""
+
+import types
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from kerax.core import errors, tensors
+from kerax.core.tensors import Shape, Tensor
+from kerax.core.variable import Variable
+from kerax.layers.input_spec import InputSpec
+from kerax.layers.layer import Layer
+from kerax.layers.recurrent import cells, loop
+
+
+class _OverTime(Layer):
+    """Reads a mask but, like Keras, hands it on only once `supports_masking` is set."""
+
+    return_sequences = True
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if mask is None or not self.return_sequences:
+            return None
+        if not self.supports_masking:
+            errors.warn(
+                f"'{self.name}' does not hand its mask on, as in Keras 3.16, so later layers and "
+                "the loss treat padding as data. Set `supports_masking = True` on the layer, "
+                "before calling it, to keep the mask."
+            )
+        return super().compute_mask(inputs, mask)
+
+
+class _Recurrent(_OverTime):
+    """What `RNN` and `Bidirectional` share: their ways of being called and reset."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Keras 2 takes the initial state in one list with the sequences.
+        if args and isinstance(args[0], list | tuple) and hasattr(args[0][0], "shape"):
+            sequences, *states = args[0]
+            if states and len(args) == 1 and kwargs.get("initial_state") is None:
+                args, kwargs = (sequences,), {**kwargs, "initial_state": states}
+            elif not states:
+                args = (sequences, *args[1:])
+        return super().__call__(*args, **kwargs)
+
+    def reset_state(self, states: Any = None) -> None:
+        """Sets the state of a stateful layer to zeros, or to `states`."""
+        raise NotImplementedError
+
+    def reset_states(self, states: Any = None) -> None:
+        """The same as `reset_state`."""
+        self.reset_state(states)
+
+
+class RNN(_Recurrent):
+    """Applies a cell, or a list of cells, to each step of `(batch, time, features)` inputs.
+
+    A cell is a layer with a `state_size` whose `call(inputs, states)` returns `(output, states)`.
+    """
+
+    def __init__(
+        self,
+        cell: Any,
+        return_sequences: bool = False,
+        return_state: bool = False,
+        go_backwards: bool = False,
+        stateful: bool = False,
+        unroll: bool = False,
+        zero_output_for_mask: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        if kwargs.pop("time_major", False):
+            raise ValueError("time_major=True is not supported. Put the batch axis first.")
+        super().__init__(**kwargs)
+        is_list = isinstance(cell, list | tuple)
+        self.cell = cells.StackedRNNCells(cell) if is_list else cells.checked_cell(cell)
+        self.return_sequences, self.return_state = return_sequences, return_state
+        self.go_backwards, self.stateful, self.unroll = go_backwards, stateful, unroll
+        self.zero_output_for_mask = zero_output_for_mask
+        self.state_size = cells.as_list(self.cell.state_size)
+        self.input_spec = InputSpec(min_ndim=3)
+        # In a namespace, where the search for weights does not look.
+        self._kept = types.SimpleNamespace(states=None)
+
+    @property
+    def states(self) -> Any:
+        """The variables in which a stateful layer keeps its state between batches."""
+        return self._kept.states
+
+    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+        if self.stateful and sequences_shape[0] is None:
+            raise ValueError(
+                f"'{self.name}' has stateful=True, which needs a fixed batch size, but its input "
+                f"has shape {tuple(sequences_shape)}. Use Input(shape, batch_size=...)."
+            )
+        if not self.cell.built:
+            self.cell.build((sequences_shape[0], *sequences_shape[2:]))
+        if self.stateful:
+            self._kept.states = jax.tree.map(
+                lambda x: Variable(x, dtype=self.variable_dtype, trainable=False, name="state"),
+                self._default_state(sequences_shape),
+            )
+
+    def get_initial_state(self, batch_size: Any) -> list[Any]:
+        """The state that sequences start from when none is given."""
+        return cells.initial_state_of(self.cell, batch_size)
+
+    def _default_state(self, sequences_shape: Shape) -> list[Any]:
+        return self.get_initial_state(sequences_shape[0])
+
+    def reset_state(self, states: Any = None) -> None:
+        variables = tensors.leaves(self.states)
+        values = [np.zeros(v.shape) for v in variables] if states is None else states
+        for variable, value in zip(variables, self._fitting(values, variables), strict=True):
+            variable.assign(value)
+
+    def _fitting(self, given: Any, wanted: list[Any]) -> list[Any]:
+        given = tensors.leaves(given)
+        if [np.shape(x) for x in given] != [x.shape for x in wanted]:
+            raise ValueError(
+                f"'{self.name}' has a state of shapes {[tensors.shape_of(x) for x in wanted]}, "
+                f"but was given {tensors.describe(given)}. Pass one array of each of those shapes."
+            )
+        return given
+
+    def _starting_state(self, sequences: Tensor, initial_state: Any) -> list[Any]:
+        states, structure = tensors.flatten(self.states or self._default_state(sequences.shape))
+        if self.stateful and states[0].shape[0] != sequences.shape[0]:
+            raise ValueError(
+                f"'{self.name}' is stateful and keeps the state of {states[0].shape[0]} sequences, "
+                f"but got a batch of {sequences.shape[0]}. Pass batch_size={states[0].shape[0]}, "
+                "with a number of samples that it divides."
+            )
+        states = states if initial_state is None else self._fitting(initial_state, states)
+        return structure.unflatten(tensors.as_tensor(x, self.compute_dtype) for x in states)
+
+    def call(
+        self,
+        sequences: Tensor,
+        initial_state: Any = None,
+        mask: Tensor = None,
+        training: bool = False,
+    ) -> Any:
+        def by_time(values: Tensor) -> Tensor:
+            values = jnp.swapaxes(values, 0, 1)
+            return values[::-1] if self.go_backwards else values
+
+        if mask is not None:
+            mask = cells.as_list(mask)[0]
+            mask = by_time(jnp.any(mask, range(2, mask.ndim)))
+        states = self._starting_state(sequences, initial_state)
+        output, states = loop.run(self, by_time(sequences), states, mask, training)
+        if self.stateful:
+            tensors.tree_map(Variable.assign, self.states, states)
+        output = jnp.swapaxes(output, 0, 1) if self.return_sequences else output
+        return (output, *states) if self.return_state else output

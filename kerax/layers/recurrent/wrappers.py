@@ -1,0 +1,152 @@
+"""Layers that apply another layer along time: in both directions, or to each step alone."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.core import errors, registry, serialization, shapes, tags, tensors
+from kerax.core.tensors import Shape, Tensor
+from kerax.layers.calling import Arguments
+from kerax.layers.layer import Layer
+from kerax.layers.recurrent.rnn import _OverTime, _Recurrent
+
+_MERGES: dict[str | None, Any] = {
+    "concat": lambda a, b: (jnp.concatenate([a, b], -1),),
+    "sum": lambda a, b: (a + b,),
+    "mul": lambda a, b: (a * b,),
+    "ave": lambda a, b: ((a + b) / 2,),
+    None: lambda a, b: (a, b),
+}
+
+
+class Bidirectional(_Recurrent):
+    """Runs a recurrent layer forwards and a copy of it backwards, and merges their outputs."""
+
+    _config_omits = ("weights",)
+
+    def __init__(
+        self,
+        layer: Any,
+        merge_mode: str | None = "concat",
+        weights: Any = None,
+        backward_layer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weights=weights, **kwargs)
+        self.merge_mode = errors.one_of("merge_mode", merge_mode, _MERGES)
+        for given in (layer, layer if backward_layer is None else backward_layer):
+            if not isinstance(given, Layer) or not hasattr(given, "go_backwards"):
+                raise ValueError(
+                    f"Bidirectional wraps a recurrent layer, got {given!r}. Pass an LSTM, a GRU, "
+                    "or a cell inside an RNN."
+                )
+        name = layer.name.removeprefix("forward_")
+        self.forward_layer = _fresh_copy(layer, name=f"forward_{name}")
+        self.backward_layer = backward_layer or _fresh_copy(
+            layer, name=f"backward_{name}", go_backwards=not layer.go_backwards
+        )
+        for option in ("go_backwards", "stateful", "return_sequences", "return_state"):
+            ours, theirs = getattr(layer, option), getattr(self.backward_layer, option)
+            if (ours == theirs) == (option == "go_backwards"):
+                raise ValueError(
+                    f"layer has {option}={ours} and backward_layer has {option}={theirs}. Give "
+                    f"backward_layer {option}={not theirs}."
+                )
+        self.stateful, self.return_state = layer.stateful, layer.return_state
+        self.return_sequences, self.input_spec = layer.return_sequences, layer.input_spec
+        for each in (self.forward_layer, self.backward_layer):
+            each.zero_output_for_mask, each.supports_masking = self.return_sequences, True
+
+    @property
+    def layer(self) -> Any:
+        """The same as `forward_layer`."""
+        return self.forward_layer
+
+    @property
+    def states(self) -> Any:
+        """The state variables of both directions, if they are stateful."""
+        return (*self.layer.states, *self.backward_layer.states) if self.layer.states else None
+
+    def reset_state(self, states: Any = None) -> None:
+        if states is not None:
+            self.layer._fitting(states, tensors.leaves(self.states))
+        for layer, own in self._directions(states):
+            layer.reset_state(own)
+
+    def _directions(self, states: Any) -> list[tuple[Any, Any]]:
+        """Each layer with its share of `states`."""
+        flat, cut = tensors.leaves(states), len(tensors.leaves(self.layer.state_size))
+        return [
+            (self.layer, flat[:cut] or None),
+            (self.backward_layer, flat[cut:] if flat else None),
+        ]
+
+    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+        for layer in (self.forward_layer, self.backward_layer):
+            if not layer.built:
+                layer.build(sequences_shape)
+
+    def call(
+        self,
+        sequences: Tensor,
+        initial_state: Any = None,
+        mask: Tensor = None,
+        training: Any = None,
+    ) -> Any:
+        results = [
+            layer(sequences, initial_state=states, mask=mask, training=training)
+            for layer, states in self._directions(initial_state)
+        ]
+        (forward, *states), (backward, *more) = [r if self.return_state else [r] for r in results]
+        if self.return_sequences:
+            forward, backward = tags.retagged(forward, mask=None), backward[:, ::-1]
+        outputs = (*_MERGES[self.merge_mode](forward, backward), *states, *more)
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return [super().compute_mask(inputs, mask)] * (1 if self.merge_mode else 2)
+
+
+def _fresh_copy(layer: Any, **changes: Any) -> Any:
+    """A layer like `layer` with weights of its own, whose custom parts need no registration."""
+    parts = [x for each in layer._all_layers() for x in (each, *vars(each).values()) if callable(x)]
+    sources = [x if hasattr(x, "__name__") else type(x) for x in parts]
+    custom = {registry.get_registered_name(x): x for x in sources if not registry.is_built_in(x)}
+    with registry.custom_object_scope(custom):
+        copy = serialization.deserialize(serialization.serialize(layer))
+    vars(copy).update(changes, path=changes["name"])
+    copy.activity_regularizer = layer.activity_regularizer
+    return copy
+
+
+class TimeDistributed(_OverTime):
+    """Applies one layer, with one set of weights, to every step of `(batch, time, ...)` inputs."""
+
+    def __init__(self, layer: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(layer, Layer):
+            raise ValueError(f"layer must be a Layer, got {layer!r}. Wrap a function in Lambda.")
+        self.layer = layer
+
+    def build(self, input_shape: Shape) -> None:
+        def one_step(sequences: shapes.Placeholder) -> shapes.Placeholder:
+            if len(sequences.shape) < 3:
+                raise ValueError(
+                    f"'{self.name}' needs inputs of shape (batch, time, ...), got "
+                    f"{sequences.shape}. Give the recurrent layer before it return_sequences=True."
+                )
+            return shapes.Placeholder((None, *sequences.shape[2:]), sequences.dtype)
+
+        step = tensors.tree_map(one_step, shapes.placeholders_for(input_shape, self.compute_dtype))
+        self.layer._prepare(Arguments(self.layer.call, (step,), {}))
+
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        batch, time = tensors.leaves(inputs)[0].shape[:2]
+
+        def merged(values: Tensor) -> Tensor:
+            return values.reshape(batch * time, *values.shape[2:])
+
+        has_inner_mask = getattr(mask, "ndim", 0) > 2
+        options = {"mask": merged(mask)} if has_inner_mask else {}
+        outputs = self.layer(tensors.tree_map(merged, inputs), training=training, **options)
+        return tensors.tree_map(lambda y: y.reshape(batch, time, *y.shape[1:]), outputs)
