@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from kerax.core import errors
@@ -28,9 +29,9 @@ class _TwoMoments(Optimizer):
     def _rule_slots(self) -> SlotGroups:
         return [{"momentum": 0.0, "velocity": 0.0}]
 
-    def _moments(self, step: Step) -> tuple[Any, Any]:
+    def _moments(self, step: Step, beta_1: Any, beta_2: Any) -> tuple[Any, Any]:
         slots = step.slots
-        for name, beta, order in (("momentum", self.beta_1, 1), ("velocity", self.beta_2, 2)):
+        for name, beta, order in (("momentum", beta_1, 1), ("velocity", beta_2, 2)):
             slots[name] = optax.tree.update_moment(step.grads, slots[name], beta, order)
         return slots["momentum"], slots["velocity"]
 
@@ -54,7 +55,7 @@ class Adam(_TwoMoments):
         return super()._rule_slots() + ([{"velocity_hat": 0.0}] if self.amsgrad else [])
 
     def _rule(self, step: Step) -> Any:
-        mean, square = self._moments(step)
+        mean, square = self._moments(step, self.beta_1, self.beta_2)
         if self.amsgrad:
             square = jax.tree.map(jnp.maximum, step.slots["velocity_hat"], square)
             step.slots["velocity_hat"] = square
@@ -117,7 +118,9 @@ class Nadam(_TwoMoments):
         def direction(grad: Any, mean: Any, square: Any) -> Any:
             return (of_mean * mean + of_grad * grad) / (jnp.sqrt(square / bias) + self.epsilon)
 
-        return step.descend(jax.tree.map(direction, step.grads, *self._moments(step)))
+        # Keras rounds Nadam's betas before it takes them from 1, which shows in the fifth digit.
+        moments = self._moments(step, np.float32(self.beta_1), np.float32(self.beta_2))
+        return step.descend(jax.tree.map(direction, step.grads, *moments))
 
 
 class Lamb(_TwoMoments):

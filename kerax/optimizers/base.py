@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -31,6 +32,9 @@ class Optimizer(Stateful, Configurable):
 
     To write one, pass an Optax transformation to `compile`, or override `build` and `update_step`.
     """
+
+    # What holds the settings, for an optimizer that only wraps something else.
+    _wraps = ""
 
     def __init__(
         self,
@@ -81,12 +85,15 @@ class Optimizer(Stateful, Configurable):
             Optimizer._set_rate(self, learning_rate)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        """Makes compiled steps follow a setting that is changed, such as `momentum`."""
         before = vars(self).get(name, value)
         is_setting = name[0] != "_" and name != "built" and isinstance(before, int | float | None)
+        is_same = before is value or (isinstance(value, int | float) and value == before)
+        if is_setting and not is_same and not current_scope():
+            if self._wraps and name in inspect.signature(Optimizer.__init__).parameters:
+                raise AttributeError(f"{name}={value!r} has to be set on {self._wraps}.")
+            self._settings_changed()
         super().__setattr__(name, value)
-        if is_setting and before is not value and not current_scope():
-            if not isinstance(value, int | float) or value != before:
-                self._settings_changed()
 
     @property
     def learning_rate(self) -> Any:

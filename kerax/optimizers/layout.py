@@ -48,14 +48,21 @@ def in_given_order(tree: Any) -> list[Any]:
     return tensors.leaves(tree)
 
 
-def _read(variable: Variable) -> Tensor:
+def _read(variable: Variable, copy: bool = False) -> Tensor:
     value = variable._stored_value()
-    is_key = isinstance(variable, KeySlot)
-    return jax.random.wrap_key_data(value, impl=variable.impl) if is_key else value  # type: ignore[attr-defined]
+    value = _unshared(value) if copy else value
+    if isinstance(variable, KeySlot):
+        return jax.random.wrap_key_data(value, impl=variable.impl)
+    return value
 
 
 def _raw(variable: Variable, value: Tensor) -> Tensor:
     return jax.random.key_data(value) if isinstance(variable, KeySlot) else value
+
+
+def _unshared(value: Tensor) -> Tensor:
+    """A copy, so that a loop which donates its `TrainState` does not delete our arrays."""
+    return jax.device_put(value, may_alias=False) if isinstance(value, jax.Array) else value
 
 
 def assign_all(pairs: list[tuple[Variable, Any]], argument: str) -> None:
@@ -90,10 +97,8 @@ class Layout:
     )
 
     def train_state(self, apply_fn: Callable[..., Any] | None) -> TrainState:
-        step, params, state = tensors.tree_map(_read, (self.step, self.params, self.state))
-        if self.step in tensors.leaves(self.state):
-            # One buffer in two places could not be donated.
-            step = jax.device_put(step, may_alias=False)
+        variables = self.step, self.params, self.state
+        step, params, state = tensors.tree_map(lambda v: _read(v, copy=True), variables)
         return TrainState(step, apply_fn, params, self.tx, state)  # type: ignore[arg-type]
 
     def update(self, grads: Mapping[Variable, Tensor]) -> None:
@@ -133,4 +138,4 @@ class Layout:
         count = dict(pairs).get(self.step)
         if count is None or np.array_equal(count, self.step.numpy()):
             pairs.append((self.step, state.step))
-        assign_all(pairs, "state")
+        assign_all([(variable, _unshared(value)) for variable, value in pairs], "state")

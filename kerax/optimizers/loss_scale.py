@@ -31,6 +31,8 @@ class LossScaleOptimizer(Optimizer):
     The scale doubles after `dynamic_growth_steps` finite steps in a row.
     """
 
+    _wraps = "inner_optimizer"
+
     def __init__(
         self,
         inner_optimizer: Any,

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import jax
 from jax.tree_util import DictKey, GetAttrKey, keystr
 
-from kerax.core import tensors
+from kerax.core import tensors, tracking
 from kerax.core.scope import outside_scopes
 from kerax.core.variable import Variable
 from kerax.optimizers import rates
@@ -21,6 +21,8 @@ _RATE_SCHEDULE = (GetAttrKey("hyperparams_states"), DictKey("learning_rate"))
 class _OptaxOptimizer(Optimizer):
     """`tx` is the transformation itself, so the state is what a hand-written loop would have."""
 
+    _wraps = "the Optax transformation, when it is made"
+
     def __init__(self, tx: Any) -> None:
         super().__init__(0.0, name="optax")
         self._tx = tx
@@ -34,14 +36,14 @@ class _OptaxOptimizer(Optimizer):
         state = tensors.leaves(self._layout_for(self._tree).state) if self.built else []
         rate = [slot for slot in self._injected_rates().values() if slot in state][:1]
         position = {weight: index for index, weight in enumerate(self._weights)}
-        slots = sorted(
-            (v for v in state if v in self._owners), key=lambda v: position[self._owners[v]]
-        )
-        return [self._count, *rate, *slots, *(v for v in state if v not in {*rate, *self._owners})]
+        slots = [slot for slot in state if slot in self._owners]
+        slots.sort(key=lambda slot: position[self._owners[slot]])
+        return tracking.unique([self._count, *rate, *slots, *state])
 
     def _new_layout(self, tree: Any) -> Layout:
         weights = dict(jax.tree.leaves_with_path(tree, lambda node: isinstance(node, Variable)))
         params = tensors.tree_map(Variable._stored_value, tree)
+        structure: Any
         shapes, structure = jax.tree.flatten_with_path(jax.eval_shape(self._tx.init, params))
         keys = _slot_keys(shapes, weights)
         missing = [index for index, key in enumerate(keys) if key not in self._slots]
