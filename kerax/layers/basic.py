@@ -1,0 +1,116 @@
+"""Layers without weights that apply a function, mark padding, or do nothing."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.core import errors, scope, shapes, tensors
+from kerax.core.tensors import Tensor
+from kerax.core.variable import Variable
+from kerax.layers import calling
+from kerax.layers.layer import Layer
+from kerax.layers.weighted import added_losses
+
+
+class Identity(Layer):
+    """Returns its input."""
+
+    supports_masking = True
+
+    def call(self, inputs: Any) -> Any:
+        return inputs
+
+
+class Masking(Layer):
+    """Marks the steps whose features all equal `mask_value` as padding, and zeroes them."""
+
+    supports_masking = True
+
+    def __init__(self, mask_value: Any = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mask_value = mask_value
+
+    def compute_mask(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        return jnp.any(inputs != tensors.as_tensor(self.mask_value), axis=-1)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return jnp.where(self.compute_mask(inputs)[..., None], inputs, 0)
+
+
+class Lambda(Layer):
+    """Computes `function(inputs, **arguments)`, passing `mask` and `training` if it takes them.
+
+    `output_shape` is a sample's shape or a function of the input's shape, and is needed only where
+    `function` cannot be traced on unknown sizes. `mask` is a function of `(inputs, mask)`.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        output_shape: Any = None,
+        mask: Any = None,
+        arguments: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not callable(function):
+            raise TypeError(
+                f"function must be callable, as `lambda x: x * 2` is, got {function!r}."
+            )
+        self.function, self.mask, self.arguments = function, mask, dict(arguments or {})
+        self._output_shape = tuple(output_shape) if shapes.is_shape(output_shape) else output_shape
+        self.supports_masking = mask is not None
+        self._has_warned = False
+
+    def _config_value(self, name: str) -> Any:
+        return self._output_shape if name == "output_shape" else super()._config_value(name)
+
+    def call(self, inputs: Any, mask: Any = None, training: bool | None = False) -> Any:
+        options = {"mask": mask, "training": training}
+        options = {name: options[name] for name in _parameters_of(self.function) & options.keys()}
+        # A scope of its own shows which variables the function reads.
+        with scope.nested_scope() as inner:
+            outputs = self.function(inputs, **{**options, **self.arguments})
+        scope.commit(inner.writes)
+        for layer, losses in inner.added_losses.items():
+            added_losses().setdefault(layer, []).extend(losses)
+        self._warn_of_untracked([variable for variable in inner.reads if variable.trainable])
+        return outputs
+
+    def _warn_of_untracked(self, used: list[Variable]) -> None:
+        untracked = [variable.path for variable in used if variable not in set(self.weights)]
+        if untracked and not self._has_warned:
+            self._has_warned = True
+            errors.warn(
+                f"Lambda '{self.name}' uses the variables {untracked}, which are not among its "
+                "weights: they are neither trained nor saved unless another layer of the model "
+                "holds them. Subclass Layer, and keep them or their layer in an attribute."
+            )
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return self.mask(inputs, mask) if callable(self.mask) else self.mask
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        """The shape that `output_shape` declares, or else the one found by tracing."""
+        if self._output_shape is None:
+            return super().compute_output_shape(input_shape)
+        if callable(self._output_shape):
+            return self._output_shape(input_shape)
+        batch = tensors.leaves(shapes.placeholders_for(input_shape, "float32"))[0].shape[0]
+        samples = shapes.placeholders_for(self._output_shape, "float32")
+        return tensors.tree_map(lambda sample: (batch, *sample.shape), samples)
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """As for any layer, except that a declared `output_shape` is taken on trust."""
+        if self._output_shape is None:
+            return shapes.infer(self._call_on_arrays, args, kwargs)
+        declared = self.compute_output_shape(shapes.shapes_of(args[0]))
+        return shapes.placeholders_for(declared, self.compute_dtype)
+
+
+def _parameters_of(function: Callable[..., Any]) -> set[str]:
+    try:
+        return set(calling.signature_of(function).parameters)
+    except ValueError:  # Some functions written in C have no signature.
+        return set()

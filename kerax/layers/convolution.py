@@ -1,0 +1,192 @@
+"""Plain and transposed convolutions, each said once for every rank."""
+
+from typing import Any, ClassVar
+
+from kerax import activations
+from kerax.core import errors
+from kerax.core.tensors import Shape, Tensor
+from kerax.layers.input_spec import InputSpec
+from kerax.layers.layer import Layer
+from kerax.ops import convolution, windows
+
+
+class _Convolution(Layer):
+    """The window, the bias and the activation. A subclass adds its kernels and applies them."""
+
+    rank: ClassVar[int]
+    activation: Any
+    use_bias: bool
+
+    def _describe_window(
+        self, size: Any, strides: Any, padding: str, data_format: str | None, dilation_rate: Any
+    ) -> None:
+        self.kernel_size = windows.per_axis("kernel_size", size, self.rank)
+        self.strides = windows.per_axis("strides", strides, self.rank)
+        self.padding = windows.padding_of(padding, self._paddings())
+        self.data_format = windows.data_format_of(data_format)
+        self.dilation_rate = windows.per_axis("dilation_rate", dilation_rate, self.rank)
+        self.input_spec = InputSpec(ndim=self.rank + 2)
+
+    def _paddings(self) -> tuple[str, ...]:
+        return (*windows.PADDINGS, "causal") if self.rank == 1 else windows.PADDINGS
+
+    def _add_kernels(self, channels: int) -> int:
+        """Creates the kernels, and returns the number of output channels."""
+        raise NotImplementedError
+
+    def _convolve(self, inputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _window(self) -> dict[str, Any]:
+        names = "strides", "padding", "data_format", "dilation_rate"
+        return {name: getattr(self, name) for name in names}
+
+    def build(self, input_shape: Shape) -> None:
+        axis = windows.channel_axis(self.data_format)
+        if input_shape[axis] is None:
+            raise ValueError(
+                f"Layer '{self.name}' needs to know the number of channels, got an input of shape "
+                f"{input_shape}. Give axis {axis} a fixed size."
+            )
+        filters = self._add_kernels(input_shape[axis])
+        self.bias = self._add_described_weight("bias", (filters,)) if self.use_bias else None
+        self.input_spec = InputSpec(ndim=self.rank + 2, axes={axis: input_shape[axis]})
+
+    def call(self, inputs: Tensor) -> Tensor:
+        outputs = self._convolve(inputs)
+        if self.bias is not None:
+            trailing = self.rank if self.data_format == "channels_first" else 0
+            outputs += self.bias.value.reshape(-1, *[1] * trailing)
+        return self.activation(outputs)
+
+
+class _Conv(_Convolution):
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        data_format: str | None = None,
+        dilation_rate: Any = 1,
+        groups: int = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.filters = errors.whole_number("filters", filters)
+        self.groups = errors.whole_number("groups", groups)
+        self._require_whole_groups("filters", self.filters)
+        self.activation, self.use_bias = activations.get(activation), use_bias
+        self._describe_window(kernel_size, strides, padding, data_format, dilation_rate)
+        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def _require_whole_groups(self, what: str, count: int) -> None:
+        if count % self.groups:
+            raise ValueError(
+                f"groups={self.groups} does not divide the {count} {what} of layer '{self.name}'. "
+                "Choose a number that divides both the input channels and the filters."
+            )
+
+    def _add_kernels(self, channels: int) -> int:
+        self._require_whole_groups("input channels", channels)
+        shape = (*self.kernel_size, channels // self.groups, self.filters)
+        self.kernel = self._add_described_weight("kernel", shape)
+        return self.filters
+
+    def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
+        """Convolves with any kernel, using this layer's strides, padding and dilation."""
+        return convolution.conv(inputs, kernel, **self._window())
+
+    def _convolve(self, inputs: Tensor) -> Tensor:
+        return self.convolution_op(inputs, self.kernel.value)
+
+
+class _ConvTranspose(_Convolution):
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        output_padding: Any = None,
+        data_format: str | None = None,
+        dilation_rate: Any = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.filters = errors.whole_number("filters", filters)
+        if output_padding is not None:
+            output_padding = windows.per_axis("output_padding", output_padding, self.rank, 0)
+        self.output_padding = output_padding
+        self.activation, self.use_bias = activations.get(activation), use_bias
+        self._describe_window(kernel_size, strides, padding, data_format, dilation_rate)
+        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def _paddings(self) -> tuple[str, ...]:
+        return windows.PADDINGS
+
+    def _add_kernels(self, channels: int) -> int:
+        shape = (*self.kernel_size, self.filters, channels)
+        self.kernel = self._add_described_weight("kernel", shape)
+        return self.filters
+
+    def _convolve(self, inputs: Tensor) -> Tensor:
+        return convolution.conv_transpose(
+            inputs, self.kernel, output_padding=self.output_padding, **self._window()
+        )
+
+
+class Conv1D(_Conv):
+    """Convolves sequences. With `padding="causal"`, no output sees a later step."""
+
+    rank = 1
+
+
+class Conv2D(_Conv):
+    """Convolves images."""
+
+    rank = 2
+
+
+class Conv3D(_Conv):
+    """Convolves volumes."""
+
+    rank = 3
+
+
+class Conv1DTranspose(_ConvTranspose):
+    """The transpose of `Conv1D`: strides make the sequence longer."""
+
+    rank = 1
+
+
+class Conv2DTranspose(_ConvTranspose):
+    """The transpose of `Conv2D`: strides make the image larger."""
+
+    rank = 2
+
+
+class Conv3DTranspose(_ConvTranspose):
+    """The transpose of `Conv3D`: strides make the volume larger."""
+
+    rank = 3

@@ -1,0 +1,126 @@
+"""Convolutions that filter each channel on its own."""
+
+from typing import Any
+
+from kerax import activations
+from kerax.core import errors
+from kerax.core.tensors import Tensor
+from kerax.layers.convolution import _Convolution
+from kerax.ops import convolution
+
+
+class _DepthwiseConv(_Convolution):
+    def __init__(
+        self,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        depth_multiplier: int = 1,
+        data_format: str | None = None,
+        dilation_rate: Any = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        depthwise_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        depthwise_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        depthwise_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.depth_multiplier = errors.whole_number("depth_multiplier", depth_multiplier)
+        self.activation, self.use_bias = activations.get(activation), use_bias
+        self._describe_window(kernel_size, strides, padding, data_format, dilation_rate)
+        self._describe_weight(
+            "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
+        )
+        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def _add_kernels(self, channels: int) -> int:
+        shape = (*self.kernel_size, channels, self.depth_multiplier)
+        self.kernel = self._add_described_weight("depthwise", shape, name="kernel")
+        return channels * self.depth_multiplier
+
+    def _convolve(self, inputs: Tensor) -> Tensor:
+        return convolution.depthwise_conv(inputs, self.kernel, **self._window())
+
+
+class _SeparableConv(_Convolution):
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        data_format: str | None = None,
+        dilation_rate: Any = 1,
+        depth_multiplier: int = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        depthwise_initializer: Any = "glorot_uniform",
+        pointwise_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        depthwise_regularizer: Any = None,
+        pointwise_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        depthwise_constraint: Any = None,
+        pointwise_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.filters = errors.whole_number("filters", filters)
+        self.depth_multiplier = errors.whole_number("depth_multiplier", depth_multiplier)
+        self.activation, self.use_bias = activations.get(activation), use_bias
+        self._describe_window(kernel_size, strides, padding, data_format, dilation_rate)
+        self._describe_weight(
+            "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
+        )
+        self._describe_weight(
+            "pointwise", pointwise_initializer, pointwise_regularizer, pointwise_constraint
+        )
+        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def _add_kernels(self, channels: int) -> int:
+        self.depthwise_kernel = self._add_described_weight(
+            "depthwise",
+            (*self.kernel_size, channels, self.depth_multiplier),
+            name="depthwise_kernel",
+        )
+        self.pointwise_kernel = self._add_described_weight(
+            "pointwise",
+            (*[1] * self.rank, channels * self.depth_multiplier, self.filters),
+            name="pointwise_kernel",
+        )
+        return self.filters
+
+    def _convolve(self, inputs: Tensor) -> Tensor:
+        kernels = self.depthwise_kernel, self.pointwise_kernel
+        return convolution.separable_conv(inputs, *kernels, **self._window())
+
+
+class DepthwiseConv1D(_DepthwiseConv):
+    """Convolves each channel of a sequence with `depth_multiplier` filters of its own."""
+
+    rank = 1
+
+
+class DepthwiseConv2D(_DepthwiseConv):
+    """Convolves each channel of an image with `depth_multiplier` filters of its own."""
+
+    rank = 2
+
+
+class SeparableConv1D(_SeparableConv):
+    """A depthwise convolution of a sequence, whose channels are then mixed into `filters`."""
+
+    rank = 1
+
+
+class SeparableConv2D(_SeparableConv):
+    """A depthwise convolution of an image, whose channels are then mixed into `filters`."""
+
+    rank = 2

@@ -1,0 +1,294 @@
+"""Layers that standardize their input over the batch, or within each sample."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from kerax.core import errors, tensors
+from kerax.core.tensors import Shape, Tensor, as_tensor
+from kerax.layers.input_spec import InputSpec
+from kerax.layers.layer import Layer
+
+
+def _axis_or_axes(axis: Any) -> Any:
+    listed = list(axis) if isinstance(axis, list | tuple) else [axis]
+    if not listed or not all(isinstance(each, int) for each in listed):
+        raise TypeError(f"axis must be an integer or a list of integers, got {axis!r}.")
+    return listed if isinstance(axis, list | tuple) else axis
+
+
+def _one_axis(axis: Any) -> int:
+    # Keras 2 saved a single axis as a list of one.
+    single = axis[0] if isinstance(axis, list | tuple) and len(axis) == 1 else axis
+    if not isinstance(single, int):
+        raise TypeError(f"axis must be one integer, the axis of the channels, got {axis!r}.")
+    return single
+
+
+def _axes_of(axis: Any, shape: Shape) -> tuple[int, ...]:
+    """`axis` as sorted, non-negative axes of `shape`."""
+    listed = axis if isinstance(axis, list) else [axis]
+    axes = {each % len(shape) for each in listed if -len(shape) <= each < len(shape)}
+    if len(axes) != len(listed):
+        raise ValueError(
+            f"axis={axis} does not fit an input of shape {shape}. Name each axis once, with a "
+            f"number from {-len(shape)} to {len(shape) - 1}."
+        )
+    return tuple(sorted(axes))
+
+
+def _widened(inputs: Tensor) -> Tensor:
+    """Statistics overflow or lose their digits in anything narrower than float32."""
+    inputs = as_tensor(inputs)
+    return inputs.astype(jnp.promote_types(inputs.dtype, "float32"))
+
+
+def _spread(values: Tensor, axes: Sequence[int], like: Tensor) -> Tensor:
+    """Values that belong to `axes`, shaped to broadcast against `like`."""
+    shape = [size if axis in axes else 1 for axis, size in enumerate(like.shape)]
+    return as_tensor(values, like.dtype).reshape(shape)
+
+
+def _moments(x: Tensor, axes: Sequence[int], real: Tensor = None) -> tuple[Tensor, Tensor]:
+    """Mean and variance where `real`, in two passes: one loses the variance if the mean is big."""
+
+    def average(values: Tensor) -> Tensor:
+        if real is None:
+            return jnp.mean(values, axes, keepdims=True)
+        count = jnp.sum(jnp.broadcast_to(real, x.shape), axes, keepdims=True)
+        return jnp.sum(jnp.where(real, values, 0), axes, keepdims=True) / jnp.maximum(count, 1)
+
+    mean = average(x)
+    # The variance is at its minimum over the mean, so no gradient flows that way.
+    return mean, average(jnp.square(x - jax.lax.stop_gradient(mean)))
+
+
+def _mask_for(inputs: Tensor, mask: Tensor, channel_axis: int) -> Tensor:
+    if mask is None:
+        return None
+    if mask.ndim not in (inputs.ndim - 1, inputs.ndim):
+        raise ValueError(
+            f"mask has shape {tensors.shape_of(mask)}, which does not fit an input of shape "
+            f"{tensors.shape_of(inputs)}. Give it the input's shape without the channel axis."
+        )
+    return (mask if mask.ndim == inputs.ndim else jnp.expand_dims(mask, channel_axis)).astype(bool)
+
+
+class _Standardization(Layer):
+    """Standardizes, then scales by `gamma` and shifts by `beta`, which both lie along `axis`."""
+
+    supports_masking = True
+    axis: Any
+    epsilon: float
+    center: bool
+    scale: bool
+
+    def build(self, input_shape: Shape) -> None:
+        sizes = {axis: input_shape[axis] for axis in _axes_of(self.axis, input_shape)}
+        shape = tuple(sizes.values())
+        self.gamma, self.beta = (
+            self._add_described_weight(name, shape, autocast=False) if wanted else None
+            for name, wanted in (("gamma", self.scale), ("beta", self.center))
+        )
+        if len(sizes) > 1 or self.axis not in (-1, [-1]):
+            self.input_spec = InputSpec(ndim=len(input_shape), axes=sizes)
+        else:
+            self.input_spec = InputSpec(min_ndim=1, axes={-1: input_shape[-1]})
+
+    def _standardize(self, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        axes = _axes_of(self.axis, x.shape)
+        factor = jax.lax.rsqrt(variance + self.epsilon)
+        if self.gamma is not None:
+            factor *= _spread(self.gamma, axes, x)
+        outputs = (x - mean) * factor
+        if self.beta is not None:
+            outputs += _spread(self.beta, axes, x)
+        return as_tensor(outputs, self.compute_dtype)
+
+
+class BatchNormalization(_Standardization):
+    """Standardizes each channel: over the batch while training, else by moving averages.
+
+    A frozen layer always uses the moving averages. Statistics span all devices, whatever
+    `synchronized` says.
+    """
+
+    _config_omits = ("renorm", "renorm_clipping", "renorm_momentum")
+
+    def __init__(
+        self,
+        axis: int = -1,
+        momentum: float = 0.99,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        moving_mean_initializer: Any = "zeros",
+        moving_variance_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        renorm: bool = False,
+        renorm_clipping: Any = None,
+        renorm_momentum: float = 0.99,
+        synchronized: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if renorm or renorm_clipping or renorm_momentum != 0.99:
+            raise ValueError(
+                f"Batch renormalization is not supported, got renorm={renorm}, renorm_clipping="
+                f"{renorm_clipping} and renorm_momentum={renorm_momentum}. Leave them out; for "
+                "very small batches use GroupNormalization."
+            )
+        self.axis = _one_axis(axis)
+        self.momentum = float(errors.in_range("momentum", momentum, 0, 1))
+        self.epsilon = float(errors.in_range("epsilon", epsilon, 0))
+        self.center, self.scale, self.synchronized = center, scale, synchronized
+        self._describe_weight("beta", beta_initializer, beta_regularizer, beta_constraint)
+        self._describe_weight("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        self._describe_weight("moving_mean", moving_mean_initializer)
+        self._describe_weight("moving_variance", moving_variance_initializer)
+
+    def build(self, input_shape: Shape) -> None:
+        super().build(input_shape)
+        shape = (input_shape[self.axis],)
+        self.moving_mean, self.moving_variance = (
+            self._add_described_weight(name, shape, trainable=False, autocast=False)
+            for name in ("moving_mean", "moving_variance")
+        )
+
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor = None) -> Tensor:
+        x = _widened(inputs)
+        channels, averages = self.axis % x.ndim, (self.moving_mean, self.moving_variance)
+        if not (training and self.trainable):
+            return self._standardize(x, *(_spread(each, [channels], x) for each in averages))
+        others = [axis for axis in range(x.ndim) if axis != channels]
+        moments = _moments(x, others, _mask_for(x, mask, channels))
+        for average, moment in zip(averages, moments, strict=True):
+            latest = jax.lax.stop_gradient(moment).reshape(-1)
+            average.assign(average.value * self.momentum + latest * (1 - self.momentum))
+        return self._standardize(x, *moments)
+
+
+class LayerNormalization(_Standardization):
+    """Standardizes each sample over `axis`."""
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        # Keras still writes this retired argument into its files.
+        if kwargs.pop("rms_scaling", False):
+            raise ValueError("rms_scaling=True is not supported. Use RMSNormalization.")
+        super().__init__(**kwargs)
+        self.axis = _axis_or_axes(axis)
+        self.epsilon = float(errors.in_range("epsilon", epsilon, 0))
+        self.center, self.scale = center, scale
+        self._describe_weight("beta", beta_initializer, beta_regularizer, beta_constraint)
+        self._describe_weight("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = _widened(inputs)
+        return self._standardize(x, *_moments(x, _axes_of(self.axis, x.shape)))
+
+
+class GroupNormalization(_Standardization):
+    """Standardizes each sample within groups of channels. `groups=-1` gives one per channel."""
+
+    def __init__(
+        self,
+        groups: int = 32,
+        axis: int = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.groups = groups if groups == -1 else errors.whole_number("groups", groups)
+        self.axis = _one_axis(axis)
+        self.epsilon = float(errors.in_range("epsilon", epsilon, 0))
+        self.center, self.scale = center, scale
+        self._describe_weight("beta", beta_initializer, beta_regularizer, beta_constraint)
+        self._describe_weight("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+
+    def build(self, input_shape: Shape) -> None:
+        channels = input_shape[_axes_of(self.axis, input_shape)[0]]
+        if channels is None or channels % self.groups:
+            raise ValueError(
+                f"groups={self.groups} does not divide the {channels} channels that layer "
+                f"'{self.name}' got. Choose a number that does, or -1 for one group per channel."
+            )
+        super().build(input_shape)
+
+    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        x = _widened(inputs)
+        axis = self.axis % x.ndim
+        groups = x.shape[axis] if self.groups == -1 else self.groups
+        width = x.shape[axis] // groups
+        grouped = (*x.shape[:axis], groups, width, *x.shape[axis + 1 :])
+        if mask is not None:
+            mask = jnp.broadcast_to(_mask_for(x, mask, axis), x.shape).reshape(grouped)
+        within = [each for each in range(1, x.ndim + 1) if each != axis]
+        moments = _moments(x.reshape(grouped), within, mask)
+        return self._standardize(x, *(m.squeeze(axis + 1).repeat(width, axis) for m in moments))
+
+
+class RMSNormalization(Layer):
+    """Divides each sample by its root mean square over `axis`, and applies a learned scale."""
+
+    def __init__(self, axis: Any = -1, epsilon: float = 1e-6, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = _axis_or_axes(axis)
+        self.epsilon = float(errors.in_range("epsilon", epsilon, 0))
+
+    def build(self, input_shape: Shape) -> None:
+        shape = [input_shape[axis] for axis in _axes_of(self.axis, input_shape)]
+        self.scale = self.add_weight(shape, "ones", autocast=False, name="scale")
+
+    def call(self, x: Tensor) -> Tensor:
+        x = _widened(x)
+        axes = _axes_of(self.axis, x.shape)
+        factor = jax.lax.rsqrt(jnp.mean(jnp.square(x), axes, keepdims=True) + self.epsilon)
+        return as_tensor(x * factor * _spread(self.scale, axes, x), self.compute_dtype)
+
+
+class UnitNormalization(Layer):
+    """Scales each sample to a Euclidean length of 1 over `axis`."""
+
+    supports_masking = True
+
+    def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = _axis_or_axes(axis)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return as_tensor(unit_length(inputs, self.axis), self.compute_dtype)
+
+
+def unit_length(x: Tensor, axis: Any, shortest: float = 1e-12) -> Tensor:
+    """`x` over its length. The floor keeps values and gradients finite at zero."""
+    x = _widened(x)
+    squares = jnp.sum(jnp.square(x), _axes_of(axis, x.shape), keepdims=True)
+    return x * jax.lax.rsqrt(jnp.maximum(squares, shortest**2))

@@ -1,0 +1,149 @@
+"""Pooling layers, over windows or over whole spatial axes."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+
+from kerax.core.tensors import Tensor
+from kerax.layers.input_spec import InputSpec
+from kerax.layers.layer import Layer
+from kerax.ops import pooling, windows
+
+
+class _Pooling(Layer):
+    rank: ClassVar[int]
+
+    def __init__(
+        self,
+        pool_size: Any = 2,
+        strides: Any = None,
+        padding: str = "valid",
+        data_format: str | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name=name, **kwargs)
+        self.pool_size = windows.per_axis("pool_size", pool_size, self.rank)
+        strides = pool_size if strides is None else strides
+        self.strides = windows.per_axis("strides", strides, self.rank)
+        self.padding = windows.padding_of(padding)
+        self.data_format = windows.data_format_of(data_format)
+        self.input_spec = InputSpec(ndim=self.rank + 2)
+
+
+class _MaxPooling(_Pooling):
+    def call(self, inputs: Tensor) -> Tensor:
+        window = self.pool_size, self.strides, self.padding, self.data_format
+        return pooling.max_pool(inputs, *window)
+
+
+class _AveragePooling(_Pooling):
+    def call(self, inputs: Tensor) -> Tensor:
+        window = self.pool_size, self.strides, self.padding, self.data_format
+        return pooling.average_pool(inputs, *window)
+
+
+class _GlobalPooling(Layer):
+    rank: ClassVar[int]
+
+    def __init__(
+        self, data_format: str | None = None, keepdims: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.data_format = windows.data_format_of(data_format)
+        self.keepdims = keepdims
+        self.input_spec = InputSpec(ndim=self.rank + 2)
+
+    def _reduce(self, reduction: Any, inputs: Tensor) -> Tensor:
+        axes = windows.spatial_axes(self.rank, self.data_format)
+        return reduction(inputs, axes, keepdims=self.keepdims)
+
+
+class _GlobalMaxPooling(_GlobalPooling):
+    def call(self, inputs: Tensor) -> Tensor:
+        return self._reduce(jnp.max, inputs)
+
+
+class _GlobalAveragePooling(_GlobalPooling):
+    def call(self, inputs: Tensor) -> Tensor:
+        return self._reduce(jnp.mean, inputs)
+
+
+class GlobalAveragePooling1D(_GlobalPooling):
+    """The mean of each channel over the steps of a sequence that are not masked."""
+
+    rank = 1
+
+    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        if mask is None:
+            return self._reduce(jnp.mean, inputs)
+        real = jnp.expand_dims(mask, windows.channel_axis(self.data_format)).astype(bool)
+        # A sequence that is all padding gives zeros, since one NaN would spread to every weight.
+        count = jnp.maximum(self._reduce(jnp.sum, real), 1)
+        return self._reduce(jnp.sum, jnp.where(real, inputs, 0)) / count
+
+
+class MaxPooling1D(_MaxPooling):
+    """The largest value in each window of a sequence."""
+
+    rank = 1
+
+
+class MaxPooling2D(_MaxPooling):
+    """The largest value in each window of an image."""
+
+    rank = 2
+
+
+class MaxPooling3D(_MaxPooling):
+    """The largest value in each window of a volume."""
+
+    rank = 3
+
+
+class AveragePooling1D(_AveragePooling):
+    """The mean of each window of a sequence."""
+
+    rank = 1
+
+
+class AveragePooling2D(_AveragePooling):
+    """The mean of each window of an image."""
+
+    rank = 2
+
+
+class AveragePooling3D(_AveragePooling):
+    """The mean of each window of a volume."""
+
+    rank = 3
+
+
+class GlobalMaxPooling1D(_GlobalMaxPooling):
+    """The largest value of each channel of a sequence."""
+
+    rank = 1
+
+
+class GlobalMaxPooling2D(_GlobalMaxPooling):
+    """The largest value of each channel of an image."""
+
+    rank = 2
+
+
+class GlobalMaxPooling3D(_GlobalMaxPooling):
+    """The largest value of each channel of a volume."""
+
+    rank = 3
+
+
+class GlobalAveragePooling2D(_GlobalAveragePooling):
+    """The mean of each channel of an image."""
+
+    rank = 2
+
+
+class GlobalAveragePooling3D(_GlobalAveragePooling):
+    """The mean of each channel of a volume."""
+
+    rank = 3
