@@ -242,16 +242,14 @@ class GroupNormalization(_Standardization):
             )
         super().build(input_shape)
 
-    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+    def call(self, inputs: Tensor) -> Tensor:
         x = _widened(inputs)
         axis = self.axis % x.ndim
         groups = x.shape[axis] if self.groups == -1 else self.groups
         width = x.shape[axis] // groups
         grouped = (*x.shape[:axis], groups, width, *x.shape[axis + 1 :])
-        if mask is not None:
-            mask = jnp.broadcast_to(_mask_for(x, mask, axis), x.shape).reshape(grouped)
         within = [each for each in range(1, x.ndim + 1) if each != axis]
-        moments = _moments(x.reshape(grouped), within, mask)
+        moments = _moments(x.reshape(grouped), within)
         return self._standardize(x, *(m.squeeze(axis + 1).repeat(width, axis) for m in moments))
 
 

@@ -32,7 +32,7 @@ class SpectralNormalization(Layer):
                 f"layer must have a `kernel` or `embeddings`, and {type(self.layer).__name__} has "
                 "neither. Wrap a Dense, convolution or Embedding layer."
             )
-        self._kernel_name = "kernel" if hasattr(self.layer, "kernel") else "embeddings"
+        self.kernel = kernel
         start = initializers.TruncatedNormal(stddev=0.02)
         self.vector_u = self.add_weight(
             (1, kernel.shape[-1]), start, trainable=False, name="vector_u"
@@ -40,7 +40,7 @@ class SpectralNormalization(Layer):
 
     def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
         if training and self.trainable:
-            self._normalize(getattr(self.layer, self._kernel_name))
+            self._normalize(self.kernel)
         return self.layer(inputs)
 
     def _normalize(self, kernel: Any) -> None:
