@@ -1,1 +1,74 @@
 """Keras's way of working, on the JAX stack."""
+
+from kerax import (
+    activations,
+    backend,
+    callbacks,
+    config,
+    constraints,
+    data,
+    initializers,
+    layers,
+    losses,
+    metrics,
+    mixed_precision,
+    models,
+    ops,
+    optimizers,
+    random,
+    regularizers,
+    utils,
+)
+from kerax._version import __version__
+from kerax.core.control_flow import remat
+from kerax.core.dtypes import DTypePolicy
+from kerax.core.function import function
+from kerax.core.gradients import value_and_grad
+from kerax.core.symbolic import KerasTensor
+from kerax.core.tape import GradientTape
+from kerax.core.variable import Variable
+from kerax.initializers import Initializer
+from kerax.layers import Input, InputSpec, Layer
+from kerax.losses import Loss
+from kerax.metrics import Metric
+from kerax.models import Model, Sequential
+from kerax.optimizers import Optimizer
+from kerax.regularizers import Regularizer
+
+__all__ = [
+    "DTypePolicy",
+    "GradientTape",
+    "Initializer",
+    "Input",
+    "InputSpec",
+    "KerasTensor",
+    "Layer",
+    "Loss",
+    "Metric",
+    "Model",
+    "Optimizer",
+    "Regularizer",
+    "Sequential",
+    "Variable",
+    "__version__",
+    "activations",
+    "backend",
+    "callbacks",
+    "config",
+    "constraints",
+    "data",
+    "function",
+    "initializers",
+    "layers",
+    "losses",
+    "metrics",
+    "mixed_precision",
+    "models",
+    "ops",
+    "optimizers",
+    "random",
+    "regularizers",
+    "remat",
+    "utils",
+    "value_and_grad",
+]

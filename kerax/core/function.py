@@ -51,7 +51,7 @@ class _Function:
             return self._step(*args, **kwargs)
 
         signature = structure, constants, tuple((x.shape, x.dtype) for x in arrays.values())
-        program = self._programs.get(signature, call, arrays)
+        program = self._programs.get(signature, call, lambda: arrays)
         if not program.compiled:
             program.compiled[None] = jax.jit(program.pure, donate_argnums=0)
             self._warn_if_compiled_often()

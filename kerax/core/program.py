@@ -96,11 +96,13 @@ class Programs:
     def __len__(self) -> int:
         return len(self._by_signature)
 
-    def get(self, signature: Hashable, function: Callable[[Any], Any], inputs: Any) -> Program:
+    def get(
+        self, signature: Hashable, function: Callable[[Any], Any], inputs: Callable[[], Any]
+    ) -> Program:
         for program in self._by_signature.get(signature, ()):
             if program.is_current():
                 return program
-        program = Program(function, inputs, self._known, self.checks)
+        program = Program(function, inputs(), self._known, self.checks)
         self._by_signature.setdefault(signature, []).append(program)
         self._known = program.variables
         return program

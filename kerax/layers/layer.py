@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from kerax import regularizers
 from kerax.core import errors, legacy, shapes, symbolic, tensors
@@ -25,11 +25,12 @@ class Layer(_Weighted):
     `call` is given `training` and `mask` if it has those parameters.
     """
 
-    _config_omits = ("autocast", "activity_regularizer")
+    _config_omits: ClassVar[tuple[str, ...]] = ("autocast", "activity_regularizer")
     input_spec: Any = None
     supports_masking = False
     # False for layers that take strings or 64-bit integers and convert their inputs themselves.
     _converts_inputs = True
+    _seen_output_shape: Any = None
 
     def __init__(
         self,
@@ -104,6 +105,8 @@ class Layer(_Weighted):
         except Exception as error:
             calling.explain(error, self, arguments.first)
             raise
+        if self._seen_output_shape is None:
+            self._seen_output_shape = tensors.tree_map(_shape_for_any_batch, outputs)
         if self.activity_regularizer:
             for output in tensors.leaves(outputs):
                 self.add_loss(self.activity_regularizer(output) / output.shape[0])
@@ -196,6 +199,10 @@ class Layer(_Weighted):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}, built={self.built}>"
+
+
+def _shape_for_any_batch(output: Any) -> Any:
+    return (None, *tensors.shape_of(output)[1:]) if getattr(output, "ndim", 0) else ()
 
 
 def _as_build(build: Callable[..., None]) -> Callable[..., None]:

@@ -133,9 +133,12 @@ class _Weighted(Configurable):
     @trainable.setter
     def trainable(self, value: bool) -> None:
         for layer in self._all_layers():
-            layer._trainable = bool(value)
-            for weight in layer._own_weights():
-                weight.trainable = weight._made_trainable and bool(value)
+            layer._set_own_trainable(bool(value))
+
+    def _set_own_trainable(self, value: bool) -> None:
+        self._trainable = value
+        for weight in self._own_weights():
+            weight.trainable = weight._made_trainable and value
 
     @property
     def weights(self) -> list[Variable]:

@@ -1,0 +1,26 @@
+"""A step's figures, fetched from the device only when someone reads them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+
+def to_host(value: Any) -> Any:
+    """A Python float, or a NumPy array for a figure with several values."""
+    array = np.asarray(value)
+    return np.array(array) if array.ndim else float(array)
+
+
+class LazyLogs(Mapping[str, Any]):
+    def __init__(self, on_device: Mapping[str, Any], fetch: Callable[[Any], Any] = to_host) -> None:
+        self._on_device, self._fetch = on_device, fetch
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fetch(self._on_device[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._on_device)
+
+    def __len__(self) -> int:
+        return len(self._on_device)

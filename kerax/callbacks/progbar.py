@@ -1,0 +1,114 @@
+"""A one-line progress bar for terminals, notebooks and log files."""
+
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+_SECONDS_BETWEEN_LOG_LINES = 60.0
+
+
+class Progbar:
+    """Shows progress towards `target` steps, which may be None, with the means of given values.
+
+    Values named in `stateful_metrics` are shown as given. `verbose=2` prints only the last line.
+    """
+
+    def __init__(
+        self,
+        target: int | None,
+        width: int = 20,
+        verbose: int = 1,
+        interval: float = 0.05,
+        stateful_metrics: Iterable[str] | None = None,
+        unit_name: str = "step",
+    ) -> None:
+        self.target, self.width, self.verbose = target, width, verbose
+        self.interval, self.unit_name = interval, unit_name
+        self.stateful_metrics = set(stateful_metrics or ())
+        self._sums: dict[str, tuple[Any, int]] = {}
+        self._current = self._line_length = 0
+        self._began = self._drawn_at = time.monotonic()
+        # The first steps include compilation, so the rate is measured from after them.
+        self._first_report: tuple[int, float] | None = None
+        self._latest_report = self._began
+        self._in_notebook = type(sys.stdout).__module__.startswith(("ipykernel", "marimo"))
+        self._redraws = self._in_notebook or getattr(sys.stdout, "isatty", bool)()
+
+    def update(
+        self,
+        current: int,
+        values: Iterable[tuple[str, Any]] | None = None,
+        finalize: bool | None = None,
+    ) -> None:
+        """Moves to step `current`. `values` are `(name, value)` pairs for the steps just done."""
+        steps = max(current - self._current, 1)
+        for name, value in values or ():
+            fresh = name in self.stateful_metrics or name not in self._sums
+            total, count = (0, 0) if fresh else self._sums[name]
+            self._sums[name] = total + np.asarray(value, "float64") * steps, count + steps
+        if finalize is None:
+            finalize = self.target is not None and current >= self.target
+        self._show(current, {name: t / n for name, (t, n) in self._sums.items()}, finalize)
+
+    def add(self, n: int, values: Iterable[tuple[str, Any]] | None = None) -> None:
+        """Moves on by `n` steps."""
+        self.update(self._current + n, values)
+
+    def _show(self, current: int, figures: Mapping[str, Any], final: bool) -> None:
+        now = time.monotonic()
+        if current != self._current:
+            self._current, self._latest_report = current, now
+            self._first_report = self._first_report or (current, now)
+        pause = self.interval if self._redraws else _SECONDS_BETWEEN_LOG_LINES
+        pause = max(pause, 0.25) if self._in_notebook else pause
+        if not self.verbose or not (final or (self.verbose == 1 and now - self._drawn_at >= pause)):
+            return
+        line = self._line(figures, final)
+        if self._redraws and self.verbose == 1:
+            if not final and not self._in_notebook:
+                # A line that wraps could not be drawn over.
+                line = line[: shutil.get_terminal_size().columns - 1]
+            line, self._line_length = "\r" + line.ljust(self._line_length), len(line)
+        print(line, end="\n" if final or not self._redraws else "", flush=True)
+        self._drawn_at = time.monotonic()
+
+    def _line(self, figures: Mapping[str, Any], final: bool) -> str:
+        target = self._current if final and self.target is None else self.target
+        head = f"{self._current:>{len(str(target or 0))}}/{'?' if target is None else target}"
+        if self._redraws and self.verbose == 1 and target:
+            filled = min(self.width, self.width * self._current // target)
+            is_unicode = "utf" in str(getattr(sys.stdout, "encoding", "")).lower()
+            full, empty = "━·" if is_unicode else "=."
+            head += " " + full * filled + empty * (self.width - filled)
+        per_step, clock = self._seconds_per_step(), _duration(time.monotonic() - self._began)
+        if target and not final:
+            clock = f"{_duration(per_step * (target - self._current))} left"
+        parts = [head, clock, f"{_duration(per_step)}/{self.unit_name}"]
+        return " - ".join(parts + [f"{name}: {_figure(value)}" for name, value in figures.items()])
+
+    def _seconds_per_step(self) -> float:
+        step, moment = self._first_report or (0, self._began)
+        if self._current - step < 8:
+            return (time.monotonic() - self._began) / max(self._current, 1)
+        return (self._latest_report - moment) / (self._current - step)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1e6:.0f}us" if seconds < 1e-3 else f"{seconds * 1e3:.0f}ms"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def _figure(value: Any) -> str:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        return str(value)
+    number = float(array.mean())
+    return f"{number:.4f}" if number == 0 or 1e-3 <= abs(number) < 1e7 else f"{number:.4e}"

@@ -1,0 +1,64 @@
+"""The callback that prints progress."""
+
+from typing import Any
+
+from kerax.callbacks.callback import Callback, Logs
+from kerax.callbacks.progbar import Progbar
+
+
+class ProgbarLogger(Callback):
+    """Prints a progress bar and each epoch's figures. `verbose` adds it for you."""
+
+    def __init__(self) -> None:
+        self._bar = Progbar(None, verbose=0)
+        self._steps = 0
+        self._is_fitting = False
+        self._last_epoch_steps: int | None = None
+
+    def _start(self) -> None:
+        self._steps = 0
+        target = self.params.get("steps") or self._last_epoch_steps
+        self._bar = Progbar(target, verbose=self.params.get("verbose", 1), interval=0.1)
+
+    def _advance(self, batch: int, figures: Any) -> None:
+        self._steps = batch + 1
+        self._bar._show(self._steps, figures or {}, final=False)
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self._is_fitting = True
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._is_fitting, self._last_epoch_steps = False, None
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        if self.params.get("verbose", 1) and self.params.get("epochs", 1) > 1:
+            print(f"Epoch {epoch + 1}/{self.params['epochs']}", flush=True)
+        self._start()
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self._advance(batch, logs)
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        self._last_epoch_steps = self._steps
+        self._bar._show(self._steps, logs or {}, final=True)
+
+    def on_test_begin(self, logs: Logs = None) -> None:
+        if not self._is_fitting:
+            self._start()
+
+    def on_test_batch_end(self, batch: int, logs: Logs = None) -> None:
+        if not self._is_fitting:
+            self._advance(batch, logs)
+
+    def on_test_end(self, logs: Logs = None) -> None:
+        if not self._is_fitting:
+            self._bar._show(self._steps, logs or {}, final=True)
+
+    def on_predict_begin(self, logs: Logs = None) -> None:
+        self._start()
+
+    def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self._advance(batch, None)
+
+    def on_predict_end(self, logs: Logs = None) -> None:
+        self._bar._show(self._steps, {}, final=True)

@@ -1,0 +1,92 @@
+"""Batches cut from arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from kerax.data.batches import count_rows, narrowed
+from kerax.data.source import Block, CapacityOf, Reader, Source
+
+_SHARE_OF_FREE_MEMORY = 0.25
+
+
+class ArraySource(Source):
+    """Arrays with one row a sample. `shuffle` is True, False, or "batch" to move whole batches."""
+
+    def __init__(self, arrays: Any, batch_size: int, shuffle: bool | str, argument: str) -> None:
+        self.rows = count_rows(arrays, argument)
+        if not self.rows:
+            raise ValueError(f"{argument} has no rows. Pass at least one sample.")
+        self.arrays, self.batch_size, self.shuffle = arrays, batch_size, shuffle
+        self.steps = -(-self.rows // batch_size)
+        self._resident: Any = None
+
+    def _order(self, pass_index: int) -> np.ndarray:
+        order = np.arange(self.rows)
+        if self.shuffle:
+            whole = order[: self.rows - self.rows % self.batch_size].reshape(-1, self.batch_size)
+            generator = np.random.default_rng([self.seed, pass_index])
+            generator.shuffle(whole if self.shuffle == "batch" else order)
+        return order
+
+    def batches(self, pass_index: int, start: int) -> Iterator[Any]:
+        order = self._order(pass_index)
+        for first in range(start * self.batch_size, self.rows, self.batch_size):
+            rows = order[first : first + self.batch_size]
+            yield jax.tree.map(lambda array, rows=rows: array[rows], self.arrays)
+
+    def open(self, pass_index: int, start: int) -> Reader:
+        if self._resident is None:
+            self._resident = _on_device_if_it_fits(self.arrays)
+        order = self._order(pass_index)[start * self.batch_size :]
+        return _GatheringReader(self._resident, order, self.batch_size)
+
+
+class _GatheringReader:
+    """Takes a whole block's rows in one gather, on whichever device holds the arrays."""
+
+    def __init__(self, arrays: Any, order: np.ndarray, batch_size: int) -> None:
+        self._arrays, self._order, self._batch_size = arrays, order, batch_size
+        self._capacity = 0
+
+    def _gather(self, rows: np.ndarray) -> Any:
+        return jax.tree.map(lambda array: narrowed(_take(array, rows)), self._arrays)
+
+    def read(self, limit: int, capacity_of: CapacityOf) -> Block | None:
+        size = self._batch_size
+        whole_batches = len(self._order) // size
+        if whole_batches and not self._capacity:
+            is_all = len(jax.tree.leaves(self._arrays)[0]) < 2 * size
+            self._capacity = 1 if is_all else capacity_of(self._gather(self._order[:size]))
+        capacity = self._capacity if whole_batches else 1
+        count = max(1, min(whole_batches, capacity))
+        rows, self._order = self._order[: count * size], self._order[count * size :]
+        if not len(rows):
+            return None
+        if capacity > 1:
+            rows = np.resize(rows, (capacity, size))
+        return Block(self._gather(rows), count, capacity)
+
+    def close(self) -> None:
+        pass
+
+
+def _take(array: Any, rows: np.ndarray) -> Any:
+    # NumPy's `take` is the faster, but first copies an array that is not contiguous.
+    is_strided = isinstance(array, np.ndarray) and not array.flags.c_contiguous
+    return array[rows] if is_strided else array.take(rows, axis=0)
+
+
+def _on_device_if_it_fits(arrays: Any) -> Any:
+    """Moves the data to an accelerator with room to spare. A CPU reads it where it lies."""
+    memory = jax.local_devices()[0].memory_stats() if jax.default_backend() != "cpu" else None
+    if not memory or "bytes_limit" not in memory:
+        return arrays
+    room = _SHARE_OF_FREE_MEMORY * (memory["bytes_limit"] - memory["bytes_in_use"])
+    if sum(array.nbytes for array in jax.tree.leaves(arrays)) > room:
+        return arrays
+    return jax.device_put(jax.tree.map(narrowed, arrays))

@@ -1,0 +1,1 @@
+"""The one loop behind `fit`, `evaluate` and `predict`: placement, fusion and epochs."""

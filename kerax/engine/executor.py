@@ -1,0 +1,171 @@
+"""Running a step function on blocks of batches, many steps in one dispatch where that pays."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from kerax.core import errors
+from kerax.core.function import MANY_SIGNATURES
+from kerax.core.program import Program, Programs, run_eagerly
+from kerax.data.feed import Span
+from kerax.data.source import Block
+from kerax.engine.placement import Placement
+
+_MAX_BLOCK_BYTES = 2**21
+_MAX_BLOCK_STEPS = 256
+# A dispatch cannot be interrupted, so Ctrl-C and the progress bar need them to stay short.
+_SECONDS_PER_DISPATCH = 0.05
+
+
+@dataclasses.dataclass
+class _Staged:
+    program: Program
+    compiled: Callable[..., Any]
+    arrays: Any
+
+
+class Executor:
+    """Runs `step(batch, index)`, and returns the last outputs or, if it `collects`, all of them."""
+
+    def __init__(
+        self,
+        step: Callable[[Any, Any], Any],
+        placement: Placement,
+        *,
+        collects: bool,
+        eager: bool,
+        max_fused: int | None,
+    ) -> None:
+        self._step, self.placement = step, placement
+        self._collects, self._eager, self._max_fused = collects, eager, max_fused
+        self._programs = Programs()
+        self._unread: collections.deque[Any] = collections.deque()
+        self._placed: set[Program] = set()
+        self._warned = False
+        self.pace = 1
+
+    def begin(self) -> None:
+        """Forgets what an interrupted run left behind."""
+        if self._unread:
+            self._unread.clear()
+            self._programs.checks.clear()
+        self._placed.clear()
+
+    def capacity_of(self, batch: Any) -> int:
+        """How many such batches to put in a block."""
+        if self._eager or self._max_fused == 1:
+            return 1
+        program = self._program(batch, 0)
+        # XLA's CPU convolution is many times slower inside a loop.
+        if jax.default_backend() == "cpu" and "conv_general_dilated" in program.primitives:
+            return 1
+        moved = jax.tree.leaves((batch, program.output_shapes if self._collects else None))
+        size = sum(math.prod(x.shape) * x.dtype.itemsize for x in moved)
+        return self._max_fused or int(
+            np.clip(_MAX_BLOCK_BYTES // max(size, 1), 1, _MAX_BLOCK_STEPS)
+        )
+
+    def _program(self, arrays: Any, batch_axis: int) -> Program:
+        leaves, structure = jax.tree.flatten(arrays)
+        layout = tuple((x.shape[batch_axis:], x.dtype) for x in leaves)
+
+        def inputs() -> Any:
+            batch = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*x) for x in layout])
+            return batch, jax.ShapeDtypeStruct((), "int32")
+
+        program = self._programs.get((structure, layout), lambda x: self._step(*x), inputs)
+        if len(self._programs) >= MANY_SIGNATURES and not self._warned:
+            self._warned = True
+            errors.warn(
+                f"Batches have come in {MANY_SIGNATURES} different shapes, the latest "
+                f"{[shape for shape, _ in layout]}, and each new shape compiles the model again. "
+                "Pad them to one length or a few."
+            )
+        return program
+
+    def _stage(self, block: Block) -> _Staged:
+        batch_axis = int(block.capacity > 1)
+        program = self._program(block.arrays, batch_axis)
+        if program not in self._placed:
+            self.placement.place_variables(program.variables)
+            self._placed.add(program)
+        if block.capacity not in program.compiled:
+            run = _looped(program, block.capacity, self._collects) if batch_axis else _once(program)
+            shardings = self.placement.shardings_of(program.written)
+            program.compiled[block.capacity] = jax.jit(
+                run, donate_argnums=0, out_shardings=(shardings, None)
+            )
+        arrays = self.placement.place_batches(block.arrays, batch_axis)
+        return _Staged(program, program.compiled[block.capacity], arrays)
+
+    def run(self, span: Span, first_index: int) -> Any:
+        """Starts the steps of a span, and waits only for the span before it."""
+        block = span.block
+        if self._eager:
+            batch = jax.tree.map(jnp.asarray, block.arrays)
+            return run_eagerly(lambda: self._step(batch, first_index), self._programs.checks)
+        if block.staged is None or not block.staged.program.is_current():
+            block.staged = self._stage(block)
+        staged, began = block.staged, time.monotonic()
+        bounds = np.array([span.start, span.stop, first_index], "int32")
+        outputs, failed = staged.program.dispatch(staged.compiled, staged.arrays, bounds)
+        self._unread.append(failed)
+        self.settle(leave=1)
+        self._adjust_pace(span.stop - span.start, time.monotonic() - began)
+        return outputs
+
+    def _adjust_pace(self, steps: int, seconds: float) -> None:
+        if seconds > 4 * _SECONDS_PER_DISPATCH:
+            self.pace = max(1, self.pace // 2)
+        elif seconds < _SECONDS_PER_DISPATCH and steps == self.pace:
+            self.pace *= 2
+
+    def settle(self, leave: int = 0) -> None:
+        """Waits for all dispatches but the last `leave`, and reports checks that failed in them."""
+        while len(self._unread) > leave:
+            if np.asarray(self._unread[0]):
+                self._programs.checks.report()
+            self._unread.popleft()
+
+
+def _once(program: Program) -> Callable[..., Any]:
+    def step(state: list[Any], constants: list[Any], batch: Any, bounds: Any) -> Any:
+        state, outputs = program.pure(state, constants, (batch, bounds[2]))
+        return state, (outputs, program.any_check_failed(state))
+
+    return step
+
+
+def _looped(program: Program, capacity: int, collects: bool) -> Callable[..., Any]:
+    """One loop for any number of steps, so that results do not depend on how they are grouped."""
+
+    def steps(state: list[Any], constants: list[Any], block: Any, bounds: Any) -> Any:
+        start, stop, first_index = bounds
+
+        def step(position: Any, carry: Any) -> Any:
+            def at_position(array: Any) -> Any:
+                return jax.lax.dynamic_index_in_dim(
+                    array, position, keepdims=False, allow_negative_indices=False
+                )
+
+            inputs = jax.tree.map(at_position, block), first_index + position - start
+            state, outputs = program.pure(carry[0], constants, inputs)
+            if collects:
+                outputs = jax.tree.map(lambda kept, x: kept.at[position].set(x), carry[1], outputs)
+            return state, outputs
+
+        leading = (capacity,) if collects else ()
+        blank = jax.tree.map(lambda x: jnp.zeros(leading + x.shape, x.dtype), program.output_shapes)
+        state, outputs = jax.lax.fori_loop(start, stop, step, (state, blank))
+        return state, (outputs, program.any_check_failed(state))
+
+    return steps

@@ -1,0 +1,30 @@
+"""Noticing a loss that is no longer a number, and telling whether the data is to blame."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from kerax.core import checks
+
+
+def check_loss(loss: Any, batch: Any, index: Any, *, stops: bool) -> None:
+    """Bad data raises if it `stops`. Divergence only warns, as learning-rate searches expect it."""
+    floats = [x for x in jax.tree.leaves(batch) if jnp.issubdtype(x.dtype, jnp.floating)]
+    is_finite = jnp.isfinite(loss).all()
+    data_is_innocent = jax.lax.cond(
+        is_finite, lambda: True, lambda: jnp.array([jnp.isfinite(x).all() for x in floats]).all()
+    )
+    (checks.require if stops else checks.advise)(
+        data_is_innocent,
+        index + 1,
+        "The data of step {value} holds NaN or infinite values, which made the loss NaN or "
+        "infinite. Fill in or drop those rows; np.isfinite(x) and np.isfinite(y) find them.",
+    )
+    checks.advise(
+        is_finite | ~data_is_innocent,
+        index + 1,
+        "The loss is NaN or infinite from step {value} on, though that step's data is finite, so "
+        "the optimization has diverged or the model has overflowed. Lower the learning rate, "
+        "scale the inputs, or clip the gradients.",
+    )

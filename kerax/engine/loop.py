@@ -1,0 +1,128 @@
+"""The one loop: takes batches from a feed, runs them, and tells the callbacks."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from kerax.callbacks.callback_list import CallbackList
+from kerax.callbacks.logs import LazyLogs
+from kerax.core import errors
+from kerax.data.feed import Feed, Span
+from kerax.engine.executor import Executor
+
+
+class Steps:
+    """Up to `limit` steps, or one pass over the data. Iterating yields each dispatch's outputs.
+
+    Training starts the data again to reach its limit, while evaluation never counts a row twice.
+    """
+
+    def __init__(
+        self,
+        mode: str,
+        executor: Executor,
+        feed: Feed,
+        callbacks: CallbackList,
+        limit: int | None,
+        should_stop: Callable[[], bool] = lambda: False,
+        done: int = 0,
+    ) -> None:
+        self.mode, self.executor, self.feed, self.callbacks = mode, executor, feed, callbacks
+        self.limit, self.should_stop, self.done = limit, should_stop, done
+        self.ran_out = False
+
+    def __iter__(self) -> Iterator[tuple[Span, Any]]:
+        self.executor.begin()
+        while span := self._next_span():
+            due = self.callbacks._steps_until_due(self.mode, self.done)
+            count = min(span.stop - span.start, self._left(), self.executor.pace, due)
+            span = span._replace(stop=span.start + count)
+            self.callbacks._batch_begin(self.mode, self.done)
+            outputs = self.executor.run(span, self.done)
+            self.feed.advance(count)
+            self.done += count
+            if count == due:
+                self.executor.settle()
+            yield span, outputs
+            logs = _predict_logs(span, outputs) if self.mode == "predict" else LazyLogs(outputs)
+            self.callbacks._batch_end(self.mode, self.done - 1, logs)
+            if self.should_stop():
+                break
+        self.executor.settle()
+
+    def _left(self) -> int:
+        return sys.maxsize if self.limit is None else self.limit - self.done
+
+    def _next_span(self) -> Span | None:
+        feed = self.feed
+        # A stream may depend on what a callback does, so it is not read ahead of one.
+        read_ahead = 0 if self.callbacks._sees_every_batch(self.mode) else sys.maxsize
+        while self._left() > 0:
+            if span := feed.peek(min(self._left(), read_ahead), self.executor.capacity_of):
+                return span
+            was_empty = feed.offset == 0
+            feed.seek(feed.pass_index + 1)
+            if was_empty or self.limit is None or self.mode != "train":
+                self.ran_out = was_empty or self.limit is not None
+                break
+        return None
+
+    def last_logs(self) -> dict[str, Any]:
+        """Runs all the steps, and returns what the last one logged."""
+        outputs = None
+        for _, outputs in self:  # noqa: B007
+            pass
+        return dict(LazyLogs(outputs or {}))
+
+    def all_outputs(self) -> Any:
+        """Runs all the steps, and joins their outputs on the host as each arrives."""
+        parts, waiting = [], None
+        for dispatched in self:
+            if waiting:
+                parts.append(_rows_of(*waiting))
+            waiting = dispatched
+        if waiting:
+            parts.append(_rows_of(*waiting))
+        return jax.tree.map(_join, *parts) if parts else None
+
+    def require_data(self, argument: str, limit_argument: str) -> None:
+        """Raises if there was no batch at all, and warns if there were fewer than asked for."""
+        if not self.done:
+            raise ValueError(
+                f"{argument} gave no batches. It is empty, or it is a generator that has already "
+                "been exhausted: pass a new one, or a list or dataset that can be read again."
+            )
+        if self.ran_out:
+            errors.warn(
+                f"{argument} ran out after {self.done} batches, short of {limit_argument}="
+                f"{self.limit}. Lower {limit_argument}, or leave it out."
+            )
+
+
+def _rows_of(span: Span, outputs: Any) -> Any:
+    def rows(output: Any) -> np.ndarray:
+        output = np.asarray(output)
+        if span.block.capacity == 1:
+            return np.atleast_1d(output)
+        output = output[span.start : span.stop]
+        return output.reshape(-1, *output.shape[2:]).copy()
+
+    return jax.tree.map(rows, outputs)
+
+
+def _predict_logs(span: Span, outputs: Any) -> LazyLogs:
+    return LazyLogs({"outputs": outputs}, lambda outputs: _rows_of(span, outputs))
+
+
+def _join(*parts: np.ndarray) -> np.ndarray:
+    if len({part.shape[1:] for part in parts}) > 1:
+        raise ValueError(
+            f"Batches gave outputs of shapes {sorted({part.shape for part in parts})}, which do "
+            "not form one array. Pad all inputs to one length, or use predict_on_batch."
+        )
+    return np.concatenate(parts)

@@ -1,0 +1,1 @@
+"""Other libraries' modules behind one `init` and `apply`."""

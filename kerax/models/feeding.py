@@ -1,0 +1,75 @@
+"""From the data arguments of a model's methods to feeds, with what the model knows of its input."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from kerax.core import errors, tensors
+from kerax.data import inputs
+from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
+from kerax.data.feed import Feed
+
+
+def feed(
+    model: Any,
+    x: Any,
+    y: Any,
+    sample_weight: Any,
+    batch_size: int | None,
+    shuffle: bool | str = False,
+    argument: str = "x",
+) -> Feed:
+    x, y = _stack_rows(model, x, y)
+    return Feed(inputs.make_source(x, y, sample_weight, batch_size, shuffle, argument))
+
+
+def single_batch(model: Any, x: Any, y: Any, sample_weight: Any) -> Feed:
+    if not inputs.is_in_memory(x, y):
+        raise TypeError(f"x must be the arrays of one batch, got a {type(x).__name__}.")
+    return feed(model, x, y, sample_weight, sys.maxsize)
+
+
+def validation_feed(model: Any, data: Any, own_batch_size: Any, batch_size: Any) -> Feed:
+    is_parts = isinstance(data, tuple) or (isinstance(data, list) and inputs.is_in_memory(data))
+    x, y, weights = unpack_x_y_sample_weight(data) if is_parts else (data, None, None)
+    if own_batch_size is not None:
+        batch_size = errors.whole_number("validation_batch_size", own_batch_size)
+    return feed(model, x, y, weights, batch_size, argument="validation_data")
+
+
+def split(model: Any, x: Any, y: Any, sample_weight: Any, fraction: float) -> tuple[Any, Any]:
+    x, y = _stack_rows(model, x, y)
+    training, held_out = inputs.split_off_validation(x, y, sample_weight, fraction)
+    loss = model._compilation.loss
+    is_classifier = loss and loss.is_for_classes() and is_array_like(y)
+    if is_classifier and (unseen := inputs.classes_only_in(held_out[1], training[1])):
+        errors.warn(
+            f"validation_split={fraction} holds out every row of the classes {unseen[:10]}, so "
+            "training never sees them. It takes the last rows as they are: shuffle sorted data "
+            "before fit."
+        )
+    return training, held_out
+
+
+def step_limit(feed: Feed, steps: Any, argument: str) -> int | None:
+    if steps is None and feed.source.is_endless:
+        raise ValueError(f"The data repeats for ever, so {argument} must say where to stop.")
+    return None if steps is None else errors.whole_number(argument, steps)
+
+
+def _stack_rows(model: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    """A list of arrays means several inputs, unless the model has one and these are its rows."""
+    graph = model._graph
+    if graph and len(graph.flat_inputs) == 1 and _are_rows(x, graph.flat_inputs[0].ndim):
+        x = np.stack(x)
+        if len(graph.flat_outputs) == 1 and _are_rows(y, None) and len(y) == len(x):
+            y = np.stack(y)
+    return x, y
+
+
+def _are_rows(value: Any, batch_ndim: int | None) -> bool:
+    if not isinstance(value, list) or not value or not hasattr(value[0], "shape"):
+        return False
+    shapes = {getattr(row, "shape", None) for row in tensors.leaves(value)}
+    return len(shapes) == 1 and batch_ndim in (None, len(value[0].shape) + 1)

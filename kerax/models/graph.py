@@ -1,0 +1,148 @@
+"""The calls that lead from a functional model's inputs to its outputs."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.core import dtypes, tags, tensors, tracking
+from kerax.core.symbolic import KerasTensor, Node
+from kerax.core.tensors import Tensor
+from kerax.layers.input_layer import InputLayer
+from kerax.layers.layer import Layer
+
+
+class Graph:
+    """`inputs` and `outputs` are structures of symbolic tensors. `extras` are computed as well."""
+
+    def __init__(self, inputs: Any, outputs: Any, extras: tuple[KerasTensor, ...] = ()) -> None:
+        for argument, structure in {"inputs": inputs, "outputs": outputs}.items():
+            found = tensors.leaves(structure)
+            if not found or not all(isinstance(x, KerasTensor) and x.node for x in found):
+                raise ValueError(
+                    f"{argument} must be symbolic tensors that come from an Input, got "
+                    f"{structure!r}. Call each layer on a tensor, and pass what it returns."
+                )
+        self.inputs, self.outputs, self.extras = inputs, outputs, extras
+        self.flat_inputs: list[Any] = tensors.leaves(inputs)
+        self.flat_outputs: list[Any] = tensors.leaves(outputs)
+        if len(tracking.unique(self.flat_inputs)) < len(self.flat_inputs):
+            raise ValueError(f"inputs holds the same tensor twice: {inputs}. List each once.")
+        # A model may start in the middle of another, at a tensor that has no InputLayer.
+        self._input_nodes = {x: _input_node(x) for x in self.flat_inputs}
+        self.input_layers = [node.operation for node in self._input_nodes.values()]
+        self._first_visits: dict[Any, int] = {}
+        self.nodes = self._in_running_order()
+        self.operations = self._in_keras_order()
+        self.layers = [each for each in self.operations if isinstance(each, Layer)]
+        for name, count in collections.Counter(layer.name for layer in self.layers).items():
+            if count > 1:
+                raise ValueError(f"{count} layers are named '{name}'. Give each its own name.")
+
+    def node_of(self, tensor: Any) -> Node:
+        node = self._input_nodes.get(tensor, tensor.node)
+        if isinstance(node.operation, InputLayer) and tensor not in self._input_nodes:
+            raise ValueError(
+                f"The outputs depend on the Input '{tensor.name}', which is not among inputs="
+                f"{[x.name for x in self.flat_inputs]}. Add it there."
+            )
+        return node
+
+    def _in_running_order(self) -> list[Node]:
+        """Depth first from the outputs, with a stack, since models outgrow the recursion limit."""
+        ordered: dict[Node, None] = {}
+        pending = [(self.node_of(x), False) for x in reversed([*self.flat_outputs, *self.extras])]
+        while pending:
+            node, has_inputs = pending.pop()
+            if has_inputs:
+                ordered[node] = None
+            elif node not in ordered:
+                self._first_visits.setdefault(node.operation, len(self._first_visits))
+                pending += [(node, True), *((self.node_of(x), False) for x in node.inputs[::-1])]
+        return list(ordered)
+
+    def _in_keras_order(self) -> list[Any]:
+        """Farthest from the outputs first. This fixes the order of weights, in files too."""
+        node_depths: dict[Node, int] = collections.defaultdict(int)
+        depths = dict.fromkeys(self.input_layers, 0)
+        for node in reversed(self.nodes):
+            depth = depths[node.operation] = max(node_depths[node], depths.get(node.operation, 0))
+            for parent in map(self.node_of, node.inputs):
+                node_depths[parent] = max(node_depths[parent], depth + 1)
+        return sorted(depths, key=lambda each: (-depths[each], self._first_visits.get(each, -1)))
+
+    @property
+    def output_names(self) -> list[str]:
+        return [self.node_of(x).operation.name for x in self.flat_outputs]
+
+    def run(self, inputs: Any) -> tuple[Any, list[Tensor]]:
+        """The values of the outputs and of the extras."""
+        values = dict(zip(self.flat_inputs, self.match_inputs(inputs), strict=True))
+
+        def value_of(leaf: Any) -> Any:
+            return values[leaf] if isinstance(leaf, KerasTensor) else leaf
+
+        for node in self.nodes:
+            if not isinstance(node.operation, InputLayer):
+                args, kwargs = tensors.tree_map(value_of, (node.args, node.kwargs))
+                results = tensors.leaves(node.operation(*args, **kwargs))
+                for tensor, result in zip(tensors.leaves(node.outputs), results, strict=True):
+                    values.setdefault(tensor, result)
+        return tensors.tree_map(value_of, self.outputs), [values[x] for x in self.extras]
+
+    def order_inputs(self, inputs: Any) -> list[Any]:
+        """The given inputs, in the order of `flat_inputs`."""
+        names = [layer.name for layer in self.input_layers]
+        if isinstance(self.inputs, dict) and not (
+            isinstance(inputs, dict) and set(names) <= set(inputs)
+        ):
+            names = [path for path, _ in tensors.named_leaves(self.inputs)]
+        given = dict(tensors.named_leaves(inputs))
+        if isinstance(inputs, dict) and set(names) <= given.keys():
+            return [given[name] for name in names]
+        if isinstance(self.inputs, dict) and isinstance(inputs, list | tuple):
+            # A list follows the order in which the dict was written, and not its sorted one.
+            by_key = dict(zip(self.inputs, inputs, strict=False))
+            if len(inputs) == len(names) and by_key.keys() == set(names):
+                return [by_key[name] for name in names]
+        if len(given) != len(names) or (isinstance(inputs, dict) and len(names) > 1):
+            raise ValueError(
+                f"The model takes {len(names)} input(s), named {names}, but got "
+                f"{tensors.describe(inputs)}. Pass a list in that order, or a dict by name."
+            )
+        return list(given.values())
+
+    def match_inputs(self, inputs: Any) -> list[Tensor]:
+        return list(map(_conform, self.order_inputs(inputs), self.flat_inputs))
+
+
+def _input_node(tensor: Any) -> Node:
+    if isinstance(tensor.node.operation, InputLayer):
+        return tensor.node
+    return InputLayer(batch_shape=tensor.shape, dtype=tensor.dtype)._nodes[0]
+
+
+def _conform(given: Tensor, declared: KerasTensor) -> Tensor:
+    """Casts an input to the declared dtype, and adds or drops a last axis of size one."""
+    array = given
+    if array.ndim == declared.ndim + 1 and array.shape[-1] == 1:
+        array = array[..., 0]
+    elif array.ndim == declared.ndim - 1 and declared.shape[-1] == 1:
+        array = array[..., None]
+    pairs = zip(tensors.shape_of(array)[1:], declared.shape[1:], strict=False)
+    if array.ndim != declared.ndim or any(None not in p and p[0] != p[1] for p in pairs):
+        lacks_batch = array.ndim == declared.ndim - 1
+        raise ValueError(
+            f"Input '{declared.name}' has shape {declared.shape}, but the data has shape "
+            f"{tensors.shape_of(given)}. "
+            + (
+                "For one sample, pass x[None]."
+                if lacks_batch
+                else "Reshape it or change the Input."
+            )
+        )
+    if declared.dtype != "string" and array.dtype != dtypes.storage_dtype(declared.dtype):
+        array = jnp.asarray(array, dtypes.storage_dtype(declared.dtype))
+    return array if array is given else tags.tag(array, mask=tags.get_tag(given, "mask"))

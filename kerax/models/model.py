@@ -1,0 +1,217 @@
+"""`Model`: `fit`, `evaluate` and `predict`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Container, Sequence
+from typing import Any
+
+from kerax.callbacks import CallbackList, History
+from kerax.core import errors
+from kerax.core.scope import current_scope
+from kerax.engine import fitting
+from kerax.engine.executor import Executor
+from kerax.engine.loop import Steps
+from kerax.models import feeding, runners
+from kerax.models.class_weights import checked_class_weight
+from kerax.models.steps import _Stepping
+
+
+class Model(_Stepping):
+    """Layers that can be trained.
+
+    Create one from symbolic tensors with `Model(inputs, outputs)`, from a Flax module with
+    `Model(module)`, or by subclassing and writing `call`.
+    """
+
+    history: History | None = None
+    stop_training = stop_evaluating = stop_predicting = False
+    _fit: fitting.Fit | None = None
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int | str = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool | str = True,
+        class_weight: dict[int, float] | None = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | Container[int] = 1,
+    ) -> History:
+        """Trains until `epochs` epochs are done, and returns the figures of each.
+
+        `x` is arrays with a row for each sample, or an iterable of `(x, y)` batches. An epoch is
+        one pass over the data, or exactly `steps_per_epoch` steps, starting it again as needed.
+        """
+        self._require_compiled("fit")
+        epochs = errors.whole_number("epochs", epochs, 0)
+        initial_epoch = errors.whole_number("initial_epoch", initial_epoch, 0)
+        if not isinstance(validation_freq, Container):
+            validation_freq = errors.whole_number("validation_freq", validation_freq)
+        class_weights = checked_class_weight(class_weight)
+        if validation_split and validation_data is None:
+            (x, y, sample_weight), validation_data = feeding.split(
+                self, x, y, sample_weight, validation_split
+            )
+        feed = feeding.feed(self, x, y, sample_weight, batch_size, shuffle)
+        steps = feeding.step_limit(feed, steps_per_epoch, "steps_per_epoch")
+        validation = None
+        if validation_data is not None:
+            held_out = feeding.validation_feed(
+                self, validation_data, validation_batch_size, batch_size
+            )
+            limit = feeding.step_limit(held_out, validation_steps, "validation_steps")
+            validation = fitting.Validation(
+                runners.for_testing(self), held_out, limit, validation_freq
+            )
+        listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps, epochs)
+        nan_stops = not any(getattr(each, "_handles_nan", False) for each in listeners.callbacks)
+        executor = runners.for_training(self, class_weights, nan_stops)
+        fit = fitting.Fit(self, executor, feed, validation, listeners, initial_epoch, epochs, steps)
+        enclosing, self._fit = self._fit, fit
+        try:
+            with runners.trainable_as_compiled(self):
+                fit.run()
+        finally:
+            self._fit = enclosing
+            if self._wrapped:
+                self._wrapped._export()
+        return next(each for each in listeners.callbacks if isinstance(each, History))
+
+    def _finish_training(self) -> None:
+        if self.optimizer is not None and self.optimizer.built:
+            self.optimizer.finalize_variable_values(self.trainable_weights)
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+        *,
+        report: bool = False,
+        class_names: Sequence[str] | None = None,
+    ) -> Any:
+        """Returns the loss, or a list of the loss and the metrics, over all the data.
+
+        With `report=True` it returns a `ClassificationReport`, labelled with `class_names`.
+        """
+        if class_names is not None and not report:
+            raise ValueError("class_names labels the classification report. Pass report=True.")
+        if report and return_dict:
+            raise ValueError("Pass report=True without return_dict, and call to_dict() on it.")
+        if not report:
+            self._require_compiled("evaluate")
+        feed = feeding.feed(self, x, y, sample_weight, batch_size)
+        steps = feeding.step_limit(feed, steps, "steps")
+        listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps)
+        executor = runners.for_report(self) if report else runners.for_testing(self)
+        self._compilation.confusion.reset_state()
+        with fitting.metrics_set_aside(self), contextlib.closing(feed):
+            logs, done = fitting.evaluate(self, executor, feed, listeners, steps)
+        done.require_data("x", "steps")
+        return self._report(class_names) if report else self._figures(logs, return_dict)
+
+    def _report(self, class_names: Sequence[str] | None) -> Any:
+        counts: list[Any] = [entry[2] for entry in self._compilation.confusion._entries or ()]
+        if len(counts) != 1:
+            raise ValueError(
+                f"report=True needs a model with one output, but this one has {len(counts)}. "
+                "Make a model of the output that classifies: Model(model.input, output)."
+            )
+        return counts[0].report(class_names)
+
+    def _figures(self, logs: dict[str, Any], return_dict: bool) -> Any:
+        self._compilation.evaluated_names = list(logs)
+        if return_dict:
+            return logs
+        return list(logs.values()) if len(logs) != 1 else next(iter(logs.values()))
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Any:
+        """Returns the outputs for all the data as NumPy arrays, computed batch by batch."""
+        feed = feeding.feed(self, x, None, None, batch_size)
+        steps = feeding.step_limit(feed, steps, "steps")
+        listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps)
+        self.stop_predicting = False
+        listeners.on_predict_begin()
+        executor = runners.for_predicting(self)
+        run = Steps("predict", executor, feed, listeners, steps, lambda: self.stop_predicting)
+        with contextlib.closing(feed):
+            outputs = run.all_outputs()
+        run.require_data("x", "steps")
+        listeners.on_predict_end()
+        return outputs
+
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: dict[int, float] | None = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """Takes one training step, and returns that batch's loss and metrics."""
+        self._require_compiled("train_on_batch")
+        executor = runners.for_training(self, checked_class_weight(class_weight))
+        with runners.trainable_as_compiled(self):
+            return self._figures(self._on_batch(executor, x, y, sample_weight), return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        """Returns one batch's loss and metrics."""
+        self._require_compiled("test_on_batch")
+        logs = self._on_batch(runners.for_testing(self), x, y, sample_weight)
+        return self._figures(logs, return_dict)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        """Returns one batch's outputs as NumPy arrays."""
+        feed = feeding.single_batch(self, x, None, None)
+        return Steps("predict", runners.for_predicting(self), feed, CallbackList(), 1).all_outputs()
+
+    def _on_batch(self, executor: Executor, x: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
+        feed = feeding.single_batch(self, x, y, sample_weight)
+        with fitting.metrics_set_aside(self):
+            self.reset_metrics()
+            return Steps("test", executor, feed, CallbackList(), 1).last_logs()
+
+    def _callbacks(
+        self, callbacks: Any, verbose: Any, steps: int | None, epochs: int | None = None
+    ) -> CallbackList:
+        if current_scope():
+            raise RuntimeError(
+                "fit, evaluate and predict cannot run inside a compiled step. To get outputs "
+                "there, call the model: model(x)."
+            )
+        if verbose in ("auto", True, False, None):
+            verbose = int(bool(verbose))
+        verbose = errors.whole_number("verbose", verbose, 0)
+        params = {"verbose": verbose, "epochs": 1 if epochs is None else epochs, "steps": steps}
+        return CallbackList(callbacks, epochs is not None, verbose > 0, self, **params)
+
+    def _require_compiled(self, method: str) -> None:
+        if not self.compiled:
+            raise ValueError(
+                f"Model '{self.name}' must be compiled before {method}. Call "
+                "model.compile(optimizer=..., loss=...) first."
+            )

@@ -1,0 +1,103 @@
+"""A model's step methods, wrapped with checks and handed to the engine."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax.core import errors, tensors
+from kerax.data.batches import unpack_x_y_sample_weight
+from kerax.engine import finite
+from kerax.engine.executor import Executor
+from kerax.engine.placement import current_placement
+from kerax.models.class_weights import ClassWeights, weights_by_class
+from kerax.models.compiled_metrics import flatten_logs
+
+
+def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True) -> Executor:
+    def step(batch: Any, index: Any) -> Any:
+        x, y, weights = unpack_x_y_sample_weight(batch) if class_weights else (None,) * 3
+        _build_on(model, batch)
+        if class_weights:
+            batch = x, y, weights_by_class(class_weights, y, model._rehearse(x), weights)
+        return _checked(model.train_step(batch), "train_step", batch, index, nan_stops)
+
+    return _executor(model, ("train", class_weights, nan_stops, model.optimizer), step)
+
+
+def for_testing(model: Any) -> Executor:
+    def step(batch: Any, index: Any) -> Any:
+        return _checked(model.test_step(batch), "test_step", batch, index, nan_stops=False)
+
+    return _executor(model, "test", step)
+
+
+def for_report(model: Any) -> Executor:
+    def step(batch: Any, index: Any) -> Any:
+        x, y, weights = unpack_x_y_sample_weight(batch)
+        model._compilation.confusion.update_state(y, model(x, training=False), weights)
+        return {}
+
+    return _executor(model, "report", step)
+
+
+def for_predicting(model: Any) -> Executor:
+    return _executor(model, "predict", lambda batch, index: model.predict_step(batch))
+
+
+def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executor:
+    placement, fused = current_placement(), model.steps_per_execution
+    key = kind, placement, model.run_eagerly, fused
+    if key not in model._executors:
+        model._executors[key] = Executor(
+            step,
+            placement,
+            collects=kind == "predict",
+            eager=model.run_eagerly,
+            max_fused=None if fused == "auto" else fused,
+        )
+    return model._executors[key]
+
+
+def _build_on(model: Any, batch: Any) -> None:
+    has_parts = isinstance(batch, dict) or (isinstance(batch, tuple) and len(batch) <= 3)
+    model._build_on(unpack_x_y_sample_weight(batch)[0] if has_parts else batch)
+
+
+def _checked(logs: Any, method: str, batch: Any, index: Any, nan_stops: bool) -> Any:
+    if not isinstance(logs, dict):
+        raise TypeError(
+            f"{method} must return a dict of figures, such as {{'loss': loss}}, got "
+            f"{tensors.describe(logs)}."
+        )
+    # JAX sorts the keys of a plain dict, but `evaluate` returns the figures in order.
+    logs = collections.OrderedDict({k: jnp.asarray(v) for k, v in flatten_logs(logs).items()})
+    losses = [value.sum() for name, value in logs.items() if name.endswith("loss")]
+    if losses:
+        loss = logs["loss"] if "loss" in logs and len(losses) == 1 else sum(losses)
+        finite.check_loss(loss, batch, index, stops=nan_stops)
+    return logs
+
+
+@contextlib.contextmanager
+def trainable_as_compiled(model: Any) -> Iterator[None]:
+    """Thaws a model that was frozen whole after `compile`, as a Keras 2 GAN does its critic."""
+    if model.trainable or not model._compilation.trainable_layers:
+        yield
+        return
+    if not model._compilation.has_warned_of_freezing:
+        model._compilation.has_warned_of_freezing = True
+        errors.warn(
+            f"Model '{model.name}' was frozen after it was compiled. It stays frozen inside other "
+            "models, but trains on its own. To freeze it fully, compile it again."
+        )
+    try:
+        for layer in model._compilation.trainable_layers:
+            layer._set_own_trainable(True)
+        yield
+    finally:
+        model.trainable = False

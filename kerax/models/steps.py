@@ -1,0 +1,235 @@
+"""`compile`, and what one step of training, evaluation or prediction does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from kerax import optimizers
+from kerax.callbacks.logs import to_host
+from kerax.core import errors, tags, tensors, tracking
+from kerax.core.gradients import value_and_grad
+from kerax.core.scope import current_scope
+from kerax.core.tensors import Tensor
+from kerax.data.batches import unpack_x_y_sample_weight
+from kerax.layers.calling import signature_of
+from kerax.metrics.report import ConfusionCounts
+from kerax.models import train_state
+from kerax.models.compiled_loss import CompiledLoss, _LossTracker
+from kerax.models.compiled_metrics import _CompiledMetrics, flatten_logs
+from kerax.models.network import _Network
+from kerax.models.outputs import Outputs
+
+
+class _Stepping(_Network):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.compiled = False
+        self.optimizer: Any = None
+        self.loss: Any = None
+        self.run_eagerly = False
+        self.steps_per_execution: int | str = "auto"
+        self._compilation = _Compilation(self)
+        self._executors: dict[Any, Any] = {}
+
+    def compile(
+        self,
+        optimizer: Any = "rmsprop",
+        loss: Any = None,
+        loss_weights: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        run_eagerly: bool = False,
+        steps_per_execution: int | str = "auto",
+        jit_compile: bool | str = "auto",
+        auto_scale_loss: bool = True,
+    ) -> None:
+        """Chooses how the model trains and what it reports.
+
+        `optimizer` is a name, an `Optimizer` or any Optax transformation. `loss` is a name, a
+        `Loss` or `fn(y_true, y_pred)`. Metrics are names, `Metric` objects, functions or
+        `clu.metrics` classes. With several outputs, pass lists or dicts by output name.
+        `steps_per_execution` is the most steps to fuse into one dispatch; it changes only speed.
+        `run_eagerly=True` and `jit_compile=False` run the steps uncompiled, for debugging.
+        """
+        if steps_per_execution != "auto":
+            steps_per_execution = errors.whole_number("steps_per_execution", steps_per_execution)
+        errors.one_of("jit_compile", jit_compile, ("auto", True, False, None))
+        optimizer = None if optimizer is None else optimizers.get(optimizer)
+        if auto_scale_loss and optimizer is not None:
+            optimizer = self._with_loss_scaling(optimizer)
+        self._compilation = _Compilation(self, loss, loss_weights, metrics, weighted_metrics)
+        self.optimizer, self.loss, self.compiled = optimizer, loss, True
+        self.run_eagerly = bool(run_eagerly) or jit_compile is False
+        self.steps_per_execution = steps_per_execution
+        self._structure_changed()
+
+    def _with_loss_scaling(self, optimizer: Any) -> Any:
+        is_half = any(layer.dtype_policy.name == "mixed_float16" for layer in self._all_layers())
+        if is_half and not isinstance(optimizer, optimizers.LossScaleOptimizer):
+            return optimizers.LossScaleOptimizer(optimizer)
+        return optimizer
+
+    def _structure_changed(self) -> None:
+        self._executors.clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_executors": {}}
+
+    def _outputs_of(self, y_pred: Any) -> Outputs:
+        graph = self._graph
+        return Outputs(y_pred, graph.output_names, graph.outputs) if graph else Outputs(y_pred, ())
+
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        """Trains on one batch and returns the logs. Override it in TensorFlow's stateful style."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+
+        def scaled_loss() -> tuple[Tensor, Any]:
+            y_pred = self(x, training=True)
+            loss = self._total_loss(x, y, y_pred, sample_weight, training=True)
+            return self.optimizer.scale_loss(loss), y_pred
+
+        if weights := self.trainable_weights:
+            self.optimizer.build(train_state.parameters_of(self))
+            (_, y_pred), grads = value_and_grad(scaled_loss, weights, has_aux=True)
+            self.optimizer.apply(grads, weights)
+        else:
+            _, y_pred = scaled_loss()
+            errors.warn(
+                f"Model '{self.name}' has no trainable weights, so training changes nothing. Set "
+                "trainable = True on the layers that should learn."
+            )
+        return self.compute_metrics(x, y, y_pred, sample_weight)
+
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        """Evaluates one batch and returns the logs."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        y_pred = self(x, training=False)
+        self._total_loss(x, y, y_pred, sample_weight, training=False)
+        return self.compute_metrics(x, y, y_pred, sample_weight)
+
+    def predict_step(self, data: Any) -> Any:
+        """Returns the outputs for one batch."""
+        return self(unpack_x_y_sample_weight(data)[0], training=False)
+
+    def _total_loss(self, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Tensor:
+        takes_mode = "training" in signature_of(self.compute_loss).parameters
+        loss = self.compute_loss(
+            x, y, y_pred, weight, **{"training": training} if takes_mode else {}
+        )
+        self._compilation.loss_tracker.update_state(loss, len(tensors.leaves(x)[0]))
+        return jnp.mean(loss) if jnp.ndim(loss) else loss
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        """The compiled losses plus those in `self.losses`. Override it to add your own."""
+        return self._sum_losses(y, y_pred, sample_weight, self.losses)
+
+    def _sum_losses(self, y: Any, y_pred: Any, sample_weight: Any, added: list[Tensor]) -> Tensor:
+        loss = self._compilation.loss
+        shares = loss(y, y_pred, self._outputs_of(y_pred), sample_weight) if loss else []
+        shares += [(jnp.sum(value), None) for value in added]
+        if not shares:
+            raise ValueError(
+                "The model has no loss. Pass loss= to compile, or call add_loss in a layer."
+            )
+        return tags.tag(sum(value for value, _ in shares), shares=shares)
+
+    def compute_metrics(
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
+    ) -> dict[str, Tensor]:
+        """Updates the compiled metrics, and returns the results of all metrics."""
+        self._compilation.metrics.update_state(y, y_pred, sample_weight)
+        return self.get_metrics_result()
+
+    def compiled_loss(
+        self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
+    ) -> Tensor:
+        """Keras 2's way to compute the compiled loss in a step, which also logs it."""
+        loss = self._sum_losses(y, y_pred, sample_weight, regularization_losses or [])
+        self._compilation.loss_tracker.update_state(loss, len(tensors.leaves(y_pred)[0]))
+        return loss
+
+    @property
+    def compiled_metrics(self) -> Any:
+        """Keras 2's handle on the compiled metrics, with `update_state(y, y_pred)`."""
+        return self._compilation.metrics
+
+    @property
+    def metrics(self) -> list[Any]:
+        """The mean loss, the compiled metrics as one, and those that the model and layers hold."""
+        compiled = self._compilation
+        own = [compiled.loss_tracker] if self.compiled else []
+        return own + ([] if compiled.metrics.is_empty else [compiled.metrics]) + super().metrics
+
+    def _logged_metrics(self) -> list[Any]:
+        compiled = self._compilation.metrics
+        return [m for each in self.metrics for m in (each.metrics if each is compiled else [each])]
+
+    @property
+    def metrics_names(self) -> list[str]:
+        """The name of each figure that `evaluate` returns."""
+        compiled = self._compilation
+        if compiled.evaluated_names:
+            return list(compiled.evaluated_names)
+        groups = (m.names() if m is compiled.metrics else [m.name] for m in self.metrics)
+        return list(dict.fromkeys(name for group in groups for name in group))
+
+    def get_metrics_result(self) -> dict[str, Any]:
+        """The current result of each metric, by name."""
+        results = flatten_logs({metric.name: metric.result() for metric in self._every_metric()})
+        return results if current_scope() else {k: to_host(v) for k, v in results.items()}
+
+    def _every_metric(self) -> list[Any]:
+        """`metrics`, and the compiled ones even if a subclass's `metrics` leaves them out."""
+        compiled = self._compilation
+        is_tracked = compiled.loss or type(self).train_step is _Stepping.train_step
+        own = [compiled.loss_tracker] if self.compiled and is_tracked else []
+        return tracking.unique([*own, compiled.metrics, *self.metrics])
+
+    def reset_metrics(self) -> None:
+        """Starts all metrics afresh."""
+        for metric in tracking.unique([self._compilation.loss_tracker, *self._every_metric()]):
+            metric.reset_state()
+
+    @property
+    def state(self) -> train_state.ModelState:
+        """The weights and optimizer state as a Flax `TrainState`. Assign one to load it."""
+        return train_state.state_of(self)
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        train_state.load_state(self, state)
+
+
+class _Compilation:
+    """What `compile` made. Being no container, it hides its metrics from an enclosing model."""
+
+    def __init__(
+        self,
+        model: _Stepping,
+        loss: Any = None,
+        loss_weights: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+    ) -> None:
+        self.arguments = {
+            "loss": loss,
+            "loss_weights": loss_weights,
+            "metrics": metrics,
+            "weighted_metrics": weighted_metrics,
+        }
+        self.loss = None if loss is None else CompiledLoss(loss, loss_weights)
+        self.loss_tracker = _LossTracker()
+        self.metrics = _CompiledMetrics(metrics, weighted_metrics, self.loss, model._outputs_of)
+        self.confusion = _CompiledMetrics(None, [ConfusionCounts], self.loss, model._outputs_of)
+        self.evaluated_names: list[str] = []
+        self.trainable_layers = [x for x in model._all_layers() if x.trainable and model.trainable]
+        self.has_warned_of_freezing = False

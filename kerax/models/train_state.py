@@ -1,0 +1,122 @@
+"""A model as a Flax `TrainState`, and back."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from flax.training.train_state import TrainState
+
+from kerax.core import tensors
+from kerax.core.interrupts import uninterrupted
+from kerax.core.scope import commit, nested_scope
+from kerax.core.variable import Variable
+from kerax.interop.linen import LinenAdapter
+
+
+class ModelState(TrainState):
+    """A `TrainState` with the statistics of normalization layers, as in Flax's guides."""
+
+    batch_stats: Any = None
+
+
+def parameters_of(model: Any) -> Any:
+    """The trainable variables: a wrapped module's own tree, or else by layer and weight name."""
+    trainable = model.trainable_weights
+    if model._wrapped and trainable == tensors.leaves(model._wrapped._values.params):
+        return model._wrapped._values.params
+    return _by_name(trainable)
+
+
+def _statistics_of(model: Any) -> Any:
+    if model._wrapped and parameters_of(model) is model._wrapped._values.params:
+        return model._wrapped._values.collections.get("batch_stats", {})
+    return _by_name(model.non_trainable_weights)
+
+
+def _by_name(weights: Sequence[Variable]) -> dict[str, dict[str, Variable]]:
+    tree: dict[str, dict[str, Variable]] = {}
+    for weight in weights:
+        layer_path, _, name = weight.path.rpartition("/")
+        group = tree.setdefault(layer_path, {})
+        group[f"{name}_{len(group)}" if name in group else name] = weight
+    return tree
+
+
+def _require_ready(model: Any) -> None:
+    if model.optimizer is None or not model.weights:
+        raise AttributeError(
+            f"Model '{model.name}' has no state until it is compiled and has weights. Call "
+            "compile, and then fit or call the model once."
+        )
+    model.optimizer.build(parameters_of(model))
+
+
+def state_of(model: Any) -> ModelState:
+    _require_ready(model)
+    adapter = model._wrapped and model._wrapped._adapter
+    is_linen = isinstance(adapter, LinenAdapter)
+    # It is static in a TrainState, where a new function each time would defeat jit's cache.
+    apply_fn = adapter.module.apply if is_linen else _Apply(model)
+    state = model.optimizer.train_state(apply_fn, parameters_of(model))
+    fields = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
+    return ModelState(**fields, batch_stats=jax.tree.map(lambda x: x, _statistics_of(model)))
+
+
+def load_state(model: Any, state: Any) -> None:
+    if not isinstance(state, TrainState):
+        raise TypeError(
+            f"model.state takes a Flax TrainState, got a {type(state).__name__}. In a Model "
+            "subclass, keep your own attribute under another name."
+        )
+    _require_ready(model)
+    given = getattr(state, "batch_stats", None)
+    statistics = {} if given is None else _paired(_statistics_of(model), given, "state.batch_stats")
+    with uninterrupted():
+        model.optimizer.load_train_state(state, parameters_of(model))
+        commit(statistics)
+
+
+def _paired(variables: Any, arrays: Any, argument: str) -> dict[Variable, Any]:
+    own, given = dict(tensors.named_leaves(variables)), dict(tensors.named_leaves(arrays))
+    for path in sorted(own.keys() | given.keys()):
+        wanted, got = (tree[path].shape if path in tree else "nothing" for tree in (own, given))
+        if wanted != got:
+            raise ValueError(
+                f"{argument} does not fit the model: at '{path}' it has {got}, where the model "
+                f"has {wanted}. Start from model.state."
+            )
+    return {variable: given[path] for path, variable in own.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Apply:
+    """A model as a pure function that is called like a linen module's `apply`."""
+
+    model: Any
+
+    def __call__(
+        self,
+        variables: Any,
+        inputs: Any,
+        training: bool = False,
+        rngs: Any = None,
+        mutable: Any = (),
+    ) -> Any:
+        model, statistics = self.model, _statistics_of(self.model)
+        values = _paired(parameters_of(model), variables["params"], "variables['params']")
+        if "batch_stats" in variables:
+            values |= _paired(statistics, variables["batch_stats"], "variables['batch_stats']")
+        seeds = model.variables[len(model.weights) :]
+        if rngs is not None:
+            key = functools.partial(jax.random.fold_in, jax.tree.leaves(rngs)[0])
+            values |= {s: jax.random.bits(key(i), s.shape, s.dtype) for i, s in enumerate(seeds)}
+        with nested_scope(values) as scope:
+            outputs = model(inputs, training=training)
+            changed = jax.tree.map(lambda x: x, statistics)
+        if rngs is None and any(seed in scope.writes for seed in seeds):
+            raise ValueError("The model draws random numbers while training. Pass rngs=key.")
+        return (outputs, {"batch_stats": changed}) if mutable else outputs
