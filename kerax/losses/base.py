@@ -46,6 +46,8 @@ class Loss(serialization.Configurable):
             )
             values, masks = jnp.broadcast_to(values, weights.shape), []
         loss, count = _reduce(values, weights, masks if values.ndim else [], self.reduction)
+        if values.ndim == 0:  # A function may hand on the result of another Loss.
+            count = tags.get_tag(values, "count")
         return tags.retagged(as_tensor(loss, self.dtype), count=count)
 
     def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:

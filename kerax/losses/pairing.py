@@ -62,7 +62,7 @@ def same_rank(y_true: Tensor, y_pred: Tensor, *weights: Tensor | None) -> tuple[
 
 
 def has_class_ids(y_true: Any, y_pred: Any) -> bool:
-    """Whether the targets hold one number where the output holds one for each of several classes."""
+    """Whether the targets hold one number where the output holds one for each class."""
     rows = tuple(y_pred.shape[:-1])
     return bool(rows) and y_pred.shape[-1] != 1 and tuple(y_true.shape) in (rows, (*rows, 1))
 

@@ -65,11 +65,7 @@ def sparse_top_k_categorical_accuracy(
     return _in_top_k(labels, y_pred, k)
 
 
-class _Accuracy(_MeanOf):
-    _direction = "up"
-
-
-class Accuracy(_Accuracy):
+class Accuracy(_MeanOf):
     """How often predictions equal their labels."""
 
     fn = staticmethod(_equal)
@@ -78,7 +74,7 @@ class Accuracy(_Accuracy):
         super().__init__(name, dtype)
 
 
-class BinaryAccuracy(_Accuracy):
+class BinaryAccuracy(_MeanOf):
     """How often an output is on the side of `threshold` that its 0 or 1 label asks for."""
 
     fn = staticmethod(binary_accuracy)
@@ -90,7 +86,7 @@ class BinaryAccuracy(_Accuracy):
         self.threshold = errors.in_range("threshold", threshold, -float("inf"))
 
 
-class CategoricalAccuracy(_Accuracy):
+class CategoricalAccuracy(_MeanOf):
     """How often the highest output is at the class of the one-hot target."""
 
     fn = staticmethod(categorical_accuracy)
@@ -99,7 +95,7 @@ class CategoricalAccuracy(_Accuracy):
         super().__init__(name, dtype)
 
 
-class SparseCategoricalAccuracy(_Accuracy):
+class SparseCategoricalAccuracy(_MeanOf):
     """How often the highest output is at the integer label."""
 
     fn = staticmethod(sparse_categorical_accuracy)
@@ -108,7 +104,7 @@ class SparseCategoricalAccuracy(_Accuracy):
         super().__init__(name, dtype)
 
 
-class TopKCategoricalAccuracy(_Accuracy):
+class TopKCategoricalAccuracy(_MeanOf):
     """How often the one-hot class is among the `k` highest outputs."""
 
     fn = staticmethod(top_k_categorical_accuracy)
@@ -120,7 +116,7 @@ class TopKCategoricalAccuracy(_Accuracy):
         self.k = errors.whole_number("k", k)
 
 
-class SparseTopKCategoricalAccuracy(_Accuracy):
+class SparseTopKCategoricalAccuracy(_MeanOf):
     """How often the integer label is among the `k` highest outputs."""
 
     fn = staticmethod(sparse_top_k_categorical_accuracy)

@@ -14,7 +14,7 @@ from kerax.metrics import reading
 from kerax.metrics.records import ratio
 from kerax.metrics.thresholded import _Thresholded, advise_if_unread, listed_thresholds
 
-_HEIGHTS = {
+_HEIGHTS: dict[str, Any] = {
     "interpolation": lambda a, b: (a + b) / 2,
     "minoring": jnp.minimum,
     "majoring": jnp.maximum,
@@ -23,8 +23,6 @@ _HEIGHTS = {
 
 class AUC(_Thresholded):
     """The area under the "ROC" or "PR" curve, sampled at evenly spaced or given thresholds."""
-
-    _direction = "up"
 
     def __init__(
         self,

@@ -16,9 +16,6 @@ from kerax.metrics.records import Sums
 class Metric(serialization.Configurable):
     """The base of metrics. A subclass adds weights and defines `update_state` and `result`."""
 
-    # Which way is better, for callbacks that watch the metric: "up", "down" or unknown.
-    _direction: str | None = None
-
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name = name or names.unique_name(names.snake_case(type(self).__name__))
         self.dtype = dtypes.floatx() if dtype is None else dtypes.as_policy(dtype).variable_dtype
@@ -119,7 +116,7 @@ class _Recorded(Metric):
         if self._sums.shape != shape:
             raise ValueError(
                 f"The metric '{self.name}' keeps sums of shape {self._sums.shape[1:]}, but this "
-                f"output needs {shape[1:]}. Use a new metric for another number of classes or units."
+                f"output needs {shape[1:]}. Use a new metric for each number of units."
             )
         return self._sums
 
@@ -142,7 +139,7 @@ class _Recorded(Metric):
 
 
 def weights_of(sample_weight: Any, *masked: Any) -> Tensor | None:
-    """The weights times the masks of `masked`. Masks are 0 or 1, so one applied twice is harmless."""
+    """The weights times the masks of `masked`. A mask that is applied twice does no harm."""
     weights = None if sample_weight is None else pairing.as_float(sample_weight)
     for mask in (tags.get_tag(array, "mask") for array in masked):
         if mask is not None and weights is None:

@@ -54,13 +54,12 @@ class _FromCLU(Metric):
         super().__init__(name=_name_of(record))
         if issubclass(record, clu.metrics.CollectingMetric):
             raise ValueError(
-                f"The metric '{self.name}' is a CollectingMetric, whose state grows with each batch, "
+                f"The metric '{self.name}' is a CollectingMetric, which grows with each batch, "
                 "so it cannot run in a compiled step. Compute it from model.predict(x)."
             )
         wrapped = _wrapped(record)
-        self._parameters = inspect.signature(
-            wrapped.get("fun", record.from_model_output)
-        ).parameters
+        taker = wrapped.get("fun", record.from_model_output)
+        self._parameters = dict(inspect.signature(taker).parameters)
         required = [
             n
             for n, p in self._parameters.items()
@@ -73,7 +72,6 @@ class _FromCLU(Metric):
                 f"{', '.join(_OFFERED)}. Derive the value from those with from_fun."
             )
         self.record = record
-        self._direction = "up" if issubclass(record, clu.metrics.Accuracy) else None
         with outside_scopes():
             self._empty = jax.tree.map(np.asarray, record.empty())
         self._starts: list[np.ndarray] = []
@@ -105,7 +103,7 @@ class _FromCLU(Metric):
             return output
         if weights is not None and "mask" not in self._parameters:
             raise ValueError(
-                f"The metric '{self.name}' cannot take this batch's mask. Give it a `mask` argument or `**_`."
+                f"The metric '{self.name}' would count padding. Give it a `mask` argument."
             )
         return {name: value for name, value in output.items() if name in self._parameters}
 

@@ -19,8 +19,6 @@ class FBetaScore(_Recorded):
     Without a `threshold` the highest output is the prediction, or for one unit a score above 0.5.
     """
 
-    _direction = "up"
-
     def __init__(
         self,
         average: str | None = None,

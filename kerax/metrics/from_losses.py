@@ -7,8 +7,6 @@ from kerax.metrics.means import _MeanOf
 
 
 class _MeanLoss(_MeanOf):
-    _direction = "down"
-
     def __init__(self, name: str | None = None, dtype: Any = None) -> None:
         super().__init__(name or self.fn.__name__, dtype)
 

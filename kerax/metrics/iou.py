@@ -16,8 +16,6 @@ from kerax.metrics.records import Sums, histogram, ratio
 class IoU(_Recorded):
     """The mean intersection over union of those of `target_class_ids` that occur."""
 
-    _direction = "up"
-
     def __init__(
         self,
         num_classes: int,
@@ -49,7 +47,7 @@ class IoU(_Recorded):
         true, chosen = as_tensor(y_true), self._chosen(as_tensor(y_pred))
         true = crossentropy.widened(true if self.sparse_y_true else true.argmax(self.axis))
         if true.size != chosen.size:
-            remedy = "For a score per class pass sparse_y_pred=False, and for one-hot targets sparse_y_true=False."
+            remedy = "Pass sparse_y_pred=False for class scores, sparse_y_true=False for one-hot."
             raise pairing.mismatch(as_tensor(y_true), as_tensor(y_pred), remedy)
         weights = full_weights(weights, true.shape)
         if self.ignore_class is not None:

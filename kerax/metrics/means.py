@@ -85,8 +85,6 @@ class MeanMetricWrapper(_MeanOf):
         losses.refuse_optax(fn, "The metric")
         super().__init__(name, dtype)
         self.fn, self._fn_kwargs = fn, kwargs
-        if isinstance(fn, losses.Loss) or str(fn.__module__).startswith("kerax.losses"):
-            self._direction = "down"
 
     def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
         if isinstance(self.fn, losses.Loss) and self.fn.reduction != "sum":

@@ -22,7 +22,6 @@ def _squared_errors(y_true: Any, y_pred: Any) -> Tensor:
 class RootMeanSquaredError(_MeanOf):
     """The square root of the mean of all squared errors."""
 
-    _direction = "down"
     fn = staticmethod(_squared_errors)
 
     def __init__(self, name: str | None = "root_mean_squared_error", dtype: Any = None) -> None:
@@ -35,7 +34,6 @@ class RootMeanSquaredError(_MeanOf):
 class R2Score(_Recorded):
     """The share of the targets' variance that the model explains, adjusted for `num_regressors`."""
 
-    _direction = "up"
     _record_type = Residuals
 
     def __init__(
@@ -104,8 +102,6 @@ def _cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
 
 
 class _Agreement(_MeanOf):
-    _direction = "up"
-
     def __init__(self, name: str | None = None, dtype: Any = None, axis: int = -1) -> None:
         super().__init__(name or self.fn.__name__.lstrip("_"), dtype)
         self.axis = axis

@@ -121,30 +121,28 @@ class _AtThresholds(_Thresholded):
 class TruePositives(_AtThresholds):
     """The weight of positive labels whose score is above each threshold."""
 
-    _reports, _direction = "true_positives", "up"
+    _reports = "true_positives"
 
 
 class FalsePositives(_AtThresholds):
     """The weight of negative labels whose score is above each threshold."""
 
-    _reports, _direction = "false_positives", "down"
+    _reports = "false_positives"
 
 
 class TrueNegatives(_AtThresholds):
     """The weight of negative labels whose score is not above each threshold."""
 
-    _reports, _direction = "true_negatives", "up"
+    _reports = "true_negatives"
 
 
 class FalseNegatives(_AtThresholds):
     """The weight of positive labels whose score is not above each threshold."""
 
-    _reports, _direction = "false_negatives", "down"
+    _reports = "false_negatives"
 
 
 class _Rate(_AtThresholds):
-    _direction = "up"
-
     def __init__(
         self,
         thresholds: Any = None,
@@ -173,7 +171,6 @@ class Recall(_Rate):
 class _BestAt(_Thresholded):
     """The best of one rate over the thresholds at which another reaches a given value."""
 
-    _direction = "up"
     _best: ClassVar[str]
     _given: ClassVar[str]
 
