@@ -53,6 +53,7 @@ from kerax.layers.embedding import Embedding
 from kerax.layers.input_layer import Input, InputLayer
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.module import Module
 from kerax.layers.merging import (
     Add,
     Average,
@@ -233,6 +234,7 @@ __all__ = [
     "InputLayer",
     "InputSpec",
     "Layer",
+    "Module",
     "deserialize",
     "serialize",
 ]

@@ -56,6 +56,23 @@ def test_the_mask_is_handed_on_only_on_request(name):
     assert jax.tree.leaves(layer(ids))[0].mask.shape == (None, 5)
 
 
+@pytest.mark.parametrize(
+    ("make", "frame"),
+    [
+        (lambda L: L.ConvLSTM1D(2, 2, dilation_rate=2, data_format="channels_first"), (2, 4)),
+        (lambda L: L.ConvLSTM2D(2, (3, 2), 2, "same", **EVERYTHING), (4, 3, 2)),
+        (lambda L: L.ConvLSTM3D(1, (1, 2, 1), use_bias=False, go_backwards=True), (2, 3, 2, 1)),
+    ],
+)
+def test_convolutional_layers_match_keras(keras, make, frame):
+    assert_same_as_keras(keras, make, normal(3, 5, *frame))
+
+
+def test_a_convolutional_layer_takes_frames_of_unknown_size():
+    layer = layers.Bidirectional(layers.ConvLSTM2D(2, 3, padding="same", return_sequences=True))
+    assert layer(layers.Input((None, None, None, 1))).shape == (None, None, None, None, 4)
+
+
 def test_a_cell_alone_matches_keras(keras):
     assert_same_as_keras(keras, lambda L: L.LSTMCell(2), X[:, 0], [H, C])
 

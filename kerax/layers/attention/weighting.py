@@ -1,0 +1,31 @@
+"""From scores to attention weights: which pairs may attend, and the softmax over them."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from kerax.core.tensors import Tensor, as_tensor
+
+
+def all_of(masks: Iterable[Tensor]) -> Tensor:
+    """Where every given mask is true, or None if there is no mask."""
+    given = [as_tensor(mask, bool) for mask in masks if mask is not None]
+    return functools.reduce(jnp.logical_and, given) if given else None
+
+
+def band(queries: Any, keys: Any, causal: bool, window: int | None = None) -> Tensor:
+    """The `(queries, keys)` pairs that their positions allow, or None if that is all of them."""
+    if not causal and window is None:
+        return None
+    ago = jnp.arange(queries)[:, None] - jnp.arange(keys)
+    return all_of([ago >= 0 if causal else None, None if window is None else abs(ago) < window])
+
+
+def softmax(scores: Tensor, allowed: Tensor) -> Tensor:
+    """Weights along the last axis. A row with no allowed key weights all keys alike."""
+    wide = scores.astype(jnp.promote_types(scores.dtype, "float32"))
+    wide = wide if allowed is None else jnp.where(allowed, wide, jnp.finfo(wide.dtype).min / 2)
+    return jax.nn.softmax(wide).astype(scores.dtype)

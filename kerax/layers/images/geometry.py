@@ -1,0 +1,219 @@
+"""Augmentations that move pixels."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from kerax.core import errors, tracing
+from kerax.core.tensors import Tensor
+from kerax.layers.images.base import _Augmentation, between, per_image, random_sign, range_of
+from kerax.layers.images.sizing import INTERPOLATIONS
+from kerax.ops import image
+
+_WARP_INTERPOLATIONS = ("nearest", "bilinear")
+
+
+class RandomFlip(_Augmentation):
+    """Mirrors each image with probability one half, in each direction that `mode` names."""
+
+    def __init__(
+        self,
+        mode: str = "horizontal_and_vertical",
+        seed: int | None = None,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(seed, data_format, **kwargs)
+        modes = "horizontal", "vertical", "horizontal_and_vertical"
+        self.mode = errors.one_of("mode", mode, modes)
+
+    def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
+        for axis, direction in enumerate(("vertical", "horizontal"), 1):
+            if direction in self.mode:
+                images = jnp.where(per_image(draws[axis] < 0.5), jnp.flip(images, axis), images)
+        return images
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _warp(images: Tensor, sources: Sequence[Any], *resampling: Any) -> Tensor:
+    """Reads pixel `(x, y)` from `(a x + b y + c, d x + e y + f)`, given `a` to `f`."""
+    transform = jnp.stack(jnp.broadcast_arrays(*sources, 0.0, 0.0), -1)
+    return image.affine_transform(images, transform, *resampling)
+
+
+def _about_centre(images: Tensor, a: Any, b: Any, d: Any, e: Any) -> list[Any]:
+    y, x = ((jnp.asarray(size) - 1) / 2 for size in images.shape[1:3])
+    return [a, b, x - a * x - b * y, d, e, y - d * x - e * y]
+
+
+class _Warp(_Augmentation):
+    def __init__(
+        self,
+        fill_mode: str,
+        interpolation: str,
+        seed: int | None,
+        fill_value: float,
+        data_format: str | None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(seed, data_format, **kwargs)
+        fill_modes = "reflect", "wrap", "constant", "nearest"
+        self.fill_mode = errors.one_of("fill_mode", fill_mode, fill_modes)
+        self.interpolation = errors.one_of("interpolation", interpolation, _WARP_INTERPOLATIONS)
+        self.fill_value = fill_value
+
+    def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
+        sources = self._sources(images, draws)
+        return _warp(images, sources, self.interpolation, self.fill_mode, self.fill_value)
+
+    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+        raise NotImplementedError
+
+
+class RandomRotation(_Warp):
+    """Turns each image counter-clockwise by up to `factor` of a full turn, or within a pair."""
+
+    def __init__(
+        self,
+        factor: Any,
+        fill_mode: str = "reflect",
+        interpolation: str = "bilinear",
+        seed: int | None = None,
+        fill_value: float = 0.0,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
+        self.factor = range_of("factor", factor, (-1, 1))
+
+    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+        angle = 2 * math.pi * between(self.factor, draws[0])
+        cos, sin = jnp.cos(angle), jnp.sin(angle)
+        return _about_centre(images, cos, -sin, sin, cos)
+
+
+class RandomZoom(_Warp):
+    """Zooms each image out (positive factors) or in; without `width_factor`, in proportion."""
+
+    def __init__(
+        self,
+        height_factor: Any,
+        width_factor: Any = None,
+        fill_mode: str = "reflect",
+        interpolation: str = "bilinear",
+        seed: int | None = None,
+        fill_value: float = 0.0,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
+        self.height_factor, self.width_factor = height_factor, width_factor
+        self._heights = range_of("height_factor", height_factor, (-1, 1))
+        self._widths = None if width_factor is None else range_of("width_factor", width_factor, (-1, 1))
+
+    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+        tall = 1 + between(self._heights, draws[0])
+        wide = 1 + between(self._widths, draws[1]) if self._widths else tall
+        return _about_centre(images, wide, 0.0, 0.0, tall)
+
+
+class RandomTranslation(_Warp):
+    """Shifts each image down and right (positive factors) by shares of its height and width."""
+
+    def __init__(
+        self,
+        height_factor: Any,
+        width_factor: Any,
+        fill_mode: str = "reflect",
+        interpolation: str = "bilinear",
+        seed: int | None = None,
+        fill_value: float = 0.0,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
+        self.height_factor, self.width_factor = height_factor, width_factor
+        self._heights = range_of("height_factor", height_factor, (-1, 1))
+        self._widths = range_of("width_factor", width_factor, (-1, 1))
+
+    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+        down = between(self._heights, draws[0]) * images.shape[1]
+        right = between(self._widths, draws[1]) * images.shape[2]
+        return [1.0, 0.0, -right, 0.0, 1.0, -down]
+
+
+class RandomShear(_Warp):
+    """Slants each image, one way or the other, by up to `x_factor` and `y_factor`."""
+
+    def __init__(
+        self,
+        x_factor: Any = 0.0,
+        y_factor: Any = 0.0,
+        interpolation: str = "bilinear",
+        fill_mode: str = "reflect",
+        fill_value: float = 0.0,
+        data_format: str | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
+        self.x_factor, self.y_factor = x_factor, y_factor
+        self._xs = range_of("x_factor", x_factor, (0, 1), from_zero=True)
+        self._ys = range_of("y_factor", y_factor, (0, 1), from_zero=True)
+
+    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+        sign = random_sign(draws[2])
+        x, y = sign * between(self._xs, draws[0]), sign * between(self._ys, draws[1])
+        return [1.0, x, 0.0, y, 1.0, 0.0]
+
+
+class _Stretch(_Augmentation):
+    _axis: ClassVar[int]
+
+    def __init__(
+        self, factor: Any, interpolation: str = "bilinear", seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(seed, **kwargs)
+        self.factor = range_of("factor", factor)
+        if min(self.factor) <= -1:
+            raise ValueError(f"factor={factor!r} could leave no pixels. Keep it above -1.")
+        self.interpolation = errors.one_of("interpolation", interpolation, INTERPOLATIONS)
+        self._warned = False
+
+    def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
+        stretch = 1 + between(self.factor, draws[0])
+        if not tracing.is_traced(stretch):
+            size = list(images.shape[1:3])
+            size[self._axis] = max(int(size[self._axis] * stretch[0]), 1)
+            return image.resize(images, size, self.interpolation)
+        problem = f"'{self.name}' cannot change the size of images in a compiled step"
+        if self.interpolation not in _WARP_INTERPOLATIONS:
+            raise ValueError(
+                f"{problem}, and cannot stretch them there with interpolation="
+                f"{self.interpolation!r}. Use 'bilinear', or call the layer on the data beforehand."
+            )
+        if not self._warned:
+            self._warned = True
+            errors.warn(
+                f"{problem}, so it stretches each within its frame, as RandomZoom does. Call it "
+                "on the data beforehand to change their size."
+            )
+        wide, tall = (1 / stretch, 1.0) if self._axis else (1.0, 1 / stretch)
+        sources = _about_centre(images, wide, 0.0, 0.0, tall)
+        return _warp(images, sources, self.interpolation, "reflect", 0.0)
+
+
+class RandomHeight(_Stretch):
+    """Resizes a batch to a random height. Compiled, it stretches each image within its frame."""
+
+    _axis = 0
+
+
+class RandomWidth(_Stretch):
+    """Resizes a batch to a random width. Compiled, it stretches each image within its frame."""
+
+    _axis = 1
