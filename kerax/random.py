@@ -89,7 +89,7 @@ def categorical(logits: Tensor, num_samples: int, dtype: Any = "int32", seed: An
     if logits.ndim != 2:
         raise ValueError(f"logits has shape {logits.shape}. Pass (batch, classes).")
     shape = logits.shape[0], errors.whole_number("num_samples", num_samples, 0)
-    return as_tensor(jax.random.categorical(key_from(seed), logits[:, None], shape=shape), dtype)
+    return as_tensor(jax.random.categorical(key_from(seed), logits[..., None], 1, shape), dtype)
 
 
 @lifted

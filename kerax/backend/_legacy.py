@@ -72,17 +72,6 @@ relu = op(
     ),
     "`activations.relu`, with `alpha` as the slope.",
 )
-batch_normalization = op(
-    lambda x, mean, var, beta, gamma, axis=-1, epsilon=1e-3: ops.batch_normalization(
-        x,
-        jnp.ravel(mean),
-        ops.ravel(var),
-        axis,
-        *(_flat_or_none(v) for v in (beta, gamma)),
-        epsilon,
-    ),
-    "Standardizes `x` with given statistics, scales by `gamma` and adds `beta`.",
-)
 
 batch_flatten = op(lambda x: x.reshape(x.shape[0], -1), "Each sample as a vector.")
 concatenate = op(lambda tensors, axis=-1: ops.concatenate(tensors, axis), "Joins along `axis`.")
@@ -106,8 +95,13 @@ arange = op(
 )
 
 
-def _flat_or_none(vector: Tensor) -> Tensor:
-    return None if vector is None else ops.ravel(vector)
+@op
+def batch_normalization(
+    x: Tensor, mean: Any, var: Any, beta: Any, gamma: Any, axis: int = -1, epsilon: float = 1e-3
+) -> Tensor:
+    """Standardizes `x` with given statistics, scales by `gamma` and adds `beta`."""
+    mean, var, beta, gamma = (v if v is None else ops.ravel(v) for v in (mean, var, beta, gamma))
+    return ops.batch_normalization(x, mean, var, axis, beta, gamma, epsilon)
 
 
 def pow(x: Tensor, a: Tensor) -> Tensor:
@@ -138,7 +132,7 @@ def batch_dot(x: Tensor, y: Tensor, axes: Any = None) -> Tensor:
             f"axes={axes} does not suit shapes {x.shape} and {y.shape}. Name two axes of the "
             "same size, other than the batch axis."
         )
-    product = ops.vectorized_map(lambda xy: jnp.tensordot(*xy, (x_axis - 1, y_axis - 1)), (x, y))
+    product = jax.lax.dot_general(x, y, (((x_axis,), (y_axis,)), ((0,), (0,))))
     return product[:, None] if product.ndim == 1 else product
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from kerax.core import errors
 from kerax.core.tensors import Tensor, as_tensor
 from kerax.ops._define import floats, op
+from kerax.ops._tensors import saturate_cast
 
 __all__ = [
     "affine_transform", "crop_images", "extract_patches", "hsv_to_rgb", "map_coordinates",
@@ -52,7 +53,7 @@ def resize(
     fill_value: float = 0.0,
     data_format: str | None = None,
 ) -> Tensor:
-    """Resamples to `size`, which is (height, width), cropping or padding first if asked."""
+    """Resamples to `size`, which is (height, width), and keeps the dtype."""
     errors.one_of("interpolation", interpolation, _RESIZE_METHODS)
     errors.one_of("fill_mode", fill_mode, ("constant",))
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
@@ -72,7 +73,8 @@ def resize(
             margins = (0, 0), (top, top), (left, left), (0, 0)
             batch = jnp.pad(batch, margins, constant_values=fill_value)
         shape = batch.shape[0], rows, columns, batch.shape[3]
-        return jax.image.resize(batch, shape, interpolation, antialias)
+        result = jax.image.resize(batch, shape, interpolation, antialias)
+        return result if result.dtype == batch.dtype else saturate_cast(result.round(), batch.dtype)
 
     return _on_batch(resized, images, data_format)
 
@@ -140,15 +142,16 @@ def affine_transform(
     return _on_batch(warped, images, data_format)
 
 
-def _margins(arguments: str, before: Any, after: Any, target: Any, size: Any, sign: int) -> Any:
+def _margins(arguments: str, given: Sequence[Any], size: Any, sign: int) -> Any:
     """Completes `target = size + sign * (before + after)` from two of the three unknowns."""
-    given = f"{arguments} are {before}, {after} and {target}"
+    before, after, target = given
+    got = f"{arguments} are {before}, {after} and {target}"
     if [before, after, target].count(None) != 1:
-        raise ValueError(f"{given}. Pass exactly two of them.")
+        raise ValueError(f"{got}. Pass exactly two of them.")
     total = before + after if target is None else sign * (target - size)
     before = total - after if before is None else before
     if before < 0 or total < before or size + sign * total < 0:
-        raise ValueError(f"{given}, which a side of {size} pixels cannot give. Change one of them.")
+        raise ValueError(f"{got}, which a side of {size} pixels cannot give. Change one of them.")
     return sign * before, sign * (total - before), 0
 
 
@@ -157,8 +160,8 @@ def _reframe(images: Tensor, verb: str, rows: Any, columns: Any, data_format: An
 
     def reframed(batch: Tensor) -> Tensor:
         _, height, width, _ = batch.shape
-        vertical = _margins(f"top_{verb}, bottom_{verb} and target_height", *rows, height, sign)
-        across = _margins(f"left_{verb}, right_{verb} and target_width", *columns, width, sign)
+        vertical = _margins(f"top_{verb}, bottom_{verb} and target_height", rows, height, sign)
+        across = _margins(f"left_{verb}, right_{verb} and target_width", columns, width, sign)
         margins = (0, 0, 0), vertical, across, (0, 0, 0)
         return jax.lax.pad(batch, jnp.zeros((), batch.dtype), margins)
 
