@@ -1,6 +1,7 @@
 """Layers, under their Keras names."""
 
 from kerax.core.serialization import deserialize, serialize
+from kerax.layers import experimental
 from kerax.layers._legacy import (
     AvgPool1D,
     AvgPool2D,
@@ -32,6 +33,8 @@ from kerax.layers.activation import (
     Softmax,
     ThresholdedReLU,
 )
+from kerax.layers.attention.multi_head import GroupQueryAttention, MultiHeadAttention
+from kerax.layers.attention.single_head import AdditiveAttention, Attention
 from kerax.layers.basic import Identity, Lambda, Masking
 from kerax.layers.convolution import (
     Conv1D,
@@ -50,10 +53,27 @@ from kerax.layers.depthwise import (
 )
 from kerax.layers.einsum_dense import EinsumDense
 from kerax.layers.embedding import Embedding
+from kerax.layers.images.color import (
+    RandomBrightness,
+    RandomContrast,
+    RandomGrayscale,
+    RandomHue,
+    RandomInvert,
+    RandomSaturation,
+)
+from kerax.layers.images.geometry import (
+    RandomFlip,
+    RandomHeight,
+    RandomRotation,
+    RandomShear,
+    RandomTranslation,
+    RandomWidth,
+    RandomZoom,
+)
+from kerax.layers.images.sizing import CenterCrop, RandomCrop, Rescaling, Resizing
 from kerax.layers.input_layer import Input, InputLayer
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
-from kerax.layers.module import Module
 from kerax.layers.merging import (
     Add,
     Average,
@@ -72,6 +92,7 @@ from kerax.layers.merging import (
     multiply,
     subtract,
 )
+from kerax.layers.module import Module
 from kerax.layers.normalization import (
     BatchNormalization,
     GroupNormalization,
@@ -94,6 +115,7 @@ from kerax.layers.pooling import (
     MaxPooling3D,
 )
 from kerax.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell, StackedRNNCells
+from kerax.layers.recurrent.convolutional import ConvLSTM1D, ConvLSTM2D, ConvLSTM3D
 from kerax.layers.recurrent.rnn import RNN
 from kerax.layers.recurrent.standard import GRU, LSTM, SimpleRNN
 from kerax.layers.recurrent.wrappers import Bidirectional, TimeDistributed
@@ -122,119 +144,29 @@ from kerax.layers.spatial import (
 from kerax.layers.spectral import SpectralNormalization
 
 __all__ = [
-    "Convolution1D",
-    "Convolution2D",
-    "Convolution3D",
-    "Convolution1DTranspose",
-    "Convolution2DTranspose",
-    "Convolution3DTranspose",
-    "SeparableConvolution1D",
-    "SeparableConvolution2D",
-    "MaxPool1D",
-    "MaxPool2D",
-    "MaxPool3D",
-    "AvgPool1D",
-    "AvgPool2D",
-    "AvgPool3D",
-    "GlobalMaxPool1D",
-    "GlobalMaxPool2D",
-    "GlobalMaxPool3D",
-    "GlobalAvgPool1D",
-    "GlobalAvgPool2D",
-    "GlobalAvgPool3D",
-    "SpectralNormalization",
-    "Cropping1D",
-    "Cropping2D",
-    "Cropping3D",
-    "ZeroPadding1D",
-    "ZeroPadding2D",
-    "ZeroPadding3D",
-    "UpSampling1D",
-    "UpSampling2D",
-    "UpSampling3D",
-    "Flatten",
-    "Reshape",
-    "Permute",
-    "RepeatVector",
-    "Dropout",
-    "AlphaDropout",
-    "SpatialDropout1D",
-    "SpatialDropout2D",
-    "SpatialDropout3D",
-    "GaussianNoise",
-    "GaussianDropout",
-    "ActivityRegularization",
-    "GlobalAveragePooling1D",
-    "MaxPooling1D",
-    "MaxPooling2D",
-    "MaxPooling3D",
-    "AveragePooling1D",
-    "AveragePooling2D",
-    "AveragePooling3D",
-    "GlobalMaxPooling1D",
-    "GlobalMaxPooling2D",
-    "GlobalMaxPooling3D",
-    "GlobalAveragePooling2D",
-    "GlobalAveragePooling3D",
-    "BatchNormalization",
-    "LayerNormalization",
-    "GroupNormalization",
-    "RMSNormalization",
-    "UnitNormalization",
-    "Add",
-    "Subtract",
-    "Average",
-    "Multiply",
-    "Maximum",
-    "Minimum",
-    "Concatenate",
-    "Dot",
-    "add",
-    "subtract",
-    "multiply",
-    "average",
-    "maximum",
-    "minimum",
-    "concatenate",
-    "dot",
-    "EinsumDense",
-    "DepthwiseConv1D",
-    "DepthwiseConv2D",
-    "SeparableConv1D",
-    "SeparableConv2D",
-    "Conv1D",
-    "Conv2D",
-    "Conv3D",
-    "Conv1DTranspose",
-    "Conv2DTranspose",
-    "Conv3DTranspose",
-    "Identity",
-    "Masking",
-    "Lambda",
-    "Activation",
-    "ReLU",
-    "LeakyReLU",
-    "PReLU",
-    "ELU",
-    "ThresholdedReLU",
-    "Softmax",
-    "Bidirectional",
-    "TimeDistributed",
-    "GRU",
-    "LSTM",
-    "SimpleRNN",
-    "RNN",
-    "GRUCell",
-    "LSTMCell",
-    "SimpleRNNCell",
-    "StackedRNNCells",
-    "Dense",
-    "Embedding",
-    "Input",
-    "InputLayer",
-    "InputSpec",
-    "Layer",
-    "Module",
-    "deserialize",
-    "serialize",
-]
+    "Activation", "ActivityRegularization", "Add", "AdditiveAttention", "AlphaDropout", "Attention",
+    "Average", "AveragePooling1D", "AveragePooling2D", "AveragePooling3D", "AvgPool1D", "AvgPool2D",
+    "AvgPool3D", "BatchNormalization", "Bidirectional", "CenterCrop", "Concatenate", "Conv1D",
+    "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose", "ConvLSTM1D",
+    "ConvLSTM2D", "ConvLSTM3D", "Convolution1D", "Convolution1DTranspose", "Convolution2D",
+    "Convolution2DTranspose", "Convolution3D", "Convolution3DTranspose", "Cropping1D", "Cropping2D",
+    "Cropping3D", "Dense", "DepthwiseConv1D", "DepthwiseConv2D", "Dot", "Dropout", "ELU",
+    "EinsumDense", "Embedding", "Flatten", "GRU", "GRUCell", "GaussianDropout", "GaussianNoise",
+    "GlobalAveragePooling1D", "GlobalAveragePooling2D", "GlobalAveragePooling3D", "GlobalAvgPool1D",
+    "GlobalAvgPool2D", "GlobalAvgPool3D", "GlobalMaxPool1D", "GlobalMaxPool2D", "GlobalMaxPool3D",
+    "GlobalMaxPooling1D", "GlobalMaxPooling2D", "GlobalMaxPooling3D", "GroupNormalization",
+    "GroupQueryAttention", "Identity", "Input", "InputLayer", "InputSpec", "LSTM", "LSTMCell",
+    "Lambda", "Layer", "LayerNormalization", "LeakyReLU", "Masking", "MaxPool1D", "MaxPool2D",
+    "MaxPool3D", "MaxPooling1D", "MaxPooling2D", "MaxPooling3D", "Maximum", "Minimum", "Module",
+    "MultiHeadAttention", "Multiply", "PReLU", "Permute", "RMSNormalization", "RNN",
+    "RandomBrightness", "RandomContrast", "RandomCrop", "RandomFlip", "RandomGrayscale",
+    "RandomHeight", "RandomHue", "RandomInvert", "RandomRotation", "RandomSaturation",
+    "RandomShear", "RandomTranslation", "RandomWidth", "RandomZoom", "ReLU", "RepeatVector",
+    "Rescaling", "Reshape", "Resizing", "SeparableConv1D", "SeparableConv2D",
+    "SeparableConvolution1D", "SeparableConvolution2D", "SimpleRNN", "SimpleRNNCell", "Softmax",
+    "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", "SpectralNormalization",
+    "StackedRNNCells", "Subtract", "ThresholdedReLU", "TimeDistributed", "UnitNormalization",
+    "UpSampling1D", "UpSampling2D", "UpSampling3D", "ZeroPadding1D", "ZeroPadding2D",
+    "ZeroPadding3D", "add", "average", "concatenate", "deserialize", "dot", "experimental",
+    "maximum", "minimum", "multiply", "serialize", "subtract",
+]  # fmt: skip

@@ -33,7 +33,9 @@ def test_heads_match_keras_under_padding(keras, make, options):
 
 @pytest.mark.parametrize("mask", [PAIRS, PAIRS[0].astype("int32"), PAIRS[:, None, :1]])
 def test_an_attention_mask_matches_keras(keras, mask):
-    assert_same_as_keras(keras, lambda L: L.MultiHeadAttention(2, 3), QUERY, VALUE, attention_mask=mask)
+    assert_same_as_keras(
+        keras, lambda L: L.MultiHeadAttention(2, 3), QUERY, VALUE, attention_mask=mask
+    )
 
 
 @pytest.mark.parametrize("axes", [None, 1, (-2,)])

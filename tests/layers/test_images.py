@@ -18,7 +18,9 @@ def run(layer, images, **options):
 
 
 def run_keras(layer, images, **options):
-    return np.asarray(jax.jit(lambda x: layer.stateless_call([], state_of(layer), x, **options)[0])(images))
+    return np.asarray(
+        jax.jit(lambda x: layer.stateless_call([], state_of(layer), x, **options)[0])(images)
+    )
 
 
 def state_of(layer):
@@ -57,7 +59,11 @@ def test_a_fixed_transformation_matches_keras(keras, name):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda L: L.RandomShear((0.2, 0.2), (0.3, 0.3), seed=1), lambda L: L.RandomHue((0.3, 0.3), seed=1)]
+    "make",
+    [
+        lambda L: L.RandomShear((0.2, 0.2), (0.3, 0.3), seed=1),
+        lambda L: L.RandomHue((0.3, 0.3), seed=1),
+    ],
 )
 def test_both_directions_of_a_fixed_transformation_match_keras(keras, make):
     def directions(outputs):
@@ -65,12 +71,17 @@ def test_both_directions_of_a_fixed_transformation_match_keras(keras, make):
         return ordered[0] / 255, ordered[-1] / 255
 
     copies = np.repeat(IMAGES[:1], 16, 0)
-    assert_close(directions(run(make(layers), copies)), directions(run_keras(make(keras.layers), copies)))
+    assert_close(
+        directions(run(make(layers), copies)), directions(run_keras(make(keras.layers), copies))
+    )
 
 
 def test_resized_integers_match_keras(keras):
     pixels = IMAGES.astype("uint8")
-    ours, theirs = run(layers.Resizing(4, 9), pixels), run_keras(keras.layers.Resizing(4, 9), pixels)
+    ours, theirs = (
+        run(layers.Resizing(4, 9), pixels),
+        run_keras(keras.layers.Resizing(4, 9), pixels),
+    )
     assert ours.dtype == theirs.dtype
     np.testing.assert_array_equal(ours, theirs)
 
@@ -82,7 +93,12 @@ def slope(outputs, channel, axis):
 @pytest.mark.parametrize(
     ("make", "measure", "low", "high"),
     [
-        (lambda: layers.RandomRotation(0.1), lambda y: np.arcsin(slope(y, 1, "x")) / np.pi, -0.2, 0.2),
+        (
+            lambda: layers.RandomRotation(0.1),
+            lambda y: np.arcsin(slope(y, 1, "x")) / np.pi,
+            -0.2,
+            0.2,
+        ),
         (lambda: layers.RandomZoom(0.2), lambda y: slope(y, 0, "x"), 0.8, 1.2),
         (lambda: layers.RandomTranslation(0, (0.1, 0.3)), lambda y: 5 - y[:, 4, 5, 0], 1.1, 3.3),
         (lambda: layers.RandomShear(0.2), lambda y: slope(y, 0, "y"), -0.2, 0.2),
@@ -154,7 +170,9 @@ def test_random_height_and_width_resize_eagerly_and_stretch_when_compiled():
     with pytest.warns(UserWarning, match="within its frame"):
         stretched = run(layer, GRID[None])
     assert stretched.shape == (1, *GRID.shape)
-    assert_close([slope(stretched, 0, "x"), slope(stretched, 1, "y")], [np.full(1, 0.5), np.ones(1)])
+    assert_close(
+        [slope(stretched, 0, "x"), slope(stretched, 1, "y")], [np.full(1, 0.5), np.ones(1)]
+    )
     assert_config_round_trips(layer)
 
 

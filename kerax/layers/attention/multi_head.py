@@ -74,7 +74,9 @@ class _Heads(Layer):
         attended = (*query_shape[:-1], heads, value_dim)
         self._add_projection("output", attended, self._output_shape or query_shape[-1:])
 
-    def _add_projection(self, role: str, source: Shape, sizes: Shape, activation: Any = None) -> None:
+    def _add_projection(
+        self, role: str, source: Shape, sizes: Shape, activation: Any = None
+    ) -> None:
         inner, outer = "ab" if role == "output" else "a", "cdefghijk"[: len(sizes)]
         options = {
             f"{weight}_{kind}": getattr(self, f"{weight}_{kind}")
@@ -169,7 +171,9 @@ def _pair_mask(mask: Tensor, scores: Shape, query_sizes: list[Any], key_sizes: l
     cut = max(given.ndim - len(pairs), 0)
     mask = jnp.expand_dims(given, range(cut, cut + len(scores) - 2 + len(pairs) - given.ndim))
     wanted = (*scores[:-2], *pairs)
-    if mask.ndim != len(wanted) or any(n not in (1, m) for n, m in zip(mask.shape, wanted, strict=True)):
+    if mask.ndim != len(wanted) or any(
+        n not in (1, m) for n, m in zip(mask.shape, wanted, strict=True)
+    ):
         raise ValueError(
             f"attention_mask has shape {tensors.shape_of(given)}, which does not fit scores of "
             f"shape {wanted}. Pass (batch, queries, keys); for a padding mask, mask[:, None, :]."
@@ -244,7 +248,9 @@ class GroupQueryAttention(_Heads):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**passed_on(locals(), "head_dim", "num_query_heads", "num_key_value_heads"))
+        super().__init__(
+            **passed_on(locals(), "head_dim", "num_query_heads", "num_key_value_heads")
+        )
         self.head_dim = errors.whole_number("head_dim", head_dim)
         self.num_query_heads = errors.whole_number("num_query_heads", num_query_heads)
         self.num_key_value_heads = errors.whole_number("num_key_value_heads", num_key_value_heads)

@@ -78,7 +78,9 @@ class Attention(Layer):
         query_mask, value_mask = mask[:2] if mask else (None, None)
         scores = self._scores(query, key)
         causal = weighting.band(*scores.shape[-2:], use_causal_mask or self._always_causal)
-        allowed = weighting.all_of([causal, None if value_mask is None else value_mask[..., None, :]])
+        allowed = weighting.all_of(
+            [causal, None if value_mask is None else value_mask[..., None, :]]
+        )
         weights = self._dropout_layer(weighting.softmax(scores, allowed), training=training)
         outputs = weights @ value
         outputs = outputs if query_mask is None else jnp.where(query_mask[..., None], outputs, 0)

@@ -30,7 +30,9 @@ class RandomBrightness(_Recolouring):
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
         low, high = self.value_range
-        return jnp.clip(images + per_image(between(self.factor, draws[0])) * (high - low), low, high)
+        return jnp.clip(
+            images + per_image(between(self.factor, draws[0])) * (high - low), low, high
+        )
 
 
 class RandomContrast(_Recolouring):

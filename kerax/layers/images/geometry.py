@@ -113,7 +113,9 @@ class RandomZoom(_Warp):
         super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
         self.height_factor, self.width_factor = height_factor, width_factor
         self._heights = range_of("height_factor", height_factor, (-1, 1))
-        self._widths = None if width_factor is None else range_of("width_factor", width_factor, (-1, 1))
+        self._widths = (
+            None if width_factor is None else range_of("width_factor", width_factor, (-1, 1))
+        )
 
     def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
         tall = 1 + between(self._heights, draws[0])
