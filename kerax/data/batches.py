@@ -1,5 +1,7 @@
 """The forms that a batch takes, and the host arrays inside it."""
 
+import numbers
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import jax
@@ -40,47 +42,102 @@ def is_array_like(value: Any) -> bool:
         value = value[0]
         if not isinstance(value, list | tuple):
             return isinstance(value, int | float | str | bytes | np.generic)
-    return hasattr(value, "__array__")
+    return hasattr(value, "__array__") or hasattr(value, "toarray")
 
 
 def as_arrays(tree: Any, argument: str) -> Any:
     """A structure of array-likes as a structure of NumPy or JAX arrays, copying none of them."""
 
-    def convert(leaf: Any) -> Any:
-        if isinstance(leaf, jax.Array) and jax.default_backend() != "cpu":
-            return leaf
-        try:
-            return np.asarray(leaf)
-        except ValueError as error:
-            raise ValueError(
-                f"The rows of {argument} differ in length. Pad them to one length first."
-            ) from error
+    def convert(path: Any, leaf: Any) -> Any:
+        if isinstance(leaf, Mapping):
+            return as_arrays(dict(leaf), argument)
+        return as_array(leaf, argument + jax.tree_util.keystr(path))
 
-    return jax.tree.map(convert, tree, is_leaf=is_array_like)
+    return jax.tree.map_with_path(convert, tree, is_leaf=is_array_like)
+
+
+def as_array(value: Any, what: str) -> Any:
+    if isinstance(value, jax.Array) and jax.default_backend() != "cpu":
+        return value
+    if hasattr(value, "iloc"):
+        return _from_pandas(value, what)
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+    try:
+        array = value.toarray() if hasattr(value, "toarray") else np.asarray(value)
+    except ValueError as error:
+        raise _ragged(value, what) from error
+    holds_rows = array.dtype.kind == "O" and array.ndim == 1 and array.size and np.ndim(array[0])
+    return as_array(list(array), what) if holds_rows else array
+
+
+def _ragged(rows: Any, what: str) -> ValueError:
+    lengths = [len(row) if isinstance(row, Sized) else None for row in rows]
+    odd = next((row for row, length in enumerate(lengths) if length != lengths[0]), None)
+    detail = "" if odd is None else f": row 0 has {lengths[0]} and row {odd} has {lengths[odd]}"
+    return ValueError(f"The rows of {what} differ in length{detail}. Pad them to one length first.")
+
+
+def _from_pandas(table: Any, what: str) -> Any:
+    array = table.to_numpy()
+    if array.dtype.kind != "O":
+        return array
+    # Columns of several dtypes, or with missing values, come out as objects.
+    array = np.where(table.isna().to_numpy(), np.nan, array)
+    if table.ndim == 1:
+        return as_array(array, what)
+    odd = {name: _first_non_number(array[:, i]) for i, name in enumerate(table.columns)}
+    text = {name: table.iloc[at[0], i] for i, (name, at) in enumerate(odd.items()) if at}
+    if text and len(text) < len(odd):
+        raise ValueError(
+            f"{what} has values that are not numbers in the columns {list(text)}, such as "
+            f"{next(iter(text.values()))!r}. Drop those columns or encode them, as "
+            "pandas.get_dummies does, or pass dict(frame) to a model with an input for each."
+        )
+    return array if text else array.astype(dtypes.floatx())
+
+
+def _first_non_number(array: np.ndarray) -> tuple[int, ...] | None:
+    is_number = (isinstance(x, numbers.Number | np.bool_) for x in array.flat)
+    at = next((index for index, number in enumerate(is_number) if not number), None)
+    return None if at is None else tuple(map(int, np.unravel_index(at, array.shape)))
+
+
+def as_numbers(array: Any, what: str) -> Any:
+    """An array that holds no text, dates or other objects."""
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "OSUTM":
+        return array
+    if (at := _first_non_number(array)) is None:
+        return array.astype(dtypes.floatx())
+    place = "".join(f" {word} {i}," for word, i in zip(("in row", "column"), at, strict=False))
+    raise ValueError(
+        f"{what} holds {array.item(at)!r:.60}{place} where numbers are needed. Encode text as "
+        "numbers first, with StringLookup or TextVectorization, and fill in missing values."
+    )
+
+
+def all_numbers(batch: Any, prefix: str = "") -> Any:
+    """`as_numbers` on each array of a batch, which errors name as in x['age']."""
+    if not isinstance(batch, tuple) or len(batch) > 3:
+        return all_numbers((batch,), prefix)[0]
+
+    def convert(path: Any, array: Any) -> Any:
+        part = ("x", "y", "sample_weight")[path[0].idx]
+        return as_numbers(array, prefix + part + jax.tree_util.keystr(path[1:]))
+
+    return jax.tree.map_with_path(convert, tuple(batch))
 
 
 def narrowed(array: Any) -> Any:
     """An array in a dtype that JAX holds."""
     if not isinstance(array, np.ndarray):
         return array
-    if array.dtype.kind in "OSUT":
-        try:
-            return array.astype("float32") if array.dtype.kind == "O" else _refuse_text(array)
-        except (TypeError, ValueError):
-            _refuse_text(array)
-    return dtypes.narrow(array, "The data")
-
-
-def _refuse_text(array: np.ndarray) -> None:
-    raise ValueError(
-        f"The data holds values such as {array.flat[0]!r} where numbers are needed. Encode text "
-        "as numbers first, and pad rows to one length."
-    ) from None
+    return dtypes.narrow(as_numbers(array, "The data"), "The data")
 
 
 def count_rows(batch: Any, argument: str = "A batch") -> int:
     """The length that all arrays of a batch share."""
-    lengths = {array.shape[0] if array.ndim else None for array in jax.tree.leaves(batch)}
+    lengths = {len(x) if getattr(x, "ndim", 0) else None for x in jax.tree.leaves(batch)}
     if len(lengths) != 1 or None in lengths:
         raise ValueError(
             f"{argument} must hold arrays with the same number of rows, got "

@@ -1,0 +1,345 @@
+"""`Dataset`: `tf.data`'s pipeline methods, on NumPy."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import itertools
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerax.core import dtypes, errors, seeds
+from kerax.data import batching, elements, plan, stages
+from kerax.data.elements import TensorSpec
+from kerax.data.plan import Plan
+from kerax.data.workers import AUTOTUNE
+
+INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = -1, -2
+
+Function = Callable[..., Any]
+
+
+class Dataset:
+    """A pipeline of elements, each a NumPy value or a tuple or dict of them.
+
+    Start one with `from_tensor_slices`, `from_generator` or `range`. Methods return a new dataset.
+    """
+
+    def __init__(self, _plan: Plan, _seeds: Iterator[int] | None = None) -> None:
+        if not isinstance(_plan, Plan):
+            raise TypeError("Create a Dataset with Dataset.from_tensor_slices or from_generator.")
+        # Each iteration and each `fit` takes the next seed, which is all that its order depends on.
+        self._plan, self._seeds = _plan, _seeds or itertools.count()
+
+    def _then(self, stage: Callable[..., Plan], *args: Any) -> Dataset:
+        return Dataset(stage(self._plan, *args), self._seeds)
+
+    @staticmethod
+    def from_tensor_slices(tensors: Any) -> Dataset:
+        """The rows of an array, or of a tuple or dict of arrays. NumPy arrays are not copied."""
+        arrays = elements.map_leaves(elements.as_value, tensors, "tensors")
+        return Dataset(plan.rows_of(arrays, "tensors"))
+
+    @staticmethod
+    def from_tensors(tensors: Any) -> Dataset:
+        """A dataset of one element."""
+        return Dataset(plan.listed([elements.as_element(tensors)]))
+
+    @staticmethod
+    def from_generator(
+        generator: Callable[..., Iterable[Any]],
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Sequence[Any] | None = None,
+        output_signature: Any = None,
+    ) -> Dataset:
+        """What `generator(*args)` yields, cast to and checked against a signature if given."""
+        if not callable(generator):
+            raise TypeError(
+                f"generator must be a function that starts the data afresh, got {generator!r}. "
+                "Pass the function itself, without calling it."
+            )
+        if output_types is not None and output_signature is not None:
+            raise ValueError("Pass either output_signature or output_types, not both.")
+        if output_types is not None or output_shapes is not None:
+            output_signature = elements.map_leaves(
+                lambda dtype, shape: TensorSpec(shape, dtype),
+                output_types or "float",
+                output_shapes,
+            )
+        start = functools.partial(generator, *(() if args is None else args))
+        dataset = Dataset(plan.generated(start, output_signature))
+        if output_signature is not None:
+            dataset.element_spec = output_signature
+        return dataset
+
+    @staticmethod
+    def range(*args: int, output_type: Any = "int64") -> Dataset:
+        """The numbers of Python's `range(*args)`."""
+        return Dataset(stages.numbers(range(*args), dtypes.standardize_dtype(output_type)))
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any, shuffle: bool | None = None, seed: int | None = None
+    ) -> Dataset:
+        """The paths that match one or several patterns, shuffled unless `shuffle=False`."""
+        patterns = [file_pattern] if isinstance(file_pattern, str | os.PathLike) else file_pattern
+        paths = sorted({path for pattern in patterns for path in glob.glob(os.fspath(pattern))})
+        if not paths:
+            raise ValueError(f"No file matches file_pattern={file_pattern!r}. Check the path.")
+        dataset = Dataset.from_tensor_slices(np.array(paths, object))
+        return dataset if shuffle is False else dataset.shuffle(len(paths), seed)
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None) -> Dataset:
+        """Elements taken side by side from a tuple or dict of datasets, until one ends."""
+        structure = datasets if not args else args[0] if len(args) == 1 else args
+        first_seeds = _joint_seeds(elements.leaves(structure))
+        return Dataset(
+            stages.zipped(elements.map_leaves(lambda d: d._plan, structure)), first_seeds
+        )
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Sequence[float] | None = None,
+        seed: int | None = None,
+        stop_on_empty_dataset: bool = False,
+    ) -> Dataset:
+        """Elements drawn at random from several datasets, in proportion to `weights`."""
+        weights = [1] * len(datasets) if weights is None else weights
+        if len(weights) != len(datasets) or min(weights) < 0 or not any(weights):
+            raise ValueError(f"weights must be one share for each dataset, got {weights!r}.")
+        first_seeds = _joint_seeds(datasets, seeds.draw_seed() if seed is None else seed)
+        plans = [dataset._plan for dataset in datasets]
+        return Dataset(stages.sampled(plans, weights, seed, stop_on_empty_dataset), first_seeds)
+
+    def map(
+        self, map_func: Function, num_parallel_calls: int | None = None, deterministic: Any = None
+    ) -> Dataset:
+        """Applies a Python function to each element. The order is kept, on threads too."""
+        return self._then(stages.mapped, map_func, _count("num_parallel_calls", num_parallel_calls))
+
+    def filter(self, predicate: Function) -> Dataset:
+        """The elements for which `predicate` is true."""
+        return self._then(stages.selected, filter, predicate)
+
+    def take_while(self, predicate: Function) -> Dataset:
+        """The elements before the first for which `predicate` is false."""
+        return self._then(stages.selected, itertools.takewhile, predicate)
+
+    def shuffle(
+        self, buffer_size: int, seed: int | None = None, reshuffle_each_iteration: Any = True
+    ) -> Dataset:
+        """Draws elements at random from a buffer that the next ones refill."""
+        is_whole = buffer_size == UNKNOWN_CARDINALITY
+        size = sys.maxsize if is_whole else errors.whole_number("buffer_size", buffer_size)
+        first = seeds.draw_seed() if seed is None else errors.whole_number("seed", seed, 0)
+        reshuffles = reshuffle_each_iteration is None or reshuffle_each_iteration
+        own_seed = None if seed is None and reshuffles else first
+        shuffled = stages.shuffled(self._plan, size, own_seed, reshuffles)
+        return Dataset(shuffled, itertools.count(first) if reshuffles else self._seeds)
+
+    def batch(
+        self,
+        batch_size: int,
+        drop_remainder: bool = False,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+    ) -> Dataset:
+        """Stacks consecutive elements. `num_parallel_calls` stacks them ahead, on a thread."""
+        size = errors.whole_number("batch_size", batch_size)
+        batches = self._then(batching.batched, size, drop_remainder)
+        return batches if num_parallel_calls is None else batches.prefetch(num_parallel_calls)
+
+    def padded_batch(
+        self,
+        batch_size: int,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: bool = False,
+    ) -> Dataset:
+        """Stacks elements, padded at the end to `padded_shapes` or to the largest of the batch."""
+        size = errors.whole_number("batch_size", batch_size)
+        return self._then(batching.batched, size, drop_remainder, padded_shapes, padding_values)
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Function,
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: bool = False,
+    ) -> Dataset:
+        """Batches elements of like length. `pad_to_bucket_boundary` leaves few shapes to compile."""
+        limits = list(bucket_boundaries)
+        sizes = [errors.whole_number("bucket_batch_sizes", size) for size in bucket_batch_sizes]
+        if len(sizes) != len(limits) + 1 or limits != sorted(limits):
+            raise ValueError(
+                f"bucket_boundaries={limits} must rise, and bucket_batch_sizes={sizes} must have "
+                "one entry more."
+            )
+        padding = None if no_padding else (padded_shapes, padding_values)
+        options = padding, pad_to_bucket_boundary, drop_remainder
+        return self._then(batching.bucketed, element_length_func, limits, sizes, *options)
+
+    def unbatch(self) -> Dataset:
+        """The rows of each element."""
+        return self._then(batching.unbatched)
+
+    def window(
+        self, size: int, shift: int | None = None, stride: int = 1, drop_remainder: bool = False
+    ) -> Dataset:
+        """Datasets of `size` elements that lie `stride` apart, starting every `shift` elements."""
+        counts = {"size": size, "shift": size if shift is None else shift, "stride": stride}
+        checked = itertools.starmap(errors.whole_number, counts.items())
+        return self._then(
+            batching.windows, *checked, drop_remainder, lambda rows: Dataset(plan.listed(rows))
+        )
+
+    def flat_map(self, map_func: Function) -> Dataset:
+        """The elements of the datasets that `map_func` returns, one dataset after another."""
+        return self.interleave(map_func, 1)
+
+    def interleave(
+        self,
+        map_func: Function,
+        cycle_length: int | None = None,
+        block_length: int | None = None,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+    ) -> Dataset:
+        """Takes `block_length` elements in turn from `cycle_length` of `map_func`'s datasets."""
+        cycle = 4 if cycle_length in (None, AUTOTUNE) else _count("cycle_length", cycle_length)
+        block = errors.whole_number("block_length", 1 if block_length is None else block_length)
+        return self.map(map_func, num_parallel_calls)._then(stages.interleaved, cycle, block)
+
+    def cache(self, filename: str = "") -> Dataset:
+        """Keeps the elements in memory, so that what comes before runs only once."""
+        if filename:
+            raise ValueError(
+                f"cache keeps elements in memory only, got filename={filename!r}. Leave it out, or "
+                "save the data with numpy.save and load it with mmap_mode='r'."
+            )
+        return self._then(stages.cached, next(self._seeds))
+
+    def prefetch(self, buffer_size: int) -> Dataset:
+        """Prepares up to `buffer_size` elements ahead, on another thread."""
+        depth = 2 if buffer_size == AUTOTUNE else errors.whole_number("buffer_size", buffer_size, 0)
+        return self._then(stages.prefetched, depth)
+
+    def repeat(self, count: int | None = None) -> Dataset:
+        """The elements `count` times over, or for ever, shuffled anew each time."""
+        return self._then(stages.repeated, _count_or_all(count))
+
+    def take(self, count: int) -> Dataset:
+        """The first `count` elements, or all for -1."""
+        return self._then(stages.sliced, 0, _count_or_all(count))
+
+    def skip(self, count: int) -> Dataset:
+        """All but the first `count` elements, or none for -1."""
+        first = _count_or_all(count)
+        return self.take(0) if first is None else self._then(stages.sliced, first)
+
+    def shard(self, num_shards: int, index: int) -> Dataset:
+        """Every `num_shards`-th element, starting at `index`."""
+        step = errors.whole_number("num_shards", num_shards)
+        return self._then(stages.sliced, errors.in_range("index", index, 0, step - 1), None, step)
+
+    def enumerate(self, start: int = 0) -> Dataset:
+        """Pairs of a running number and an element."""
+        numbers = Plan(lambda _, at: map(np.int64, itertools.count(start + at)), math.inf)
+        return Dataset(stages.zipped((numbers, self._plan)), self._seeds)
+
+    def concatenate(self, dataset: Dataset) -> Dataset:
+        """These elements, then those of `dataset`."""
+        first_seeds = _joint_seeds([self, dataset])
+        return Dataset(stages.concatenated(self._plan, dataset._plan), first_seeds)
+
+    def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
+        """`transformation_func(self)`, for use in a chain."""
+        return transformation_func(self)
+
+    def reduce(self, initial_state: Any, reduce_func: Callable[[Any, Any], Any]) -> Any:
+        """Folds the elements into one value with `reduce_func(state, element)`."""
+        state = elements.own_copy(initial_state)
+        return elements.as_element(functools.reduce(reduce_func, self, state))
+
+    def get_single_element(self) -> Any:
+        """The element of a dataset that has exactly one."""
+        found = list(self.take(2))
+        if len(found) != 1:
+            raise ValueError(f"The dataset has {'several' if found else 'no'} elements, not one.")
+        return found[0]
+
+    def cardinality(self) -> np.int64:
+        """The number of elements, `INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`."""
+        special = {None: UNKNOWN_CARDINALITY, math.inf: INFINITE_CARDINALITY}
+        return np.int64(special.get(self._plan.size, self._plan.size))
+
+    @functools.cached_property
+    def element_spec(self) -> Any:
+        """The `TensorSpec`s of the first element, with None as the size of a batch."""
+
+        def spec(value: Any) -> TensorSpec:
+            shape = np.shape(value)
+            is_batch = self._plan.batched and shape
+            return TensorSpec((None, *shape[1:]) if is_batch else shape, dtypes.dtype_of(value))
+
+        return elements.map_leaves(spec, next(self._plan.run(0), None))
+
+    def as_numpy_iterator(self) -> Iterator[Any]:
+        """The same as `iter(dataset)`, since the elements are NumPy values already."""
+        return iter(self)
+
+    def __iter__(self) -> Iterator[Any]:
+        return _Elements(self._plan.run(next(self._seeds)))
+
+    def __len__(self) -> int:
+        if self._plan.size in (None, math.inf):
+            state = "is not known until it is read" if self._plan.size is None else "is infinite"
+            raise TypeError(f"The length of this dataset {state}.")
+        return int(self._plan.size)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {'unknown' if self._plan.size is None else self._plan.size} length>"
+
+
+class _Elements:
+    def __init__(self, items: Any) -> None:
+        self.next = self.get_next = items.__next__
+        self.close = items.close
+
+    def __iter__(self) -> _Elements:
+        return self
+
+    def __next__(self) -> Any:
+        return self.next()
+
+
+def _count(argument: str, value: int | None) -> int:
+    if value is None or value == AUTOTUNE:
+        return value or 1
+    return errors.whole_number(argument, value)
+
+
+def _count_or_all(count: int | None) -> int | None:
+    return None if count is None or count == -1 else errors.whole_number("count", count, 0)
+
+
+def _joint_seeds(datasets: Sequence[Any], offset: int = 0) -> Iterator[int]:
+    if not datasets or not all(isinstance(dataset, Dataset) for dataset in datasets):
+        kinds = [type(dataset).__name__ for dataset in datasets]
+        raise TypeError(f"Only Datasets can be combined, in a tuple or dict, got {kinds}.")
+    return itertools.count((offset + sum(next(d._seeds) for d in datasets)) % 2**31)

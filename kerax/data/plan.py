@@ -1,0 +1,127 @@
+"""`Plan`: how to read a pipeline from any position, and the plans that pipelines start from."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from kerax.data import elements, workers
+from kerax.data.batches import count_rows
+
+
+class Pass(NamedTuple):
+    """One reading of a pipeline. Its `rounds` and a stage's `place` decide every shuffle."""
+
+    rounds: tuple[int, ...]
+    place: tuple[int, ...]
+    # The generators that hold threads, consumers first.
+    running: weakref.WeakValueDictionary[int, Generator[Any]]
+
+    def round(self, index: int) -> Pass:
+        return self._replace(rounds=(*self.rounds, index))
+
+    def branch(self, index: int) -> Pass:
+        return self._replace(place=(*self.place, index + 1))
+
+    def owns(self, generator: Generator[Any]) -> Generator[Any]:
+        self.running[id(generator)] = generator
+        return generator
+
+
+Items = Callable[[Pass, int], Iterator[Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """`items(pass, start)` yields the elements or, given `fetch`, the indices to fetch them by.
+
+    Stages that only reorder then work on the indices, so that shuffling holds no data and seeking
+    reads none.
+    """
+
+    items: Items
+    # None where it is unknown, and infinity for an endless pipeline.
+    size: Any = None
+    fetch: Callable[[Any], Any] | None = None
+    # The threads that `fetch` runs on, or 0 while it includes no function of the user's.
+    threads: int = 0
+    # The arrays, while `fetch` does no more than take a row of them.
+    arrays: Any = None
+    # Whether the elements are batches, where that is known.
+    batched: bool | None = None
+    # The rows and the batch size, while the elements are batches cut straight from arrays.
+    cut_from: tuple[Plan, int] | None = None
+
+    def then(self, items: Items, size: Any) -> Plan:
+        """The plan whose items are a selection or reordering of this one's."""
+        return dataclasses.replace(self, items=items, size=size, cut_from=None)
+
+    def read(self, visit: Pass, start: int = 0) -> Iterator[Any]:
+        items = self.items(visit, start)
+        if self.fetch is None:
+            return items
+        if self.arrays is not None:
+            return map(self.fetch, items)
+        fetched = visit.owns(workers.in_threads(self._fetch_or_explain, items, self.threads))
+        return map(elements.as_element, fetched)
+
+    def _fetch_or_explain(self, index: int) -> Any:
+        assert self.fetch is not None
+        try:
+            return self.fetch(index)
+        except Exception as error:
+            error.add_note(f"This happened at row {index} of the data.")
+            raise
+
+    def run(self, *rounds: int, start: int = 0) -> Generator[Any]:
+        """Reads a pass, and stops all of its threads however the reading ends."""
+        visit = Pass(rounds, (), weakref.WeakValueDictionary())
+        try:
+            yield from self.read(visit, start)
+        finally:
+            # Joining a consumer's thread comes first, since it may be inside a later generator.
+            while references := visit.running.valuerefs():
+                if (generator := references[0]()) is not None:
+                    visit.running.pop(id(generator)).close()
+
+
+def streamed(read: Callable[[Pass], Iterable[Any]], size: Any = None, batched: Any = None) -> Plan:
+    """Elements that can be reached only by reading those before them."""
+    return Plan(lambda visit, at: itertools.islice(read(visit), at, None), size, batched=batched)
+
+
+def records(fetch: Callable[[int], Any], count: int) -> Plan:
+    return Plan(lambda _, start: iter(range(start, count)), count, fetch, batched=False)
+
+
+def rows_of(arrays: Any, argument: str) -> Plan:
+    count = count_rows(elements.leaves(arrays), argument)
+    plan = records(lambda row: elements.map_leaves(lambda array: array[row], arrays), count)
+    return dataclasses.replace(plan, arrays=arrays)
+
+
+def listed(values: Any, batched: bool | None = None) -> Plan:
+    return Plan(lambda _, start: iter(values[start:]), len(values), batched=batched)
+
+
+def generated(generator: Callable[[], Iterable[Any]], signature: Any) -> Plan:
+    def read(_: Pass) -> Iterator[Any]:
+        for index, value in enumerate(generator()):
+            if signature is None:
+                yield elements.own_copy(value)
+                continue
+            try:
+                if isinstance(signature, tuple) and len(value) != len(signature):
+                    raise ValueError(f"it has {len(value)} parts, not {len(signature)}")
+                element = elements.map_leaves(elements.conform, signature, value)
+            except (ValueError, TypeError, LookupError) as error:
+                raise TypeError(
+                    f"Element {index} of the generator does not match its signature: {error}. "
+                    "Change what it yields, or output_signature."
+                ) from error
+            yield element
+
+    return streamed(read)

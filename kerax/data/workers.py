@@ -1,0 +1,122 @@
+"""Reading on other threads and processes, which end when the generator that owns them does."""
+
+from __future__ import annotations
+
+import collections
+import concurrent.futures
+import itertools
+import multiprocessing
+import os
+import random
+import signal
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterable
+from typing import Any
+
+import jax
+import numpy as np
+
+AUTOTUNE = -1
+
+_TRIAL_CALLS = 8
+# Below this, handing a call to a thread costs more than it gains.
+_SECONDS_WORTH_A_THREAD = 3e-4
+_END = object()
+
+_forked_function: Callable[[Any], Any]
+
+
+def _in_order(
+    pool: concurrent.futures.Executor,
+    function: Callable[[Any], Any],
+    items: Iterable[Any],
+    depth: int,
+) -> Generator[Any]:
+    pending: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > depth:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_threads(
+    function: Callable[[Any], Any], items: Iterable[Any], count: int, depth: int = 0
+) -> Generator[Any]:
+    """`map` on `count` threads, with up to `depth` results waiting."""
+    items = iter(items)
+    if count == AUTOTUNE:
+        count = yield from _try_out(function, items)
+    if count <= 1:
+        yield from map(function, items)
+    else:
+        pool = concurrent.futures.ThreadPoolExecutor(count, "kerax-data")
+        yield from _in_order(pool, function, items, max(depth or 2 * count, count))
+
+
+def _try_out(function: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, int]:
+    """Maps the first items, and returns how many threads suit the rest.
+
+    Threads would draw random numbers in no fixed order, and JAX has threads of its own.
+    """
+
+    def random_state() -> Any:
+        numpy_state: Any = np.random.get_state(legacy=False)
+        return random.getstate(), str(numpy_state["state"].get("pos"))
+
+    for item in itertools.islice(items, _TRIAL_CALLS):
+        state, began = random_state(), time.perf_counter()
+        result = function(item)
+        is_quick = time.perf_counter() - began < _SECONDS_WORTH_A_THREAD
+        is_random = state != random_state()
+        yield result
+        if is_quick or is_random or any(isinstance(x, jax.Array) for x in jax.tree.leaves(result)):
+            return 1
+    return min(os.cpu_count() or 1, 16)
+
+
+def prefetched(read: Callable[[], Iterable[Any]], depth: int) -> Generator[Any]:
+    """The items of `read()`, made on another thread up to `depth` ahead."""
+
+    def produce() -> Generator[Any]:
+        yield from read()
+
+    items, pool = produce(), concurrent.futures.ThreadPoolExecutor(1, "kerax-data")
+    results = _in_order(pool, lambda _: next(items, _END), itertools.count(), depth)
+    try:
+        yield from itertools.takewhile(lambda item: item is not _END, results)
+    finally:
+        results.close()
+        items.close()
+
+
+def in_processes(
+    function: Callable[[Any], Any], items: Iterable[Any], count: int, depth: int
+) -> Generator[Any]:
+    """`map` in forked processes. Forking needs no pickling and no `__main__` guard."""
+    if "fork" not in multiprocessing.get_all_start_methods():
+        raise ValueError(
+            "use_multiprocessing=True needs a system that can fork. Pass False to use threads."
+        )
+    context = multiprocessing.get_context("fork")
+    with concurrent.futures.ProcessPoolExecutor(count, context, _adopt, (function,)) as pool:
+        with warnings.catch_warnings():
+            # JAX warns of every fork, though only a child that uses JAX is at risk.
+            warnings.filterwarnings("ignore", ".*fork")
+            pool.submit(int).result()
+        yield from _in_order(pool, _run_adopted, items, max(depth, count))
+
+
+def _adopt(function: Callable[[Any], Any]) -> None:
+    global _forked_function
+    _forked_function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _run_adopted(item: Any) -> Any:
+    return _forked_function(item)
