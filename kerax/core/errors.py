@@ -1,6 +1,7 @@
 """Argument checks and warnings that name the argument, its value and the remedy."""
 
 import difflib
+import importlib
 import numbers
 import os
 import sys
@@ -42,6 +43,15 @@ def in_range(argument: str, value: Any, low: float, high: float = float("inf")) 
         bounds = f"at least {low}" if high == float("inf") else f"between {low} and {high}"
         raise ValueError(f"{argument} must be a number {bounds}, got {value!r}.")
     return value
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Imports an optional package, or names the extra that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(f"This needs {package}. Run: pip install 'kerax[{extra}]'") from error
 
 
 def warn(message: str) -> None:
