@@ -2,14 +2,26 @@
 
 from kerax.callbacks.callback import Callback
 from kerax.callbacks.callback_list import CallbackList
-from kerax.callbacks.early_stopping import EarlyStopping
+from kerax.callbacks.csv_logger import CSVLogger
+from kerax.callbacks.early_stopping import EarlyStopping, TerminateOnNaN
 from kerax.callbacks.history import History
+from kerax.callbacks.lambda_callback import LambdaCallback
+from kerax.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
+from kerax.callbacks.model_checkpoint import ModelCheckpoint
 from kerax.callbacks.progress import ProgbarLogger
+from kerax.callbacks.tensorboard import TensorBoard
 
 __all__ = [
+    "CSVLogger",
     "Callback",
     "CallbackList",
     "EarlyStopping",
     "History",
+    "LambdaCallback",
+    "LearningRateScheduler",
+    "ModelCheckpoint",
     "ProgbarLogger",
+    "ReduceLROnPlateau",
+    "TensorBoard",
+    "TerminateOnNaN",
 ]

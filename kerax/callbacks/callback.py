@@ -16,6 +16,10 @@ class Callback:
     params: Any = None
     # True if the callback ends a run whose loss is NaN, which `fit` then leaves to it.
     _handles_nan = False
+    # True for a callback that records what all the others have done.
+    _runs_last = False
+    # The attributes that make up a built-in callback's state.
+    _remembered: tuple[str, ...] = ()
 
     def set_model(self, model: Any) -> None:
         """Called with the model before the run."""
@@ -24,6 +28,18 @@ class Callback:
     def set_params(self, params: dict[str, Any]) -> None:
         """Called with `epochs`, `steps` and `verbose` before the run."""
         self.params = params
+
+    def get_state(self) -> dict[str, Any]:
+        """What a checkpoint keeps of this callback: numbers, text, arrays, lists and dicts."""
+        return {name.lstrip("_"): getattr(self, name) for name in self._remembered}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Called after `on_train_begin` of a resumed run, with what `get_state` returned."""
+        for name in self._remembered:
+            setattr(self, name, state[name.lstrip("_")])
+
+    def _close(self) -> None:
+        """Called when training ends, by an exception too."""
 
     def _steps_until_due(self, mode: str, batch: int) -> int:
         """How many steps may be fused, from `batch` on, before a built-in callback must be called.

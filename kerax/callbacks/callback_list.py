@@ -1,5 +1,7 @@
 """Calling several callbacks as one, and knowing which of them need every batch."""
 
+import contextlib
+import itertools
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -55,6 +57,7 @@ class CallbackList(Callback):
                 "class, or wrap a function in LambdaCallback."
             )
         self.callbacks += callback.callbacks if isinstance(callback, CallbackList) else [callback]
+        self.callbacks.sort(key=lambda each: getattr(each, "_runs_last", False))
         self._seeing_all.clear()
 
     def set_model(self, model: Any) -> None:
@@ -66,6 +69,28 @@ class CallbackList(Callback):
         self.params = params
         for callback in self.callbacks:
             callback.set_params(params)
+
+    def _by_key(self) -> dict[str, Callback]:
+        """Keyed by class and rank within it, so that a resumed run may add or drop others."""
+        keyed: dict[str, Callback] = {}
+        for callback in self.callbacks:
+            if isinstance(callback, Callback):
+                keys = (f"{type(callback).__name__}/{rank}" for rank in itertools.count())
+                keyed[next(key for key in keys if key not in keyed)] = callback
+        return keyed
+
+    def get_state(self) -> dict[str, Any]:
+        return {key: state for key, each in self._by_key().items() if (state := each.get_state())}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for key, callback in self._by_key().items():
+            if key in state:
+                callback.set_state(state[key])
+
+    def _close(self) -> None:
+        with contextlib.ExitStack() as closing:
+            for callback in self._by_key().values():
+                closing.callback(callback._close)
 
     def _who_sees_all(self, mode: str) -> list[bool]:
         if mode not in self._seeing_all:

@@ -1,14 +1,19 @@
-"""Stopping when a figure no longer improves."""
+"""Stopping when a figure no longer improves, or is no longer a number."""
 
 from typing import Any
 
+import numpy as np
+
 from kerax.callbacks.callback import Callback, Logs
-from kerax.callbacks.monitor import Monitor
+from kerax.callbacks.logs import say
+from kerax.callbacks.monitor import _Monitoring
 from kerax.core import errors
 
 
-class EarlyStopping(Callback):
+class EarlyStopping(_Monitoring):
     """Ends `fit` after `patience` epochs in which `monitor` has not improved by `min_delta`."""
+
+    _remembered = ("best", "best_epoch", "best_weights", "wait", "stopped_epoch")
 
     def __init__(
         self,
@@ -21,36 +26,36 @@ class EarlyStopping(Callback):
         restore_best_weights: bool = False,
         start_from_epoch: int = 0,
     ) -> None:
-        self.monitor, self.min_delta, self.mode = monitor, min_delta, mode
-        self.patience = errors.whole_number("patience", patience, 0)
+        super().__init__(monitor, mode, min_delta)
+        self.patience = errors.in_range("patience", patience, 0)
         self.verbose, self.baseline = verbose, baseline
         self.restore_best_weights = restore_best_weights
         self.start_from_epoch = errors.whole_number("start_from_epoch", start_from_epoch, 0)
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._monitor = Monitor(self.monitor, self.mode, self.min_delta)
+        self.best = None
         self.wait = self.stopped_epoch = self.best_epoch = 0
         self.best_weights: list[Any] | None = None
 
-    @property
-    def best(self) -> float | None:
-        """The best value so far."""
-        return self._monitor.best
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        if self.stopped_epoch and self.wait >= self.patience:
+            self.model.stop_training = True
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self._start_afresh()
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        value = self._monitor.read(logs, self.model)
+        value = self.get_monitor_value(logs)
         if value is None or epoch < self.start_from_epoch:
             return
         self.wait += 1
-        if self._monitor.improves(value):
+        if self._improves(value):
             self.best_epoch = epoch
             if self.restore_best_weights:
                 self.best_weights = self.model.get_weights()
-            if self._monitor.beats(value, self.baseline):
+            if self._beats(value, self.baseline):
                 self.wait = 0
         elif self.wait >= self.patience and epoch > 0:
             self.stopped_epoch = epoch
@@ -58,8 +63,26 @@ class EarlyStopping(Callback):
 
     def on_train_end(self, logs: Logs = None) -> None:
         if self.verbose and self.stopped_epoch:
-            print(f"Stopped early after epoch {self.stopped_epoch + 1}.")
+            say(f"Stopped early after epoch {self.stopped_epoch + 1}.")
         if self.best_weights is not None:
             self.model.set_weights(self.best_weights)
             if self.verbose:
-                print(f"Went back to the weights of epoch {self.best_epoch + 1}, the best.")
+                say(f"Went back to the weights of epoch {self.best_epoch + 1}, the best.")
+
+
+class TerminateOnNaN(Callback):
+    """Ends `fit` once the loss is NaN or infinite, or with `raise_error` raises RuntimeError."""
+
+    _handles_nan = True
+
+    def __init__(self, raise_error: bool = False) -> None:
+        self.raise_error = raise_error
+
+    def on_batch_end(self, batch: int, logs: Logs = None) -> None:
+        loss = (logs or {}).get("loss", 0.0)
+        if not np.isfinite(loss).all():
+            message = f"The loss is {loss} after step {batch + 1}, so training ends."
+            if self.raise_error:
+                raise RuntimeError(message)
+            say(message)
+            self.model.stop_training = True

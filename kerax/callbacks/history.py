@@ -1,21 +1,76 @@
 """The record that `fit` returns."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from kerax.callbacks.callback import Callback, Logs
+from kerax.core import errors
 
 
 class History(Callback):
     """`history` maps each logged name to its value in each epoch, and `epoch` numbers these."""
 
+    _remembered = ("history", "epoch", "_epochs_of")
+
     def __init__(self) -> None:
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self.history: dict[str, list[Any]] = {}
         self.epoch: list[int] = []
+        # Validation may leave epochs out.
+        self._epochs_of: dict[str, list[int]] = {}
 
     def on_train_begin(self, logs: Logs = None) -> None:
+        self._start_afresh()
         self.model.history = self
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         self.epoch.append(epoch)
         for name, value in (logs or {}).items():
             self.history.setdefault(name, []).append(value)
+            self._epochs_of.setdefault(name, []).append(epoch)
+
+    def plot(self, names: str | Sequence[str] | None = None) -> Any:
+        """Draws a panel for each of `names`, with its validation curve, and returns the figure."""
+        drawable = [
+            name.removeprefix("val_")
+            for name, values in self.history.items()
+            if name != "step" and np.asarray(values[:1]).dtype.kind in "biuf"
+        ]
+        names = drawable if names is None else [names] if isinstance(names, str) else names
+        panels = {errors.one_of("name", n.removeprefix("val_"), drawable): None for n in names}
+        if not panels:
+            raise ValueError("There is nothing to plot. Train for at least one epoch.")
+        try:
+            from matplotlib import pyplot
+        except ImportError as error:
+            raise ImportError("plot needs matplotlib: pip install 'kerax[plot]'") from error
+        rows = -(-len(panels) // 3)
+        columns = -(-len(panels) // rows)
+        figure = pyplot.figure(figsize=(4.2 * columns, 3.2 * rows), layout="constrained")
+        for index, name in enumerate(sorted(panels, key=lambda name: name != "loss"), 1):
+            self._draw(figure.add_subplot(rows, columns, index), name)
+        return figure
+
+    def _draw(self, axes: Any, name: str) -> None:
+        steps = dict(
+            zip(self._epochs_of.get("step", ()), self.history.get("step", ()), strict=False)
+        )
+        curves = {}
+        for key, label, color in ((name, "training", "C0"), (f"val_{name}", "validation", "C1")):
+            if values := self.history.get(key):
+                epochs: Sequence[int] = self._epochs_of.get(key, ())
+                epochs = epochs if len(epochs) == len(values) else range(len(values))
+                x = [steps.get(epoch, epoch + 1) for epoch in epochs]
+                marker = "." if len(x) <= 40 else ""
+                y = np.reshape(values, (len(x), -1))
+                curves[label] = axes.plot(x, y, marker=marker, color=color)[0]
+        axes.set_title(name, parse_math=False)
+        axes.set_xlabel("Step" if steps else "Epoch")
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=6)
+        axes.grid(alpha=0.3)
+        if "validation" in curves:
+            axes.legend(curves.values(), curves)

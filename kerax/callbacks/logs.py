@@ -1,9 +1,23 @@
-"""A step's figures, fetched from the device only when someone reads them."""
+"""A step's figures, fetched only when someone reads them, and reported by one process."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import jax
 import numpy as np
+
+
+def is_first_process() -> bool:
+    """Whether this is the process that prints and writes logs."""
+    return jax.process_index() == 0
+
+
+def say(message: str) -> None:
+    if is_first_process():
+        # A progress bar may be waiting on the current line.
+        wipe = "\r\x1b[K" if getattr(sys.stdout, "isatty", bool)() else ""
+        print(wipe + message, flush=True)
 
 
 def to_host(value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kerax.callbacks.callback import Logs
+from kerax.callbacks.callback import Callback, Logs
 from kerax.core import errors
 
 _HIGHER_IS_BETTER = (
@@ -13,66 +13,79 @@ _HIGHER_IS_BETTER = (
     *("sensitivity", "specificity", "true_positives", "true_negatives", "cosine", "correlation"),
 )
 _LOWER_IS_BETTER = (
-    *("loss", "err", "mse", "mae", "mape", "msle", "entropy", "ce", "hinge", "divergence", "kld"),
+    *("loss", "err", "mse", "mae", "mape", "msle", "entropy", "hinge", "divergence", "kld"),
     *("poisson", "cosh", "false_positives", "false_negatives", "perplexity", "huber"),
 )
 
 
-class Monitor:
-    """The best value so far of the figure called `name`. NaN is never best."""
+class _Monitoring(Callback):
+    """Keeps in `best` the best value so far of the figure called `monitor`. NaN is never best."""
 
-    def __init__(self, name: str, mode: str, min_delta: float = 0.0) -> None:
-        self.name, self.min_delta = name, abs(min_delta)
-        self._mode = errors.one_of("mode", mode, ("auto", "min", "max"))
+    def __init__(self, monitor: str, mode: str, min_delta: float = 0.0) -> None:
+        if not isinstance(monitor, str):
+            raise TypeError(f"monitor must be one logged name, like 'val_loss', got {monitor!r}.")
+        self.monitor, self.min_delta = monitor, abs(min_delta)
+        self.mode = errors.one_of("mode", mode, ("auto", "min", "max"))
         self.best: float | None = None
 
-    def read(self, logs: Logs, model: Any) -> float | None:
-        """The figure, or None in an epoch that has no validation."""
+    def get_monitor_value(self, logs: Logs) -> float | None:
+        """The figure, or None where it is not logged."""
         logs = logs or {}
-        if self.name not in logs:
-            is_validated = bool(model._fit and model._fit.validation)
-            lacks_validation = not any(name.startswith("val_") for name in logs)
-            if self.name.startswith("val_") and self.name[4:] in logs and lacks_validation:
-                if not is_validated:
-                    errors.warn(
-                        f"monitor='{self.name}' is not logged, because fit has no validation "
-                        f"data. Pass some, or monitor one of: {', '.join(logs)}."
-                    )
-                return None
-            errors.warn(str(errors.unknown_name("monitor", self.name, logs)))
+        if self.monitor not in logs:
+            if not self._awaits_validation(logs):
+                self._warn_of_absence(logs)
             return None
-        if np.size(logs[self.name]) != 1:
+        if (size := np.size(logs[self.monitor])) != 1:
             raise ValueError(
-                f"monitor='{self.name}' has {np.size(logs[self.name])} values, so it cannot be "
-                "ranked. Monitor a single figure, such as the metric with average='macro'."
+                f"monitor='{self.monitor}' has {size} values, so it cannot be ranked. Monitor a "
+                "single figure, such as the metric with average='macro'."
             )
-        if self._mode == "auto":
-            self._mode = self._guess_mode(model)
-        return float(np.asarray(logs[self.name]).item())
+        return float(np.asarray(logs[self.monitor]).item())
 
-    def _guess_mode(self, model: Any) -> str:
-        name = self.name.removeprefix("val_")
-        kinds = [type(m).__name__ for m in model._logged_metrics() if m.name == name]
+    def _lacks_validation(self, logs: Any) -> bool:
+        return self.monitor.startswith("val_") and not any(n.startswith("val_") for n in logs)
+
+    def _awaits_validation(self, logs: Any) -> bool:
+        """Whether this is an epoch between two validations."""
+        fit = self.model._fit
+        return bool(fit and fit.validation and not fit.is_mid_epoch) and self._lacks_validation(
+            logs
+        )
+
+    def _warn_of_absence(self, logs: Any) -> None:
+        if self._lacks_validation(logs):
+            errors.warn(
+                f"monitor='{self.monitor}' is not logged, as validation figures come only at the "
+                f"end of an epoch and with validation_data. These are logged: {', '.join(logs)}."
+            )
+        else:
+            errors.warn(str(errors.unknown_name("monitor", self.monitor, logs)))
+
+    def _direction(self) -> str:
+        if self.mode != "auto":
+            return self.mode
+        name = self.monitor.removeprefix("val_")
+        kinds = [type(m).__name__ for m in self.model._logged_metrics() if m.name == name]
         for text in (name.lower(), *map(str.lower, kinds)):
             if text.endswith("loss"):
                 return "min"
             if any(word in text for word in _HIGHER_IS_BETTER):
                 return "max"
-            if any(word in text for word in _LOWER_IS_BETTER if word != "ce" or text == "ce"):
+            if text == "ce" or any(word in text for word in _LOWER_IS_BETTER):
                 return "min"
         raise ValueError(
-            f"mode='auto' cannot tell whether monitor='{self.name}' should rise or fall. "
+            f"mode='auto' cannot tell whether monitor='{self.monitor}' should rise or fall. "
             "Pass mode='min' or mode='max'."
         )
 
-    def beats(self, value: float, reference: float | None) -> bool:
-        if math.isnan(value) or reference is None:
+    def _beats(self, value: float, reference: float | None) -> bool:
+        sign = 1 if self._direction() == "max" else -1
+        if reference is None:
             return not math.isnan(value)
-        gain = value - reference if self._mode == "max" else reference - value
-        return gain > self.min_delta
+        return sign * (value - reference) > self.min_delta
 
-    def improves(self, value: float) -> bool:
+    def _improves(self, value: float) -> bool:
         """Whether `value` is the new best, which it then becomes."""
-        improved = self.beats(value, self.best)
+        improved = self._beats(value, self.best)
         self.best = value if improved else self.best
         return improved

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from kerax.callbacks.logs import is_first_process
+
 _SECONDS_BETWEEN_LOG_LINES = 60.0
 
 
@@ -30,7 +32,7 @@ class Progbar:
         self.interval, self.unit_name = interval, unit_name
         self.stateful_metrics = set(stateful_metrics or ())
         self._sums: dict[str, tuple[Any, int]] = {}
-        self._current = self._line_length = 0
+        self._current = self._line_length = self._resumed_at = 0
         self._began = self._drawn_at = time.monotonic()
         # The first steps include compilation, so the rate is measured from after them.
         self._first_report: tuple[int, float] | None = None
@@ -60,12 +62,13 @@ class Progbar:
 
     def _show(self, current: int, figures: Mapping[str, Any], final: bool) -> None:
         now = time.monotonic()
-        if current != self._current:
-            self._current, self._latest_report = current, now
-            self._first_report = self._first_report or (current, now)
+        if current != max(self._current, self._resumed_at):
+            self._latest_report, self._first_report = now, self._first_report or (current, now)
+        self._current = current
         pause = self.interval if self._redraws else _SECONDS_BETWEEN_LOG_LINES
         pause = max(pause, 0.25) if self._in_notebook else pause
-        if not self.verbose or not (final or (self.verbose == 1 and now - self._drawn_at >= pause)):
+        is_due = final or (self.verbose == 1 and now - self._drawn_at >= pause)
+        if not (self.verbose and is_due and is_first_process()):
             return
         line = self._line(figures, final)
         if self._redraws and self.verbose == 1:
@@ -91,9 +94,9 @@ class Progbar:
         return " - ".join(parts + [f"{name}: {_figure(value)}" for name, value in figures.items()])
 
     def _seconds_per_step(self) -> float:
-        step, moment = self._first_report or (0, self._began)
+        step, moment = self._first_report or (self._resumed_at, self._began)
         if self._current - step < 8:
-            return (time.monotonic() - self._began) / max(self._current, 1)
+            return (time.monotonic() - self._began) / max(self._current - self._resumed_at, 1)
         return (self._latest_report - moment) / (self._current - step)
 
 

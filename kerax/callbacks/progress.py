@@ -3,6 +3,7 @@
 from typing import Any
 
 from kerax.callbacks.callback import Callback, Logs
+from kerax.callbacks.logs import say
 from kerax.callbacks.progbar import Progbar
 
 
@@ -32,8 +33,10 @@ class ProgbarLogger(Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         if self.params.get("verbose", 1) and self.params.get("epochs", 1) > 1:
-            print(f"Epoch {epoch + 1}/{self.params['epochs']}", flush=True)
+            say(f"Epoch {epoch + 1}/{self.params['epochs']}")
         self._start()
+        if fit := getattr(self.model, "_fit", None):
+            self._steps = self._bar._resumed_at = fit.step
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         self._advance(batch, logs)

@@ -72,6 +72,10 @@ class Fit:
     steps_per_epoch: int | None
     step: int = 0
 
+    @property
+    def is_mid_epoch(self) -> bool:
+        return self.step > 0
+
     def run(self) -> None:
         model = self.model
         logs: dict[str, Any] = {}
@@ -86,6 +90,7 @@ class Fit:
             self.feed.close()
             if self.validation:
                 self.validation.feed.close()
+            self.callbacks._close()
 
     def _run_epoch(self) -> dict[str, Any] | None:
         model, epoch = self.model, self.epoch

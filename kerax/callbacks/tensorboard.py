@@ -1,0 +1,159 @@
+"""Logging for TensorBoard, without TensorFlow."""
+
+import importlib.util
+import os
+import time
+from typing import Any
+
+import jax
+
+from kerax.callbacks.callback import Logs
+from kerax.callbacks.interval import _BatchCounting, batches_between
+from kerax.callbacks.logs import is_first_process
+from kerax.core import errors, files
+
+
+class TensorBoard(_BatchCounting):
+    """Writes curves to the runs "train" and "validation" under `log_dir`.
+
+    `update_freq` is "epoch", "batch" or a number of batches. `histogram_freq` and
+    `embeddings_freq` count epochs. `profile_batch` is a batch, or a first and a last, from 1.
+    """
+
+    _remembered = ("_batches_seen",)
+
+    def __init__(
+        self,
+        log_dir: files.PathLike = "logs",
+        histogram_freq: int = 0,
+        write_graph: bool = True,
+        write_images: bool = False,
+        write_steps_per_second: bool = False,
+        update_freq: int | str = "epoch",
+        profile_batch: Any = 0,
+        embeddings_freq: int = 0,
+        embeddings_metadata: Any = None,
+    ) -> None:
+        self._folder, self.log_dir = files.as_path("log_dir", log_dir), os.fspath(log_dir)
+        self.histogram_freq = errors.whole_number("histogram_freq", int(histogram_freq), 0)
+        self.embeddings_freq = errors.whole_number("embeddings_freq", int(embeddings_freq), 0)
+        self.write_graph, self.write_images = write_graph, write_images
+        self.write_steps_per_second, self.update_freq = write_steps_per_second, update_freq
+        self.embeddings_metadata = embeddings_metadata
+        self._every = batches_between("update_freq", 1 if update_freq == "batch" else update_freq)
+        self._profiled = _profiled_batches(profile_batch)
+        if write_images and not importlib.util.find_spec("PIL"):
+            raise ImportError("write_images=True needs Pillow: pip install 'kerax[plot]'")
+        self._runs: dict[str, Any] = {}
+        self._is_profiling = False
+        self._epoch_began = self._latest_batch = 0, time.monotonic()
+
+    def _run(self, name: str) -> Any:
+        from kerax.callbacks.events import EventFile
+
+        if name not in self._runs:
+            self._runs[name] = EventFile(self._folder / name)
+        return self._runs[name]
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        super().on_train_begin(logs)
+        self._lacks_graph = self.write_graph
+        if is_first_process():
+            self._run("train")
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._epoch_began = self._latest_batch = self._batches_seen, time.monotonic()
+
+    def _steps_until_due(self, mode: str, batch: int) -> int:
+        due, (first, last) = super()._steps_until_due(mode, batch), self._profiled
+        edges = (edge - self._batches_seen for edge in (first - 1, last) if mode == "train")
+        return min([due, *(steps for steps in edges if steps > 0)])
+
+    def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        if self._batches_seen + 1 == self._profiled[0] and is_first_process():
+            options = jax.profiler.ProfileOptions()
+            options.python_tracer_level = 0
+            jax.profiler.start_trace(self._folder / "train", profiler_options=options)
+            self._is_profiling = True
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        is_due = self._is_due_after(batch)
+        self._latest_batch = self._batches_seen, time.monotonic()
+        if self._batches_seen >= self._profiled[1]:
+            self._stop_profiling()
+        if is_due and is_first_process():
+            self._run("train").scalars(
+                "batch_{}", {**(logs or {}), **self._speed()}, self._batches_seen
+            )
+
+    def _speed(self) -> dict[str, float]:
+        (first, began), (last, ended) = self._epoch_began, self._latest_batch
+        is_known = self.write_steps_per_second and ended > began
+        return {"steps_per_second": (last - first) / (ended - began)} if is_known else {}
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        figures = {**(logs or {}), **self._speed()}
+        # A Trainer's curves run over its steps.
+        step = figures.pop("step") if isinstance(figures.get("step"), int) else epoch
+        self._log_weights(epoch, step)
+        if not is_first_process():
+            return
+        held_out = {n[4:]: figures.pop(n) for n in list(figures) if n.startswith("val_")}
+        if hasattr(self.model.optimizer, "learning_rate"):
+            figures.setdefault("learning_rate", float(self.model.optimizer.learning_rate))
+        self._run("train").scalars("epoch_{}", figures, step)
+        if held_out:
+            self._run("validation").scalars("epoch_{}", held_out, step)
+        if self._lacks_graph:
+            self._run("train").graph(self.model)
+            self._lacks_graph = False
+
+    def _log_weights(self, epoch: int, step: int) -> None:
+        # Every process takes part in fetching a weight that is spread over several.
+        if self.histogram_freq and epoch % self.histogram_freq == 0:
+            for weight in self.model.weights:
+                array = weight.numpy()
+                if is_first_process():
+                    self._run("train").weight(weight.path, array, step, self.write_images)
+        if self.embeddings_freq and epoch % self.embeddings_freq == 0:
+            from kerax.callbacks.events import write_embeddings
+
+            layers = [x for x in self.model._all_layers() if hasattr(x, "embeddings_initializer")]
+            tables = {layer.name: layer.weights[0].numpy() for layer in layers if layer.weights}
+            given = self.embeddings_metadata or {}
+            paths = given if isinstance(given, dict) else dict.fromkeys(tables, given)
+            labels = {errors.one_of("Embedding", n, tables): os.fspath(p) for n, p in paths.items()}
+            if is_first_process():
+                write_embeddings(self._folder, tables, labels)
+
+    def on_test_end(self, logs: Logs = None) -> None:
+        optimizer = self.model.optimizer
+        step = int(optimizer.iterations) if optimizer is not None else 0
+        if is_first_process():
+            self._run("validation").scalars("evaluation_{}_vs_iterations", logs or {}, step)
+        if not self.model._fit:
+            self._close()
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._close()
+
+    def _stop_profiling(self) -> None:
+        if self._is_profiling:
+            self._is_profiling = False
+            jax.profiler.stop_trace()
+
+    def _close(self) -> None:
+        self._stop_profiling()
+        while self._runs:
+            self._runs.popitem()[1].close()
+
+
+def _profiled_batches(given: Any) -> tuple[int, int]:
+    parts = given.split(",") if isinstance(given, str) else jax.tree.leaves(given or 0)
+    batches = [int(part) if str(part).strip().isdigit() else -1 for part in parts]
+    if len(batches) > 2 or not 0 <= batches[0] <= batches[-1]:
+        raise ValueError(
+            f"profile_batch must be 0, a batch, or a first and a last batch such as (10, 20), got "
+            f"{given!r}."
+        )
+    return (max(batches[0], 1), batches[-1]) if batches[-1] else (0, 0)
