@@ -2,6 +2,7 @@
 
 from kerax.data.dataset import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
 from kerax.data.elements import TensorSpec
+from kerax.data.tfds import load
 from kerax.data.workers import AUTOTUNE
 
 __all__ = [
@@ -10,4 +11,5 @@ __all__ = [
     "UNKNOWN_CARDINALITY",
     "Dataset",
     "TensorSpec",
+    "load",
 ]

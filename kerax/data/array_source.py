@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.data.batches import count_rows, narrowed
+from kerax.data.batches import all_numbers, count_rows, narrowed
 from kerax.data.source import Block, CapacityOf, Reader, Source
 
 _SHARE_OF_FREE_MEMORY = 0.25
@@ -35,13 +35,13 @@ class ArraySource(Source):
 
     def batches(self, pass_index: int, start: int) -> Iterator[Any]:
         order = self._order(pass_index)
-        for first in range(start * self.batch_size, self.rows, self.batch_size):
+        for first in range(start * self.batch_size, len(order), self.batch_size):
             rows = order[first : first + self.batch_size]
             yield jax.tree.map(lambda array, rows=rows: array[rows], self.arrays)
 
     def open(self, pass_index: int, start: int) -> Reader:
         if self._resident is None:
-            self._resident = _on_device_if_it_fits(self.arrays)
+            self._resident = _on_device_if_it_fits(all_numbers(self.arrays))
         order = self._order(pass_index)[start * self.batch_size :]
         return _GatheringReader(self._resident, order, self.batch_size)
 

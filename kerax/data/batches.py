@@ -116,14 +116,14 @@ def as_numbers(array: Any, what: str) -> Any:
     )
 
 
-def all_numbers(batch: Any, prefix: str = "") -> Any:
+def all_numbers(batch: Any) -> Any:
     """`as_numbers` on each array of a batch, which errors name as in x['age']."""
     if not isinstance(batch, tuple) or len(batch) > 3:
-        return all_numbers((batch,), prefix)[0]
+        return all_numbers((batch,))[0]
 
     def convert(path: Any, array: Any) -> Any:
         part = ("x", "y", "sample_weight")[path[0].idx]
-        return as_numbers(array, prefix + part + jax.tree_util.keystr(path[1:]))
+        return as_numbers(array, part + jax.tree_util.keystr(path[1:]))
 
     return jax.tree.map_with_path(convert, tuple(batch))
 

@@ -120,7 +120,7 @@ def columns(rows: Sequence[Any], join: Callable[..., Any], *settings: Any) -> An
 
 def stack(values: Sequence[Any]) -> np.ndarray:
     if isinstance(values[0], str | bytes):
-        return np.array(values, object)
+        return np.array([x.item() if isinstance(x, np.generic) else x for x in values], object)
     try:
         return np.array(values)
     except ValueError:

@@ -1,19 +1,26 @@
 """From the data arguments of `fit`, `evaluate` and `predict` to a `Source`."""
 
+import contextlib
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
 from kerax.core import errors, seeds
+from kerax.data import adapters
+from kerax.data.adapters import Loading, Stream
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import as_arrays, count_rows, is_array_like, pack_x_y_sample_weight
-from kerax.data.iterable_source import IterableSource
+from kerax.data.dataset import Dataset
+from kerax.data.plan import streamed
 from kerax.data.source import Source
+from kerax.data.stream_source import CutSource, Shapes, StreamSource, as_batch, is_sample
 
 _DEFAULT_BATCH_SIZE = 32
+_MAX_BATCHES_AHEAD = 256
 
 
 def is_in_memory(x: Any, y: Any = None) -> bool:
@@ -33,28 +40,62 @@ def make_source(
     batch_size: int | None = None,
     shuffle: bool | str = False,
     argument: str = "x",
+    loading: Loading | None = None,
+    shapes: Shapes = (),
+    size_argument: str | None = "batch_size",
 ) -> Source:
-    """`argument` is what error messages call the data."""
+    """`argument` is what errors call the data, and `shapes` are those of one sample's inputs.
+
+    Without a `size_argument` to name, `batch_size` is only for data that is not yet batched.
+    """
     errors.one_of("shuffle", shuffle, (True, False, "batch"))
     if batch_size is not None:
-        batch_size = errors.whole_number("batch_size", batch_size)
+        batch_size = errors.whole_number(size_argument or "batch_size", batch_size)
     source: Source
     if is_in_memory(x, y):
         arrays = _in_memory_batch(x, y, sample_weight, argument)
         source = ArraySource(arrays, batch_size or _DEFAULT_BATCH_SIZE, shuffle, argument)
-    elif isinstance(x, Iterable) and not isinstance(x, str | bytes):
-        for name, value in {"y": y, "sample_weight": sample_weight}.items():
-            if value is not None:
-                raise ValueError(
-                    f"{name} cannot be passed when {argument} is a {type(x).__name__} of batches. "
-                    "Have each batch be (x, y) or (x, y, sample_weight)."
-                )
-        source = IterableSource(x, argument)
+        source.seed = seeds.draw_seed() if shuffle else 0
+        return source
+    loading = loading or Loading()
+    stream = adapters.stream_of(x, bool(shuffle), loading, argument)
+    for name, value in {"y": y, "sample_weight": sample_weight}.items():
+        if value is not None:
+            raise ValueError(
+                f"{name} cannot be passed when {argument} is a {type(x).__name__} of batches. "
+                "Have each batch be (x, y) or (x, y, sample_weight)."
+            )
+    seed = seeds.draw_seed() if shuffle else 0
+    is_unbatched = stream.is_table
+    if batch_size and not is_unbatched and not stream.plan.batched:
+        stream, is_unbatched = _look_at_first(stream, x, shapes, argument)
+    plan, promised = stream.plan, None
+    if is_unbatched:
+        plan = adapters.in_batches(stream, batch_size or _DEFAULT_BATCH_SIZE, bool(shuffle))
+    elif batch_size and size_argument:
+        promised = size_argument, batch_size
+    if plan.cut_from and plan.size and (not promised or plan.cut_from[1] == batch_size):
+        source = CutSource(plan, argument)
     else:
-        raise TypeError(f"{argument} must be arrays or an iterable of batches, got {x!r}.")
-    if shuffle:
-        source.seed = seeds.draw_seed()
+        source = StreamSource(plan, argument, shapes, promised)
+        source.can_restart = not isinstance(x, Iterator) or hasattr(x, "on_epoch_end")
+        if stream.reads_ahead if loading.workers is None else loading.workers:
+            source.read_ahead = int(loading.max_queue_size or _MAX_BATCHES_AHEAD)
+    has_own_order = isinstance(x, Dataset) and not (is_unbatched and shuffle)
+    source.seed = next(x._seeds) if has_own_order else seed
     return source
+
+
+def _look_at_first(stream: Stream, x: Any, shapes: Shapes, argument: str) -> tuple[Stream, bool]:
+    """Finds out whether a stream gives samples. What it takes from an iterator it puts back."""
+    plan = stream.plan
+    with contextlib.closing(plan.run(0, 0)) as items:
+        first = [as_batch(item, argument) for item in itertools.islice(items, 1)]
+    if isinstance(x, Iterator):
+        rest = itertools.chain(first, plan.run(0, 0))
+        stream = stream._replace(plan=streamed(lambda _: rest))
+    is_presumed = plan.batched is False and not shapes
+    return stream, any(is_presumed or is_sample(item, shapes) for item in first)
 
 
 def _in_memory_batch(x: Any, y: Any, sample_weight: Any, argument: str) -> Any:

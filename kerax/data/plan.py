@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kerax.data import elements, workers
 from kerax.data.batches import count_rows
 
@@ -75,6 +77,11 @@ class Plan:
         except Exception as error:
             error.add_note(f"This happened at row {index} of the data.")
             raise
+
+    def indices(self, count: int, *rounds: int) -> np.ndarray:
+        """The first `count` indices of a pass."""
+        visit = Pass(rounds, (), weakref.WeakValueDictionary())
+        return np.fromiter(self.items(visit, 0), np.int64, count)
 
     def run(self, *rounds: int, start: int = 0) -> Generator[Any]:
         """Reads a pass, and stops all of its threads however the reading ends."""

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from kerax.core import tensors
-from kerax.data.batches import narrowed
+from kerax.data.batches import all_numbers, narrowed
 
 # How many batches like the given one the engine wants in a block.
 CapacityOf = Callable[[Any], int]
@@ -59,10 +59,12 @@ class Source:
         raise NotImplementedError
 
     def open(self, pass_index: int, start: int) -> Reader:
-        return _StackingReader(self.batches(pass_index, start))
+        return StackingReader(self.batches(pass_index, start))
 
 
-class _StackingReader:
+class StackingReader:
+    """Copies a stream's batches into blocks."""
+
     def __init__(self, batches: Iterator[Any]) -> None:
         self._batches = batches
         self._held_back: Any = None
@@ -80,6 +82,8 @@ class _StackingReader:
             return None
         arrays, structure = tensors.flatten(first)
         on_host = all(isinstance(array, np.ndarray) for array in arrays)
+        if any(array.dtype.kind in "OSUTM" for array in arrays):
+            first = all_numbers(first)
         capacity = capacity_of(jax.tree.map(narrowed, first)) if on_host and limit else 1
         if capacity == 1:
             return Block(jax.tree.map(lambda x: narrowed(_own_copy(x)), first), 1, 1)

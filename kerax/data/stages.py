@@ -96,7 +96,10 @@ def cached(plan: Plan, seed: int) -> Plan:
 
     if plan.arrays is not None or plan.cut_from:
         # The data is in memory already.
-        return plan.then(lambda visit, start: plan.items(frozen(visit), start), plan.size)
+        cut_from = plan.cut_from and (cached(plan.cut_from[0], seed), plan.cut_from[1])
+        return dataclasses.replace(
+            plan, items=lambda visit, start: plan.items(frozen(visit), start), cut_from=cut_from
+        )
     kept: list[Any] = []
     if plan.fetch and plan.size not in (None, math.inf):
         fetch = plan.fetch

@@ -112,6 +112,12 @@ def in_processes(
         yield from _in_order(pool, _run_adopted, items, max(depth, count))
 
 
+def seed_globals(*entropy: int) -> None:
+    seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+    random.seed(seed)
+    np.random.seed(seed)
+
+
 def _adopt(function: Callable[[Any], Any]) -> None:
     global _forked_function
     _forked_function = function

@@ -7,6 +7,7 @@ import numpy as np
 
 from kerax.core import errors, tensors
 from kerax.data import inputs
+from kerax.data.adapters import Loading
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
 
@@ -19,9 +20,13 @@ def feed(
     batch_size: int | None,
     shuffle: bool | str = False,
     argument: str = "x",
+    loading: Loading | None = None,
+    size_argument: str | None = "batch_size",
 ) -> Feed:
     x, y = _stack_rows(model, x, y)
-    return Feed(inputs.make_source(x, y, sample_weight, batch_size, shuffle, argument))
+    shapes = [each.shape[1:] for each in model._graph.flat_inputs] if model._graph else []
+    options = batch_size, shuffle, argument, loading, shapes, size_argument
+    return Feed(inputs.make_source(x, y, sample_weight, *options))
 
 
 def single_batch(model: Any, x: Any, y: Any, sample_weight: Any) -> Feed:
@@ -30,12 +35,15 @@ def single_batch(model: Any, x: Any, y: Any, sample_weight: Any) -> Feed:
     return feed(model, x, y, sample_weight, sys.maxsize)
 
 
-def validation_feed(model: Any, data: Any, own_batch_size: Any, batch_size: Any) -> Feed:
+def validation_feed(
+    model: Any, data: Any, own_batch_size: Any, batch_size: Any, loading: Loading | None = None
+) -> Feed:
     is_parts = isinstance(data, tuple) or (isinstance(data, list) and inputs.is_in_memory(data))
     x, y, weights = unpack_x_y_sample_weight(data) if is_parts else (data, None, None)
-    if own_batch_size is not None:
-        batch_size = errors.whole_number("validation_batch_size", own_batch_size)
-    return feed(model, x, y, weights, batch_size, argument="validation_data")
+    size, name = (
+        (batch_size, None) if own_batch_size is None else (own_batch_size, "validation_batch_size")
+    )
+    return feed(model, x, y, weights, size, False, "validation_data", loading, name)
 
 
 def split(model: Any, x: Any, y: Any, sample_weight: Any, fraction: float) -> tuple[Any, Any]:

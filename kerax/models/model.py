@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Container, Sequence
 from typing import Any
 
 from kerax.callbacks import CallbackList, History
 from kerax.core import errors
 from kerax.core.scope import current_scope
+from kerax.data.adapters import Loading
 from kerax.engine import fitting
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
@@ -46,11 +48,16 @@ class Model(_Stepping):
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
         validation_freq: int | Container[int] = 1,
+        *,
+        workers: int | None = None,
+        use_multiprocessing: bool | None = None,
+        max_queue_size: int | None = None,
     ) -> History:
         """Trains until `epochs` epochs are done, and returns the figures of each.
 
-        `x` is arrays with a row for each sample, or an iterable of `(x, y)` batches. An epoch is
+        `x` is arrays with a row for each sample, a dataset or a generator of batches. An epoch is
         one pass over the data, or exactly `steps_per_epoch` steps, starting it again as needed.
+        Up to `workers` threads or processes read the data, and 0 reads it on this thread.
         """
         self._require_compiled("fit")
         epochs = errors.whole_number("epochs", epochs, 0)
@@ -62,12 +69,14 @@ class Model(_Stepping):
             (x, y, sample_weight), validation_data = feeding.split(
                 self, x, y, sample_weight, validation_split
             )
-        feed = feeding.feed(self, x, y, sample_weight, batch_size, shuffle)
+        loading = Loading(workers, use_multiprocessing, max_queue_size)
+        training = dataclasses.replace(loading, is_training=True)
+        feed = feeding.feed(self, x, y, sample_weight, batch_size, shuffle, loading=training)
         steps = feeding.step_limit(feed, steps_per_epoch, "steps_per_epoch")
         validation = None
         if validation_data is not None:
             held_out = feeding.validation_feed(
-                self, validation_data, validation_batch_size, batch_size
+                self, validation_data, validation_batch_size, batch_size, loading
             )
             limit = feeding.step_limit(held_out, validation_steps, "validation_steps")
             validation = fitting.Validation(
@@ -104,6 +113,9 @@ class Model(_Stepping):
         *,
         report: bool = False,
         class_names: Sequence[str] | None = None,
+        workers: int | None = None,
+        use_multiprocessing: bool | None = None,
+        max_queue_size: int | None = None,
     ) -> Any:
         """Returns the loss, or a list of the loss and the metrics, over all the data.
 
@@ -115,7 +127,8 @@ class Model(_Stepping):
             raise ValueError("Pass report=True without return_dict, and call to_dict() on it.")
         if not report:
             self._require_compiled("evaluate")
-        feed = feeding.feed(self, x, y, sample_weight, batch_size)
+        loading = Loading(workers, use_multiprocessing, max_queue_size)
+        feed = feeding.feed(self, x, y, sample_weight, batch_size, loading=loading)
         steps = feeding.step_limit(feed, steps, "steps")
         listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps)
         executor = runners.for_report(self) if report else runners.for_testing(self)
@@ -147,9 +160,14 @@ class Model(_Stepping):
         verbose: int | str = "auto",
         steps: int | None = None,
         callbacks: Any = None,
+        *,
+        workers: int | None = None,
+        use_multiprocessing: bool | None = None,
+        max_queue_size: int | None = None,
     ) -> Any:
         """Returns the outputs for all the data as NumPy arrays, computed batch by batch."""
-        feed = feeding.feed(self, x, None, None, batch_size)
+        loading = Loading(workers, use_multiprocessing, max_queue_size)
+        feed = feeding.feed(self, x, None, None, batch_size, loading=loading)
         steps = feeding.step_limit(feed, steps, "steps")
         listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps)
         self.stop_predicting = False
