@@ -1,5 +1,6 @@
 """Conveniences, under their Keras names."""
 
+from kerax.backend import clear_session
 from kerax.callbacks.progbar import Progbar
 from kerax.core.registry import (
     custom_object_scope,
@@ -9,18 +10,47 @@ from kerax.core.registry import (
 )
 from kerax.core.seeds import set_random_seed
 from kerax.data.batches import pack_x_y_sample_weight, unpack_x_y_sample_weight
+from kerax.data.py_dataset import PyDataset
+from kerax.utils.array_datasets import split_dataset, timeseries_dataset_from_array
 from kerax.utils.arrays import normalize, pad_sequences, to_categorical
+from kerax.utils.directory_datasets import (
+    audio_dataset_from_directory,
+    image_dataset_from_directory,
+    text_dataset_from_directory,
+)
+from kerax.utils.downloads import get_file
+from kerax.utils.images import array_to_img, img_to_array, load_img, save_img
+from kerax.utils.plotting import model_to_dot, plot_model
+
+CustomObjectScope = custom_object_scope
+Sequence = PyDataset
 
 __all__ = [
+    "CustomObjectScope",
     "Progbar",
+    "PyDataset",
+    "Sequence",
+    "array_to_img",
+    "audio_dataset_from_directory",
+    "clear_session",
     "custom_object_scope",
     "get_custom_objects",
+    "get_file",
     "get_registered_name",
+    "image_dataset_from_directory",
+    "img_to_array",
+    "load_img",
+    "model_to_dot",
     "normalize",
     "pack_x_y_sample_weight",
     "pad_sequences",
+    "plot_model",
     "register_keras_serializable",
+    "save_img",
     "set_random_seed",
+    "split_dataset",
+    "text_dataset_from_directory",
+    "timeseries_dataset_from_array",
     "to_categorical",
     "unpack_x_y_sample_weight",
 ]

@@ -1,0 +1,87 @@
+"""The endless stream of batches that `ImageDataGenerator` makes."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from kerax.core import errors
+from kerax.data.py_dataset import PyDataset
+from kerax.preprocessing._augmentation import _Augmenter, random_state
+from kerax.utils.images import save_img
+
+
+class ImageIterator(PyDataset):
+    """Batches by index, as `fit` takes them, or without end through `next`.
+
+    It augments `image_at(row)` for each row, and `complete(images, rows)` adds the targets.
+    """
+
+    def __init__(
+        self,
+        generator: _Augmenter,
+        image_at: Callable[[int], np.ndarray],
+        complete: Callable[[np.ndarray, np.ndarray], Any],
+        order: tuple[int, int, bool, int | None],
+        saving: tuple[Any, str, str],
+        **attributes: Any,
+    ) -> None:
+        super().__init__()
+        vars(self).update(attributes)
+        self.image_data_generator, self._image_at, self._complete = generator, image_at, complete
+        self.n, batch_size, self.shuffle, self.seed = order
+        self.batch_size = errors.whole_number("batch_size", batch_size)
+        self.save_to_dir, self.save_prefix, self.save_format = saving
+        self._counting = threading.Lock()
+        self.batch_index = self.total_batches_seen = 0
+        self.index_array: Any = None
+        self._own_rng: Any = None
+
+    def __len__(self) -> int:
+        return -(-self.n // self.batch_size)
+
+    def __getitem__(self, index: int) -> Any:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"There is no batch {index}: the iterator has {len(self)}.")
+        with self._counting:
+            rows, rng = self._begin_batch(index % len(self), reorder=self.index_array is None)
+        return self._batch(rows, rng)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        with self._counting:
+            rows, rng = self._begin_batch(self.batch_index, reorder=self.batch_index == 0)
+            self.batch_index = (self.batch_index + 1) % len(self)
+        return self._batch(rows, rng)
+
+    next = __next__
+
+    def reset(self) -> None:
+        """Makes `next` start at the first batch again."""
+        self.batch_index = 0
+
+    def on_epoch_end(self) -> None:
+        rng = random_state(self._own_rng)
+        self.index_array = rng.permutation(self.n) if self.shuffle else np.arange(self.n)
+
+    def _begin_batch(self, index: int, reorder: bool) -> tuple[np.ndarray, Any]:
+        if self.seed is not None:
+            self._own_rng = random_state(self.seed + self.total_batches_seen)
+        self.total_batches_seen += 1
+        if reorder:
+            self.on_epoch_end()
+        first = index * self.batch_size
+        return self.index_array[first : first + self.batch_size], self._own_rng
+
+    def _batch(self, rows: np.ndarray, rng: Any) -> Any:
+        generator = self.image_data_generator
+        changed = (generator.random_transform(self._image_at(row), rng) for row in rows)
+        images = np.array(list(map(generator.standardize, changed)), generator.dtype)
+        for row, image in zip(rows, images, strict=True) if self.save_to_dir else ():
+            name = f"{self.save_prefix}_{row}_{random_state(rng).randint(10**7)}.{self.save_format}"
+            save_img(os.path.join(self.save_to_dir, name), image, generator.data_format)
+        return self._complete(images, rows)

@@ -1,0 +1,69 @@
+"""Resizing on the host, with the pixels of `tf.image.resize`.
+
+`jax.image.resize` would compile once for each size of photograph in a folder, and Pillow's
+filters always blur when they shrink.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from kerax.utils.images import centre_crop
+
+
+def _cubic(b: float, c: float, x: np.ndarray) -> np.ndarray:
+    """The family of Mitchell and Netravali."""
+    near = np.polyval([12 - 9 * b - 6 * c, -18 + 12 * b + 6 * c, 0, 6 - 2 * b], x)
+    far = np.polyval([-b - 6 * c, 6 * b + 30 * c, -12 * b - 48 * c, 8 * b + 24 * c], x)
+    return np.where(x < 1, near, far)
+
+
+# Each kernel has a radius, and a weight for each distance within it.
+_KERNELS: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
+    "bilinear": (1, lambda x: 1 - x),
+    "bicubic": (2, functools.partial(_cubic, 0, 1 / 2)),
+    "mitchellcubic": (2, functools.partial(_cubic, 1 / 3, 1 / 3)),
+    "gaussian": (1.5, lambda x: np.exp(-2 * x**2)),
+    "lanczos3": (3, lambda x: np.sinc(x) * np.sinc(x / 3)),
+    "lanczos5": (5, lambda x: np.sinc(x) * np.sinc(x / 5)),
+}
+METHODS = (*_KERNELS, "area", "nearest")
+
+
+def resize(
+    image: np.ndarray, size: tuple[int, int], method: str, crop: bool, pad: bool
+) -> np.ndarray:
+    """Float32 pixels, except that "nearest" keeps the dtype. `crop` or `pad` keeps proportions."""
+    height, width, _ = image.shape
+    if crop:
+        image = image[centre_crop(height, width, *size)]
+    if pad:
+        sides = np.array([height, width], "float32")
+        exact = sides / (sides / np.array(size, "float32")).max()
+        rows, columns = np.maximum(exact.astype(int), 1).tolist()
+        top, left = ((size - exact) / 2).astype(int).tolist()
+        margins = (top, size[0] - rows - top), (left, size[1] - columns - left), (0, 0)
+        return np.pad(resize(image, (rows, columns), method, False, False), margins)
+    for length in size:
+        image = _resize_rows(image, length, method).swapaxes(0, 1)
+    return image
+
+
+def _resize_rows(image: np.ndarray, length: int, method: str) -> np.ndarray:
+    step = np.float32(len(image) / length)
+    centres = (np.arange(length, dtype="float32")[:, None] + 0.5) * step
+    if method == "nearest":
+        return image[centres[:, 0].astype(int).clip(max=len(image) - 1)]
+    radius = (float(step) + 1) / 2 if method == "area" else _KERNELS[method][0]
+    sources = np.floor(centres - radius + 0.5).astype(int) + np.arange(math.ceil(2 * radius))
+    distances = np.abs(sources + 0.5 - centres)
+    if method == "area":
+        weights = np.minimum(radius - distances, min(step, 1))
+    else:
+        weights = _KERNELS[method][1](distances)
+    weights = weights * ((distances < radius) & (sources >= 0) & (sources < len(image)))
+    weights = (weights / weights.sum(1, keepdims=True)).astype("float32")
+    neighbours = image.take(sources, axis=0, mode="clip").reshape(*sources.shape, -1)
+    return (weights[:, None] @ neighbours.astype("float32")).reshape(length, *image.shape[1:])
