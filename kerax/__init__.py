@@ -28,6 +28,7 @@ from kerax.core.symbolic import KerasTensor
 from kerax.core.tape import GradientTape
 from kerax.core.variable import Variable
 from kerax.initializers import Initializer
+from kerax.interop import to_nnx
 from kerax.layers import Input, InputSpec, Layer
 from kerax.losses import Loss
 from kerax.metrics import Metric
@@ -69,6 +70,7 @@ __all__ = [
     "random",
     "regularizers",
     "remat",
+    "to_nnx",
     "utils",
     "value_and_grad",
 ]

@@ -1,18 +1,28 @@
 """The interface through which a foreign module becomes a layer."""
 
+from __future__ import annotations
+
+import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+
+from kerax.core import errors, tensors
 
 # Each argument that can carry the mode, with the value that means training.
 MODE_ARGUMENTS = {
     "train": True,
     "training": True,
     "is_training": True,
+    "enable_dropout": True,
     "deterministic": False,
     "use_running_average": False,
     "inference": False,
 }
+
+NextKey = Callable[[], Any]
 
 
 class Values(NamedTuple):
@@ -23,45 +33,115 @@ class Values(NamedTuple):
     keys: Any = None
 
 
+class Live:
+    """A module that holds its values, for the length of a call or of an objective.
+
+    It is called like a Keras layer, and its attributes are the module's, or else its model's.
+    """
+
+    def __init__(self, module: Any, training: bool, call: Callable[..., Any]) -> None:
+        self.module, self.training, self._call = module, training, call
+        self._owner: Any = None
+
+    def __call__(self, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
+        usual = self.training
+        self.training = usual if training is None else bool(training)
+        try:
+            return self._call(args, kwargs, self.training)
+        finally:
+            self.training = usual
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(self.module, name) and hasattr(self._owner, name):
+            return getattr(self._owner, name)
+        found = getattr(self.module, name)
+        if not inspect.isfunction(getattr(type(self.module), name, None)):
+            return found
+        return lambda *args, **kwargs: call_as_written(found, args, kwargs, mode_of(self.training))
+
+
+# Tree functions and Equinox's transformations see the module itself.
+jax.tree_util.register_pytree_node(Live, lambda x: ((x.module,), None), lambda _, parts: parts[0])
+
+Use = Callable[[Live], Any]
+
+
 class Adapter:
-    """A module as two pure functions. `inputs` is what the layer was called with."""
+    """A module as two pure functions. `use` is the code that runs it: a call, or an objective."""
 
     # False where the module is created with its weights.
     needs_inputs = True
+    # The collection that a TrainState carries as batch_stats.
+    statistics = "batch_stats"
+    options: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, module: Any) -> None:
         self.module = module
 
-    def init(self, key: Any, inputs: Any) -> Values:
+    def init(self, key: Any, use: Use) -> Values:
         raise NotImplementedError
 
     def apply(
-        self, values: Values, next_key: Callable[[], Any], inputs: Any, training: bool
+        self, values: Values, next_key: NextKey, use: Use, training: bool
     ) -> tuple[Any, Values]:
-        """The outputs and the new values. A leaf that did not change must be the same object."""
+        """What `use` returns, and the new values. A leaf that did not change is the same object."""
         raise NotImplementedError
 
     def export(self, values: Values) -> Any:
-        """The module holding `values`, for the kinds that are created with their weights."""
-        raise NotImplementedError
+        """The module, holding `values` if it is of a kind that holds its weights."""
+        return self.module
 
 
-def call_arguments(
-    call: Callable[..., Any], inputs: Any, training: bool
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Adds the mode to `inputs`, with a tuple spread over arguments and a dict over keywords.
+def is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
-    A call that takes one argument gets the tuple or dict whole.
+
+def mode_of(training: bool) -> dict[str, bool]:
+    return {name: on == training for name, on in MODE_ARGUMENTS.items()}
+
+
+def not_given(call: Callable[..., Any], args: Any, kwargs: Any, offers: Any) -> dict[str, Any]:
+    signature = inspect.signature(call)
+    given = signature.bind_partial(*args, **kwargs).arguments
+    return {n: x for n, x in offers.items() if n in signature.parameters and n not in given}
+
+
+def call_as_written(call: Callable[..., Any], args: Any, kwargs: Any, offers: Any) -> Any:
+    """Calls `call`, adding each of `offers` that it takes and was not given."""
+    return call(*args, **kwargs, **not_given(call, args, kwargs, offers))
+
+
+def call_spread(call: Callable[..., Any], args: Any, kwargs: Any, offers: Any) -> Any:
+    """The same, with a lone tuple spread over arguments and a lone dict over keywords.
+
+    A call that cannot take them so gets the tuple or dict whole.
     """
     signature = inspect.signature(call)
-    mode = {n: on == training for n, on in MODE_ARGUMENTS.items() if n in signature.parameters}
-    spread: tuple[tuple[Any, ...], dict[str, Any]] = (inputs,), mode
+    inputs = args[0] if len(args) == 1 else None
+    if not isinstance(inputs, dict) and type(inputs) not in (list, tuple):
+        return call_as_written(call, args, kwargs, offers)
+    kwargs = {n: x for n, x in offers.items() if n in signature.parameters} | kwargs
+    whole = functools.partial(call, inputs, **kwargs)
     if isinstance(inputs, dict):
-        spread = (), {**inputs, **mode}
-    elif type(inputs) in (list, tuple):
-        spread = tuple(inputs), mode
+        spread = functools.partial(call, **kwargs | inputs)
+        free = signature.parameters.keys() - kwargs.keys()
+        unknown = sorted(inputs.keys() - free)
+        if unknown and len(free) > 1 and free & inputs.keys() and not _fits(signature, spread):
+            raise errors.unknown_name("input", unknown[0], free)
+    else:
+        spread = functools.partial(call, *inputs, **kwargs)  # type: ignore[misc]
+    for attempt in (spread, whole):
+        if _fits(signature, attempt):
+            return attempt()
+    raise TypeError(
+        f"The module takes {signature}, which the inputs {tensors.describe(inputs)} do not fit. "
+        "Pass a tuple with an array for each argument, or a dict by argument name."
+    )
+
+
+def _fits(signature: inspect.Signature, attempt: functools.partial[Any]) -> bool:
     try:
-        signature.bind_partial(*spread[0], **spread[1])
+        signature.bind(*attempt.args, **attempt.keywords)
     except TypeError:
-        return (inputs,), mode
-    return spread
+        return False
+    return True

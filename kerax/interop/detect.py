@@ -1,27 +1,43 @@
 """Recognising a module's library without importing any that the user has not."""
 
+import importlib
 import sys
 from typing import Any
 
 from kerax.interop.adapter import Adapter
 
+_KINDS = (
+    ("flax.linen", ("Module",), "linen", "LinenAdapter"),
+    ("flax.nnx", ("Module",), "nnx", "NnxAdapter"),
+    ("haiku", ("Transformed", "TransformedWithState"), "haiku", "HaikuAdapter"),
+    ("equinox", ("Module",), "equinox", "EquinoxAdapter"),
+)
 
-def _is_instance(module: Any, library: str, class_name: str) -> bool:
-    return library in sys.modules and isinstance(module, getattr(sys.modules[library], class_name))
+
+def adapter_for(module: Any, **options: Any) -> Adapter:
+    """An option that is None was not given."""
+    kind = _adapter_class(module)
+    options = {name: value for name, value in options.items() if value is not None}
+    for name in options.keys() - set(kind.options):
+        raise ValueError(
+            f"{name}={options[name]!r} does not apply to a {type(module).__name__}: mutable and "
+            "rngs are for Flax linen modules, and batched is for Equinox ones. Leave it out."
+        )
+    return kind(module, **options)
 
 
-def adapter_for(module: Any) -> Adapter:
-    if _is_instance(module, "flax.linen", "Module"):
-        from kerax.interop.linen import LinenAdapter
-
-        return LinenAdapter(module)
-    if _is_instance(module, "flax.nnx", "Module"):
-        from kerax.interop.nnx import NnxAdapter
-
-        return NnxAdapter(module)
-    hint = (
-        "Create an instance of it first."
-        if isinstance(module, type)
-        else ("For a list of layers use Sequential, and for tensors pass both inputs and outputs.")
+def _adapter_class(module: Any) -> type[Adapter]:
+    for library, class_names, file, adapter in _KINDS:
+        is_with_state = library == "equinox" and type(module) is tuple and len(module) == 2
+        classes = (getattr(sys.modules.get(library), name, ()) for name in class_names)
+        if isinstance(module[0] if is_with_state else module, tuple(classes)):
+            return getattr(importlib.import_module(f"kerax.interop.{file}"), adapter)
+    hint = "For a list of layers use Sequential, and for tensors pass both inputs and outputs."
+    if isinstance(module, type):
+        hint = "Create an instance of it first."
+    elif callable(module) and "haiku" in sys.modules:
+        hint = "Pass a Haiku function through hk.transform or hk.transform_with_state first."
+    raise TypeError(
+        "module must be a Flax linen, Flax NNX or Equinox module or a transformed Haiku function, "
+        f"got {module!r}. {hint}"
     )
-    raise TypeError(f"module must be a Flax linen or NNX module, got {module!r}. {hint}")

@@ -2,51 +2,108 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
+import flax
 import jax
 from flax import linen
 from flax.core import unfreeze
 
-from kerax.core import checks
-from kerax.interop.adapter import MODE_ARGUMENTS, Adapter, Values, call_arguments
+from kerax.core import errors
+from kerax.interop import ids
+from kerax.interop.adapter import (
+    Adapter,
+    Live,
+    NextKey,
+    Use,
+    Values,
+    call_spread,
+    mode_of,
+    not_given,
+)
 
 
 class LinenAdapter(Adapter):
-    def _in_mode(self, training: bool) -> linen.Module:
-        """The module with its own fields set, for those that keep the mode there."""
-        fields = {field.name for field in dataclasses.fields(self.module)}
-        fields -= set(call_arguments(self.module.__call__, None, training)[1])
-        mode = {name: on == training for name, on in MODE_ARGUMENTS.items() if name in fields}
-        return self.module.clone(**mode) if mode else self.module
+    options = ("mutable", "rngs")
 
-    def init(self, key: Any, inputs: Any) -> Values:
-        def initialize(training: bool, key: Any, inputs: Any) -> Any:
-            args, kwargs = call_arguments(self.module.__call__, inputs, training)
-            return unfreeze(self._in_mode(training).init(key, *args, **kwargs))
+    def __init__(self, module: Any, mutable: Any = None, rngs: Any = ()) -> None:
+        self.needs_inputs = module.scope is None
+        self.module, self._given = (module, None) if self.needs_inputs else module.unbind()
+        self._mutable = None if mutable is None else _names("mutable", mutable)
+        # Any other stream falls back on "params", which a lifted scan or vmap does not split.
+        self._streams = list(dict.fromkeys(["params", "dropout", *_names("rngs", rngs)]))
 
-        # A head that only training uses needs weights too, but training may move statistics.
-        modes = [functools.partial(initialize, training) for training in (False, True)]
-        counts = [len(jax.tree.leaves(jax.eval_shape(mode, key, inputs))) for mode in modes]
-        variables = jax.jit(modes[counts[1] > counts[0]])(key, inputs)
+    def _run(
+        self, variables: Any, key: Any, use: Use, training: bool, mutable: Any = None
+    ) -> tuple[Any, Any]:
+        """Initializes the module where there are no `variables`."""
+
+        def method(bound: Any) -> Any:
+            def call(args: Any, kwargs: Any, mode: bool) -> Any:
+                fields = {} if mode == training else _mode_fields(bound, mode)
+                module = bound.clone(parent=bound.scope.rewound(), **fields) if fields else bound
+                return call_spread(module.__call__, args, kwargs, mode_of(mode))
+
+            live = Live(bound, training, call)
+            with linen.intercept_methods(functools.partial(_intercept, live)):
+                return use(live)
+
+        module = self.module.clone(**_mode_fields(self.module, training))
+        rngs = {name: jax.random.fold_in(key, i) for i, name in enumerate(self._streams)}
+        if variables is None:
+            return module.init_with_output(rngs, method=method)
+        return module.apply(variables, rngs=rngs, method=method, mutable=mutable)
+
+    def init(self, key: Any, use: Use) -> Values:
+        variables = unfreeze(self._given or {})
+        if self.needs_inputs:
+            # A head that only training uses needs weights too, but training may move statistics.
+            modes = [
+                jax.jit(lambda key, mode=mode: self._run(None, key, use, mode)[1])
+                for mode in (False, True)
+            ]
+            counts = [len(jax.tree.leaves(mode.eval_shape(key))) for mode in modes]
+            variables = unfreeze(modes[counts[1] > counts[0]](key))
         params = variables.pop("params", {})
-        return Values(params, {name: c for name, c in variables.items() if not _is_sown(c)})
+        collections = {name: c for name, c in variables.items() if not _is_sown(c)}
+        for name in self._mutable or ():
+            errors.one_of("mutable collection", name, collections)
+        return Values(params, collections)
 
     def apply(
-        self, values: Values, next_key: Callable[[], Any], inputs: Any, training: bool
+        self, values: Values, next_key: NextKey, use: Use, training: bool
     ) -> tuple[Any, Values]:
-        args, kwargs = call_arguments(self.module.__call__, inputs, training)
-        with linen.intercept_methods(_check_ids):
-            outputs, changed = self._in_mode(training).apply(
-                {"params": values.params, **values.collections},
-                *args,
-                # Every stream that is not given falls back on "params", with keys of its own.
-                rngs={"params": next_key()},
-                mutable=list(values.collections) if training else [],
-                **kwargs,
-            )
+        mutable = list(values.collections) if self._mutable is None else self._mutable
+        variables = {"params": values.params, **values.collections}
+        run = functools.partial(self._run, variables, next_key(), use, training)
+        try:
+            # Some modules tell the mode by whether their statistics are mutable.
+            outputs, changed = run(mutable if training else [])
+        except flax.errors.ModifyScopeVariableError:
+            if training:
+                raise
+            outputs, changed = run(mutable)
         return outputs, values._replace(collections={**values.collections, **unfreeze(changed)})
+
+
+def _names(argument: str, value: Any) -> list[str]:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
+        raise TypeError(f"{argument} must be a list of names, got {value!r}.")
+    return sorted(names)
+
+
+def _mode_fields(module: Any, training: bool) -> dict[str, Any]:
+    """The fields that hold the mode. One that an argument of the call overrides must be None."""
+    fields = {field.name for field in dataclasses.fields(module)}
+    taken = inspect.signature(module.__call__).parameters if callable(module) else {}
+    return {
+        name: None if name in taken and taken[name].default is None else value
+        for name, value in mode_of(training).items()
+        if name in fields
+    }
 
 
 def _is_sown(collection: Any) -> bool:
@@ -55,13 +112,16 @@ def _is_sown(collection: Any) -> bool:
     return all(type(node) is tuple for node in nodes)
 
 
-def _check_ids(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+def _intercept(live: Live, method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+    """Gives the mode to layers that were left without one, as in `nn.Sequential`."""
     module = context.module
-    if isinstance(module, linen.Embed) and context.method_name == "__call__" and args:
-        checks.require(
-            (args[0] >= 0) & (args[0] < module.num_embeddings),
-            args[0],
-            f"Embed '{'/'.join(module.path)}' got the id {{value}}, which is out of range for "
-            f"num_embeddings={module.num_embeddings}. Set that to the largest id plus one.",
-        )
-    return method(*args, **kwargs)
+    if context.method_name != "__call__":
+        return method(*args, **kwargs)
+    unset = {n: on for n, on in mode_of(live.training).items() if vars(module).get(n, 0) is None}
+    if unset:
+        kwargs = kwargs | not_given(module.__call__, args, kwargs, unset)
+    outputs = method(*args, **kwargs)
+    if isinstance(module, linen.Embed) and args:
+        name = f"Embed '{'/'.join(module.path)}'"
+        return ids.noted(outputs, args[0], name, module.num_embeddings)
+    return outputs

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, seeds, shapes, tensors
+from kerax.core import dtypes, seeds, shapes, tensors, tracing
+from kerax.core.scope import nested_scope
 from kerax.core.variable import Variable
-from kerax.interop.adapter import Values
+from kerax.interop import ids
+from kerax.interop.adapter import Live, NextKey, Use, Values
 from kerax.interop.detect import adapter_for
 from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
@@ -19,33 +23,54 @@ _SAMPLE_SIZE = 2
 
 
 class Module(Layer):
-    """Wraps a Flax linen or NNX module, with its mode, random keys and statistics handled.
+    """Wraps a linen, NNX, Haiku or Equinox module, with its mode, keys and statistics handled.
 
-    A tuple of inputs is spread over the module's arguments, and a dict over its keywords.
+    A tuple of inputs is spread over the module's arguments, and a dict over its keywords. For
+    linen, `mutable` names the collections that training changes (all by default) and `rngs` more
+    random streams. For Equinox, `batched` says whether the module takes a batch or one example.
     """
 
-    def __init__(self, module: Any, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        module: Any,
+        seed: int | None = None,
+        *,
+        mutable: Sequence[str] | None = None,
+        rngs: Sequence[str] | None = None,
+        batched: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.seed = seed
-        self._adapter = adapter_for(module)
+        self.seed, self.mutable, self.rngs, self.batched = seed, mutable, rngs, batched
+        self._adapter = adapter_for(module, mutable=mutable, rngs=rngs, batched=batched)
         self._seeds = seeds.SeedGenerator(seed)
         self._values = Values({}, {})
-        self._inputs_seen: Any = None
+        self._first_use: Use | None = None
         if not self._adapter.needs_inputs:
             self.build(None)
 
     def _build_for(self, arguments: Arguments) -> None:
-        self._inputs_seen = tensors.tree_map(shapes.placeholder_of, arguments.first)
-        super()._build_for(arguments)
+        self._build_by(lambda live, sample: live(sample), arguments.first)
+
+    def _build_by(self, run: Callable[[Live, Any], Any], inputs: Any) -> None:
+        self._first_use = lambda live: run(live, jax.tree.map(_sample_of, inputs))
+        try:
+            self.build(shapes.shapes_of(inputs))
+        finally:
+            self._first_use = None
 
     def build(self, input_shape: Any) -> None:
+        def use(live: Live) -> None:
+            with nested_scope():
+                if self._first_use:
+                    self._first_use(live)
+                else:
+                    placeholders = shapes.placeholders_for(input_shape, self.compute_dtype)
+                    live(jax.tree.map(_sample_of, placeholders))
+
         if self.built:
             return
-        sample = None
-        if self._adapter.needs_inputs:
-            inputs = self._inputs_seen or shapes.placeholders_for(input_shape, self.compute_dtype)
-            sample = jax.tree.map(_zeros_like, inputs)
-        params, collections, keys = self._adapter.init(seeds.key_from(self._seeds), sample)
+        params, collections, keys = self._adapter.init(seeds.key_from(self._seeds), use)
         self._values = Values(
             self._as_variables(params, trainable=True),
             self._as_variables(collections, trainable=False),
@@ -75,8 +100,29 @@ class Module(Layer):
             # Inference assigns nothing, so that it also runs under a plain jax.jit.
             return seeds.key_from(self._seeds if training else self._seeds.state.value)
 
+        return self._run(lambda live: live(inputs), next_key, bool(training))
+
+    def _run_objective(
+        self, objective: Callable[..., Any], model: Any, batch: Any, key: Any, training: bool
+    ) -> Any:
+        def run(live: Live, batch: Any, key: Any) -> Any:
+            live._owner = model
+            return objective(live, batch, key)
+
+        if not self.built:
+            self._build_by(lambda live, sample: run(live, sample, jax.random.key(0)), batch)
+        # Keys are derived, since the objective may draw them under its own vmap or grad.
+        (key, own), count = jax.random.split(key), itertools.count()
+        return self._run(
+            lambda live: run(live, batch, key),
+            lambda: jax.random.fold_in(own, next(count)),
+            training,
+        )
+
+    def _run(self, use: Use, next_key: NextKey, training: bool) -> Any:
         old = self._current()
-        outputs, new = self._adapter.apply(old, next_key, inputs, bool(training))
+        with ids.checking():
+            outputs, new = self._adapter.apply(old, next_key, use, training)
         if training:
             changing = (lambda v: (v.collections, v.keys)) if self.trainable else (lambda v: v.keys)
             triples = (tensors.leaves(changing(each)) for each in (self._values, old, new))
@@ -87,23 +133,22 @@ class Module(Layer):
 
     @property
     def module(self) -> Any:
-        """The wrapped module. One that holds its weights, as in NNX, has the trained ones."""
+        """The wrapped module. One that holds its weights, as in NNX and Equinox, has the trained ones."""
         return self._export()
 
     def _export(self) -> Any:
-        return (
-            self._adapter.module
-            if self._adapter.needs_inputs
-            else self._adapter.export(self._current())
-        )
+        return self._adapter.export(self._current())
 
     @property
     def variables_dict(self) -> dict[str, Any]:
-        """The arrays by collection, as linen's `apply` takes them."""
+        """The arrays by collection: linen's variables, or Haiku's "params" and "state"."""
         values = self._current()
         return {"params": values.params, **values.collections}
 
 
-def _zeros_like(placeholder: shapes.Placeholder) -> Any:
-    shape = [_SAMPLE_SIZE if size is None else size for size in placeholder.shape]
-    return jnp.zeros(shape, dtypes.storage_dtype(placeholder.dtype))
+def _sample_of(leaf: Any) -> Any:
+    """Real data where there is some, for weights that start from it, and otherwise zeros."""
+    if not (isinstance(leaf, shapes.Placeholder) or tracing.is_traced(leaf)):
+        return leaf
+    shape = [_SAMPLE_SIZE if size is None else size for size in tensors.shape_of(leaf)]
+    return jnp.zeros(shape, dtypes.storage_dtype(leaf.dtype))

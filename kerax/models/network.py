@@ -25,6 +25,8 @@ class _Network(Layer):
             given = dict(zip(("inputs", "outputs", "name"), args, strict=False))
             inputs, outputs = given["inputs"], given.get("outputs", outputs)
             kwargs.setdefault("name", given.get("name"))
+        names_of_options = () if module is None else ("seed", "mutable", "rngs", "batched")
+        options = {name: kwargs.pop(name) for name in names_of_options if name in kwargs}
         is_functional = inputs is not None or outputs is not None
         if is_functional and type(self).__name__ == "Model" and not kwargs.get("name"):
             kwargs["name"] = names.unique_name("functional")
@@ -36,7 +38,8 @@ class _Network(Layer):
         if is_functional:
             self._graph, self.built = Graph(inputs, _unwrap_single(outputs)), True
         elif module is not None:
-            self._wrapped = Module(module, name=names.snake_case(type(module).__name__))
+            name = names.snake_case(type(module[0] if type(module) is tuple else module).__name__)
+            self._wrapped = Module(module, name=name, dtype=self.dtype_policy, **options)
         if self._freeze_when_built and self.built:
             self.trainable = False
 

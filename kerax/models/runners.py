@@ -65,7 +65,8 @@ def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executo
 
 def _build_on(model: Any, batch: Any) -> None:
     has_parts = isinstance(batch, dict) or (isinstance(batch, tuple) and len(batch) <= 3)
-    model._build_on(unpack_x_y_sample_weight(batch)[0] if has_parts else batch)
+    if model._compilation.objective is None:
+        model._build_on(unpack_x_y_sample_weight(batch)[0] if has_parts else batch)
 
 
 def _checked(logs: Any, method: str, batch: Any, index: Any, nan_stops: bool) -> Any:

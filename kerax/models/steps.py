@@ -8,13 +8,14 @@ import jax.numpy as jnp
 
 from kerax import optimizers
 from kerax.callbacks.logs import to_host
-from kerax.core import errors, tags, tensors, tracking
+from kerax.core import errors, seeds, tags, tensors, tracking
 from kerax.core.gradients import value_and_grad
 from kerax.core.scope import current_scope
 from kerax.core.tensors import Tensor
 from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.layers.calling import signature_of
 from kerax.metrics.report import ConfusionCounts
+from kerax.models import objective as objectives
 from kerax.models import train_state
 from kerax.models.compiled_loss import CompiledLoss, _LossTracker
 from kerax.models.compiled_metrics import _CompiledMetrics, flatten_logs
@@ -31,6 +32,7 @@ class _Stepping(_Network):
         self.run_eagerly = False
         self.steps_per_execution: int | str = "auto"
         self._compilation = _Compilation(self)
+        self._objective_seeds: seeds.SeedGenerator | None = None
         self._executors: dict[Any, Any] = {}
 
     def compile(
@@ -44,6 +46,9 @@ class _Stepping(_Network):
         steps_per_execution: int | str = "auto",
         jit_compile: bool | str = "auto",
         auto_scale_loss: bool = True,
+        *,
+        objective: Any = None,
+        validation_objective: Any = None,
     ) -> None:
         """Chooses how the model trains and what it reports.
 
@@ -52,7 +57,11 @@ class _Stepping(_Network):
         `clu.metrics` classes. With several outputs, pass lists or dicts by output name.
         `steps_per_execution` is the most steps to fuse into one dispatch; it changes only speed.
         `run_eagerly=True` and `jit_compile=False` run the steps uncompiled, for debugging.
+
+        `objective(model, batch, key)` replaces `loss`. It returns the loss, or that and a dict of
+        figures to log. Evaluation uses it too, unless there is a `validation_objective`.
         """
+        objectives.validate(objective, validation_objective, loss=loss, loss_weights=loss_weights)
         if steps_per_execution != "auto":
             steps_per_execution = errors.whole_number("steps_per_execution", steps_per_execution)
         errors.one_of("jit_compile", jit_compile, ("auto", True, False, None))
@@ -60,6 +69,9 @@ class _Stepping(_Network):
         if auto_scale_loss and optimizer is not None:
             optimizer = self._with_loss_scaling(optimizer)
         self._compilation = _Compilation(self, loss, loss_weights, metrics, weighted_metrics)
+        if objective is not None:
+            self._compilation.set_objectives(objective, validation_objective)
+            self._objective_seeds = self._objective_seeds or seeds.SeedGenerator()
         self.optimizer, self.loss, self.compiled = optimizer, loss, True
         self.run_eagerly = bool(run_eagerly) or jit_compile is False
         self.steps_per_execution = steps_per_execution
@@ -83,9 +95,15 @@ class _Stepping(_Network):
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
         """Trains on one batch and returns the logs. Override it in TensorFlow's stateful style."""
-        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        has_objective = self._compilation.objective is not None
+        if has_objective:
+            objectives.build(self, data)
+        else:
+            x, y, sample_weight = unpack_x_y_sample_weight(data)
 
         def scaled_loss() -> tuple[Tensor, Any]:
+            if has_objective:
+                return self.optimizer.scale_loss(objectives.loss_of(self, data, True)), None
             y_pred = self(x, training=True)
             loss = self._total_loss(x, y, y_pred, sample_weight, training=True)
             return self.optimizer.scale_loss(loss), y_pred
@@ -100,10 +118,15 @@ class _Stepping(_Network):
                 f"Model '{self.name}' has no trainable weights, so training changes nothing. Set "
                 "trainable = True on the layers that should learn."
             )
+        if has_objective:
+            return objectives.logs_of(self)
         return self.compute_metrics(x, y, y_pred, sample_weight)
 
     def test_step(self, data: Any) -> dict[str, Tensor]:
         """Evaluates one batch and returns the logs."""
+        if self._compilation.validation_objective is not None:
+            objectives.loss_of(self, data, training=False)
+            return objectives.logs_of(self)
         x, y, sample_weight = unpack_x_y_sample_weight(data)
         y_pred = self(x, training=False)
         self._total_loss(x, y, y_pred, sample_weight, training=False)
@@ -138,7 +161,8 @@ class _Stepping(_Network):
         shares += [(jnp.sum(value), None) for value in added]
         if not shares:
             raise ValueError(
-                "The model has no loss. Pass loss= to compile, or call add_loss in a layer."
+                "The model has no loss. Pass loss= or objective= to compile, or call add_loss in "
+                "a layer."
             )
         return tags.tag(sum(value for value, _ in shares), shares=shares)
 
@@ -166,7 +190,7 @@ class _Stepping(_Network):
     def metrics(self) -> list[Any]:
         """The mean loss, the compiled metrics as one, and those that the model and layers hold."""
         compiled = self._compilation
-        own = [compiled.loss_tracker] if self.compiled else []
+        own = [compiled.loss_tracker, *compiled.aux.values()] if self.compiled else []
         return own + ([] if compiled.metrics.is_empty else [compiled.metrics]) + super().metrics
 
     def _logged_metrics(self) -> list[Any]:
@@ -233,3 +257,12 @@ class _Compilation:
         self.evaluated_names: list[str] = []
         self.trainable_layers = [x for x in model._all_layers() if x.trainable and model.trainable]
         self.has_warned_of_freezing = False
+        self.objective: Any = None
+        self.validation_objective: Any = None
+        # The means of what the objectives return beside the loss, and the names last returned.
+        self.aux: dict[str, Any] = {}
+        self.latest_aux: set[str] = set()
+
+    def set_objectives(self, objective: Any, validation_objective: Any) -> None:
+        self.arguments |= {"objective": objective, "validation_objective": validation_objective}
+        self.objective, self.validation_objective = objective, validation_objective or objective

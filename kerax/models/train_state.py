@@ -33,7 +33,7 @@ def parameters_of(model: Any) -> Any:
 
 def _statistics_of(model: Any) -> Any:
     if model._wrapped and parameters_of(model) is model._wrapped._values.params:
-        return model._wrapped._values.collections.get("batch_stats", {})
+        return model._wrapped._values.collections.get(model._wrapped._adapter.statistics, {})
     return _by_name(model.non_trainable_weights)
 
 

@@ -1,0 +1,118 @@
+"""An objective: the user's own function of the model, a batch and a key, in place of a loss."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from kerax import metrics
+from kerax.core import seeds, tensors
+from kerax.core.scope import nested_scope, setting
+from kerax.core.tensors import Tensor
+from kerax.data.batches import unpack_x_y_sample_weight
+from kerax.layers import calling
+from kerax.layers.weighted import added_losses
+
+
+def validate(objective: Any, validation_objective: Any, **replaced: Any) -> None:
+    """`replaced` are the arguments of `compile` that an objective leaves no use for."""
+    given = {"objective": objective, "validation_objective": validation_objective}
+    for argument, function in given.items():
+        try:
+            if function is not None:
+                inspect.signature(function).bind("model", "batch", "key")
+        except TypeError:
+            raise TypeError(
+                f"{argument} must be a function of (model, batch, key), got {function!r}. Pass a "
+                "function of (y_true, y_pred) as loss."
+            ) from None
+    for argument, value in replaced.items():
+        if objective is not None and value is not None:
+            raise ValueError(
+                f"objective computes the whole loss, so {argument}={value!r} would have no "
+                "effect. Pass one of the two."
+            )
+    if objective is None and validation_objective is not None:
+        raise ValueError(
+            "validation_objective needs an objective to train on. Pass objective= too, or "
+            "report the figure through metrics."
+        )
+
+
+def build(model: Any, batch: Any) -> None:
+    """Creates the weights that the objective reaches. A call on the batch might make others."""
+
+    def rehearse() -> None:
+        with nested_scope():
+            _run(model, model._compilation.objective, batch, jax.random.key(0), True)
+
+    if not all(layer.built for layer in model._all_layers()):
+        jax.eval_shape(rehearse)
+
+
+def loss_of(model: Any, batch: Any, training: bool) -> Tensor:
+    """Runs the objective, and updates the means of its loss and of its aux."""
+    compiled, generator = model._compilation, model._objective_seeds
+    if training:
+        function, key = compiled.objective, seeds.key_from(generator)
+    else:
+        # Each evaluation draws the same keys, and leaves those of training alone.
+        function, seen = compiled.validation_objective, compiled.loss_tracker.count.astype("uint32")
+        key = jax.random.fold_in(jax.random.key(generator.state.value[0]), seen)
+    loss, aux = _parts(_run(model, function, batch, key, training))
+    loss = jnp.mean(loss) + sum(map(jnp.sum, model.losses))
+    rows = tensors.leaves(batch)[0].shape[0]
+    compiled.loss_tracker.update_state(loss, rows)
+    for name, value in aux.items():
+        if name not in compiled.aux:
+            compiled.aux[name] = metrics.Mean(name=name)
+        compiled.aux[name].update_state(jnp.mean(value), rows)
+    compiled.latest_aux = set(aux)
+    if not compiled.metrics.is_empty:
+        x, y, sample_weight = unpack_x_y_sample_weight(batch)
+        compiled.metrics.update_state(y, model(x, training=False), sample_weight)
+    return loss
+
+
+def logs_of(model: Any) -> dict[str, Tensor]:
+    """The running figures, without those that only the other objective returns."""
+    others = model._compilation.aux.keys() - model._compilation.latest_aux
+    return {name: x for name, x in model.get_metrics_result().items() if name not in others}
+
+
+def _run(model: Any, function: Any, batch: Any, key: Any, training: bool) -> Any:
+    for layer in model._all_layers():
+        added_losses().pop(layer, None)
+    with setting(calling.frame, calling.Frame(model.path, training)):
+        if not model._wrapped:
+            return function(model, batch, key)
+        result = model._wrapped._run_objective(function, model, batch, key, training)
+        model.built = True
+        return result
+
+
+def _parts(result: Any) -> tuple[Tensor, dict[str, Tensor]]:
+    """The loss, and each figure of the aux under its name in the logs."""
+    loss, aux = result if isinstance(result, tuple | list) and len(result) == 2 else (result, None)
+    is_named = isinstance(aux, dict) or hasattr(aux, "_asdict")
+    entries = dict(getattr(aux, "_asdict", lambda: aux)()) if is_named else {"aux": aux}
+    figures = {
+        f"{name}/{path}".rstrip("/").replace("/", "_"): value
+        for name, entry in entries.items()
+        for path, value in tensors.named_leaves(entry)
+    }
+    if not hasattr(loss, "dtype") or not all(map(_is_number, figures.values())):
+        raise TypeError(
+            "An objective must return a loss, or a loss and a dict of numbers, got "
+            f"{tensors.describe(result)}."
+        )
+    if (own := figures.pop("loss", loss)) is not loss:
+        figures["aux_loss"] = own
+    return loss, figures
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or hasattr(value, "dtype")
