@@ -20,6 +20,7 @@ from kerax import (
     utils,
 )
 from kerax._version import __version__
+from kerax.core import legacy_paths as _legacy_paths
 from kerax.core.control_flow import remat
 from kerax.core.dtypes import DTypePolicy
 from kerax.core.function import function
@@ -74,3 +75,5 @@ __all__ = [
     "utils",
     "value_and_grad",
 ]
+
+_legacy_paths.install()

@@ -19,22 +19,6 @@ __all__ = [
 ]  # fmt: skip
 __all__ += _legacy.__all__
 
-_TRAINING_ARGUMENT = "Give the layer's call method a `training` argument."
-_NEEDS_TENSORFLOW = {
-    "experimental": "Remove the call, and seed with kerax.utils.set_random_seed.",
-    "function": "Build a kerax.Model from those inputs and outputs, or use kerax.function.",
-    "get_session": "Remove the call; to free memory use clear_session.",
-    "set_session": "Remove the call.",
-    "gradients": "Use kerax.GradientTape or kerax.value_and_grad.",
-    "in_train_phase": _TRAINING_ARGUMENT,
-    "in_test_phase": _TRAINING_ARGUMENT,
-    "learning_phase": _TRAINING_ARGUMENT,
-    "set_learning_phase": "Pass training=True or training=False when calling the model.",
-    "name_scope": "Remove it, or use jax.named_scope.",
-    "placeholder": "Use kerax.Input.",
-    "print_tensor": "Use jax.debug.print.",
-}
-
 
 def clear_session(free_memory: bool = True) -> None:
     """Starts default names and the dtype policy afresh, and frees models no longer in use."""
@@ -69,11 +53,3 @@ def result_type(*dtypes: Any) -> str:
     """The dtype that arithmetic on these dtypes gives."""
     known = [floatx() if each is None else each for each in dtypes or (None,)]
     return standardize_dtype(jnp.result_type(*known))
-
-
-def __getattr__(name: str) -> Any:
-    if name in _NEEDS_TENSORFLOW:
-        raise AttributeError(
-            f"backend.{name} makes sense only in TensorFlow. {_NEEDS_TENSORFLOW[name]}"
-        )
-    raise AttributeError(f"kerax.backend has no '{name}'. Look for it in kerax.ops.")

@@ -1,0 +1,95 @@
+"""Keras's old module paths, and errors for the parts of Keras that kerax leaves out."""
+
+import functools
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# Each of today's modules, with the Keras 2 modules whose names it holds.
+_HOMES = {
+    "kerax.layers": "layers.advanced_activations layers.convolutional layers.core layers.merge "
+    "layers.convolutional_recurrent layers.embeddings layers.noise layers.recurrent "
+    "layers.wrappers",
+    "kerax.utils": "utils.data_utils utils.generic_utils utils.image_utils utils.np_utils "
+    "utils.vis_utils",
+    "kerax": "engine engine.base_layer engine.input_layer engine.sequential engine.topology "
+    "engine.training",
+    "kerax.losses": "objectives",
+    "kerax.optimizers": "optimizers.adam_v2 optimizers.gradient_descent_v2 optimizers.rmsprop_v2",
+    "kerax.optimizers.schedules": "experimental",
+}
+_MOVED = {f"kerax.{old}": home for home, olds in _HOMES.items() for old in olds.split()}
+
+_LEFT_OUT = {
+    "applications": "Wrap a pretrained Flax model in layers.Module.",
+    "wrappers": "Call the model's fit and predict from a scikit-learn estimator of your own.",
+}
+_ONLY_IN_TENSORFLOW = {
+    "estimator": "Train with model.fit.",
+    "dtensor": "fit spreads batches over all devices by itself.",
+    "utils.multi_gpu_model": "fit spreads batches over all devices by itself.",
+    "layers.DenseFeatures": "Use Normalization, the lookup layers and Concatenate.",
+    "layers.TFSMLayer": "Load a .keras or .h5 file with models.load_model.",
+    "layers.CuDNNLSTM": "Use LSTM.",
+    "layers.CuDNNGRU": "Use GRU.",
+    "backend.experimental": "Remove the call, and seed with kerax.utils.set_random_seed.",
+    "backend.function": "Build a kerax.Model from those inputs and outputs, or use kerax.function.",
+    "backend.get_session": "Remove the call; to free memory use clear_session.",
+    "backend.set_session": "Remove the call.",
+    "backend.tensorflow_backend": "Use kerax.backend.",
+    "backend.gradients": "Use kerax.GradientTape or kerax.value_and_grad.",
+    "backend.in_train_phase": "Give the layer's call method a `training` argument.",
+    "backend.in_test_phase": "Give the layer's call method a `training` argument.",
+    "backend.learning_phase": "Give the layer's call method a `training` argument.",
+    "backend.set_learning_phase": "Pass training=True or training=False when calling the model.",
+    "backend.name_scope": "Remove it, or use jax.named_scope.",
+    "backend.placeholder": "Use kerax.Input.",
+    "backend.print_tensor": "Use jax.debug.print.",
+}
+_REFUSALS = {
+    f"kerax.{name}": f"{name} {reason}. {remedy}"
+    for reason, table in (
+        ("is not part of kerax", _LEFT_OUT),
+        ("makes sense only in TensorFlow", _ONLY_IN_TENSORFLOW),
+    )
+    for name, remedy in table.items()
+}
+
+
+def _missing_attribute(module: str, name: str) -> Any:
+    path = f"{module}.{name}"
+    if path in _MOVED:
+        return importlib.import_module(path)
+    home = sys.modules.get(_MOVED.get(module, ""))
+    if home and name in ("__all__", *home.__all__):
+        return getattr(home, name)
+    raise AttributeError(_REFUSALS.get(path, f"module '{module}' has no attribute '{name}'"))
+
+
+class _Importer:
+    """Python asks this last, about the modules and the imported names that it did not find."""
+
+    def find_spec(self, path: str, *details: Any) -> ModuleSpec | None:
+        if path in _REFUSALS:
+            # A ModuleNotFoundError would be replaced by Python's own in `from kerax import ...`.
+            raise ImportError(_REFUSALS[path])
+        return ModuleSpec(path, self) if path in _MOVED else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).setdefault(
+            "__getattr__", functools.partial(_missing_attribute, module.__name__)
+        )
+
+
+def install() -> None:
+    """Call it once the package is imported."""
+    importer = _Importer()
+    sys.meta_path.append(importer)  # type: ignore[arg-type]
+    for path in (*_MOVED, *_REFUSALS):
+        for module in filter(None, map(sys.modules.get, (path, path.rpartition(".")[0]))):
+            importer.exec_module(module)
