@@ -15,11 +15,12 @@ from kerax.engine import fitting
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
 from kerax.models import feeding, runners
+from kerax.models._legacy import Keras2Methods, takes_workers
 from kerax.models.class_weights import checked_class_weight
 from kerax.models.steps import _Stepping
 
 
-class Model(_Stepping):
+class Model(_Stepping, Keras2Methods):
     """Layers that can be trained.
 
     Create one from symbolic tensors with `Model(inputs, outputs)`, from a Flax module with
@@ -30,6 +31,7 @@ class Model(_Stepping):
     stop_training = stop_evaluating = stop_predicting = False
     _fit: fitting.Fit | None = None
 
+    @takes_workers
     def fit(
         self,
         x: Any = None,
@@ -100,6 +102,7 @@ class Model(_Stepping):
         if self.optimizer is not None and self.optimizer.built:
             self.optimizer.finalize_variable_values(self.trainable_weights)
 
+    @takes_workers
     def evaluate(
         self,
         x: Any = None,
@@ -153,6 +156,7 @@ class Model(_Stepping):
             return logs
         return list(logs.values()) if len(logs) != 1 else next(iter(logs.values()))
 
+    @takes_workers
     def predict(
         self,
         x: Any,
