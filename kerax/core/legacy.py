@@ -8,6 +8,13 @@ _RENAMED_ARGUMENTS = {
     "Optimizer": {"lr": "learning_rate"},
     "LeakyReLU": {"alpha": "negative_slope"},
     "InputLayer": {"input_shape": "shape", "batch_input_shape": "batch_shape"},
+    "CategoryEncoding": {"max_tokens": "num_tokens"},
+    "Discretization": {"bins": "bin_boundaries"},
+    "IntegerLookup": {
+        "max_values": "max_tokens",
+        "mask_value": "mask_token",
+        "oov_value": "oov_token",
+    },
     "L1": {"l": "l1"},
     "L2": {"l": "l2"},
 }

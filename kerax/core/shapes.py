@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import dtypes, tags, tensors
+from kerax.core.host import HostColumn
 from kerax.core.scope import nested_scope
 
 # Pairs of sizes tried for unknown axes: large ones survive pooling, small ones fit short tables.
@@ -45,13 +46,23 @@ def _symbolic_sizes() -> Callable[..., Any]:
 def _trace(
     function: Callable[..., Any], args: Any, kwargs: dict[str, Any], size_at: Callable[..., Any]
 ) -> Any:
+    def sized(shape: tensors.Shape) -> list[Any]:
+        return [size_at(axis) if n is None else n for axis, n in enumerate(shape)]
+
     def struct(placeholder: Placeholder | None) -> Any:
         if placeholder is None:
             return None
-        shape = [size_at(axis) if n is None else n for axis, n in enumerate(placeholder.shape)]
-        return jax.ShapeDtypeStruct(shape, dtypes.storage_dtype(placeholder.dtype))
+        dtype = dtypes.storage_dtype(placeholder.dtype)
+        return jax.ShapeDtypeStruct(sized(placeholder.shape), dtype)
 
-    leaves, structure = tensors.flatten((tuple(args), kwargs))
+    def text_stand_in(leaf: Any) -> Any:
+        if not isinstance(leaf, Placeholder) or leaf.dtype != "string":
+            return leaf
+        return HostColumn(
+            0, sized(leaf.shape), lambda _, shape, dtype: jnp.zeros(sized(shape), dtype)
+        )
+
+    leaves, structure = tensors.flatten(tensors.tree_map(text_stand_in, (tuple(args), kwargs)))
     outputs = []
 
     def call(pairs: dict[int, Any]) -> None:

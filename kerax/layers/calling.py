@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from kerax.core import dtypes, tags, tensors
+from kerax.core.host import HostColumn
 from kerax.core.variable import Variable
 
 
@@ -99,6 +100,8 @@ def as_arrays(argument: Any, float_dtype: str | None, is_input: bool) -> Any:
         argument = np.asarray(argument)
 
     def convert(leaf: Any) -> Any:
+        if isinstance(leaf, HostColumn):
+            return leaf
         if not isinstance(leaf, jax.Array | Variable):
             if not hasattr(leaf, "__array__") or dtypes.dtype_of(np.asarray(leaf)) == "string":
                 return leaf

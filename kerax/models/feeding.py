@@ -10,6 +10,7 @@ from kerax.data import inputs
 from kerax.data.adapters import Loading
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
+from kerax.models import host_stage
 
 
 def feed(
@@ -26,7 +27,9 @@ def feed(
     x, y = _stack_rows(model, x, y)
     shapes = [each.shape[1:] for each in model._graph.flat_inputs] if model._graph else []
     options = batch_size, shuffle, argument, loading, shapes, size_argument
-    return Feed(inputs.make_source(x, y, sample_weight, *options))
+    source = inputs.make_source(x, y, sample_weight, *options)
+    is_training = bool(shuffle) or (batch_size == sys.maxsize and y is not None)
+    return Feed(host_stage.staged(model, source, rounds_every_length=is_training))
 
 
 def single_batch(model: Any, x: Any, y: Any, sample_weight: Any) -> Feed:
@@ -68,7 +71,7 @@ def step_limit(feed: Feed, steps: Any, argument: str) -> int | None:
 
 def _stack_rows(model: Any, x: Any, y: Any) -> tuple[Any, Any]:
     """A list of arrays means several inputs, unless the model has one and these are its rows."""
-    graph = model._graph
+    graph, x = model._graph, host_stage.as_columns(model, x)
     if graph and len(graph.flat_inputs) == 1 and _are_rows(x, graph.flat_inputs[0].ndim):
         x = np.stack(x)
         if len(graph.flat_outputs) == 1 and _are_rows(y, None) and len(y) == len(x):

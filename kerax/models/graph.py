@@ -145,4 +145,5 @@ def _conform(given: Tensor, declared: KerasTensor) -> Tensor:
         )
     if declared.dtype != "string" and array.dtype != dtypes.storage_dtype(declared.dtype):
         array = jnp.asarray(array, dtypes.storage_dtype(declared.dtype))
-    return array if array is given else tags.tag(array, mask=tags.get_tag(given, "mask"))
+    kept = {name: tags.get_tag(given, name) for name in ("mask", "origin")}
+    return array if array is given else tags.tag(array, **kept)

@@ -12,6 +12,7 @@ from kerax.core.symbolic import KerasTensor
 from kerax.layers import calling
 from kerax.layers.layer import Layer
 from kerax.layers.module import Module
+from kerax.models import host_stage
 from kerax.models.graph import Graph
 from kerax.models.summary import summarize
 
@@ -42,6 +43,10 @@ class _Network(Layer):
             self._wrapped = Module(module, name=name, dtype=self.dtype_policy, **options)
         if self._freeze_when_built and self.built:
             self.trainable = False
+
+    def _call_on_arrays(self, *args: Any, **kwargs: Any) -> Any:
+        first = [host_stage.for_direct_call(self, inputs) for inputs in args[:1]]
+        return super()._call_on_arrays(*first, *args[1:], **kwargs)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if mask is not None:

@@ -14,6 +14,7 @@ from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.engine import finite
 from kerax.engine.executor import Executor
 from kerax.engine.placement import current_placement
+from kerax.models import host_stage
 from kerax.models.class_weights import ClassWeights, weights_by_class
 from kerax.models.compiled_metrics import flatten_logs
 
@@ -54,7 +55,7 @@ def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executo
     key = kind, placement, model.run_eagerly, fused
     if key not in model._executors:
         model._executors[key] = Executor(
-            step,
+            lambda batch, index: step(host_stage.as_model_sees(batch), index),
             placement,
             collects=kind == "predict",
             eager=model.run_eagerly,
@@ -80,7 +81,8 @@ def _checked(logs: Any, method: str, batch: Any, index: Any, nan_stops: bool) ->
     losses = [value.sum() for name, value in logs.items() if name.endswith("loss")]
     if losses:
         loss = logs["loss"] if "loss" in logs and len(losses) == 1 else sum(losses)
-        finite.check_loss(loss, batch, index, stops=nan_stops)
+        numbers = [x for x in tensors.leaves(batch) if isinstance(x, jnp.ndarray)]
+        finite.check_loss(loss, numbers, index, stops=nan_stops)
     return logs
 
 

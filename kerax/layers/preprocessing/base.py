@@ -1,0 +1,151 @@
+"""What preprocessing layers share: where they compute, and how they learn from data."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from kerax.core import dtypes, host, shapes, tensors, tracing
+from kerax.core.tensors import Shape, Tensor
+from kerax.core.variable import Variable
+from kerax.layers import tf_data
+from kerax.layers.layer import Layer
+from kerax.layers.preprocessing import columns
+
+
+class _Preprocessing(Layer):
+    """Computes in NumPy on host data, since a pipeline's many shapes would each compile in JAX."""
+
+    _converts_inputs = False
+    # Whether a model must keep the layer's inputs on the host for it.
+    _reads_host_data = False
+    output_mode: str | None = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        # Keras 2's configs give the dtype of the inputs here.
+        if dtypes.as_policy(kwargs.get("dtype")).name == "string":
+            del kwargs["dtype"]
+        super().__init__(**kwargs)
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if hasattr(inputs, "row_splits"):
+            if self.output_mode != "int" or hasattr(self, "split"):
+                raise TypeError(f"'{self.name}' takes no ragged tensor. Pad it with to_tensor().")
+            return inputs.with_flat_values(self(inputs.flat_values))
+        if tf_data.tensors_in(inputs):
+            return tf_data.call(self, (inputs, *args), kwargs)
+        return super().__call__(inputs, *args, **kwargs)
+
+    def _call_on_arrays(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        outputs = super()._call_on_arrays(self._columns_of(inputs), *args, **kwargs)
+        if isinstance(outputs, jax.Array) or host.is_text(outputs) or is_wide(outputs):
+            return outputs
+        return jax.device_put(outputs)
+
+    def _columns_of(self, inputs: Any) -> Any:
+        return columns.as_column(inputs)
+
+    @property
+    def output_dtype(self) -> str:
+        """The dtype of the outputs."""
+        return "int64" if self.output_mode == "int" else self.variable_dtype
+
+    def compute_output_spec(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """The shape and dtype of the outputs."""
+        shape = self.compute_output_shape(shapes.shapes_of(inputs))
+        mask = inputs.mask if self.supports_masking else None
+        return shapes.Placeholder(shape, self.output_dtype, mask)
+
+
+class _Adaptable(_Preprocessing):
+    def adapt(self, data: Any, steps: int | None = None, *, batch_size: int | None = None) -> None:
+        """Learns from an array, or from the first `steps` items of a dataset or other iterable."""
+        self.reset_state()
+        try:
+            update = self._update_from_array if columns.is_one_column(data) else self.update_state
+            sizes = 0
+            for batch in columns.batches_of(data, batch_size, steps):
+                update(batch)
+                sizes += batch.size
+            if not sizes:
+                raise ValueError(f"data is empty, so '{self.name}' has nothing to adapt to.")
+            self.finalize_state()
+        finally:
+            self.reset_state()
+
+    def _update_from_array(self, rows: np.ndarray) -> None:
+        self.update_state(rows)
+
+    def reset_state(self) -> None:
+        """Forgets what `update_state` has gathered."""
+        raise NotImplementedError
+
+    def update_state(self, data: Any) -> None:
+        """Gathers the statistics of one batch."""
+        raise NotImplementedError
+
+    def finalize_state(self) -> None:
+        """Puts what `update_state` has gathered to use."""
+        raise NotImplementedError
+
+
+def on_host(
+    function: Callable[[np.ndarray], Any], column: Any, shape: Shape, dtype: str = "int32"
+) -> Tensor:
+    """`function(column)`, computed in NumPy even during a trace. It has this shape and dtype."""
+    column = host.origin_of(column)
+    if isinstance(column, host.HostColumn):
+        return column.apply(function, shape, dtype)
+    if not tracing.is_traced(column):
+        return np.asarray(function(np.asarray(column)))
+
+    def call_back(values: Any) -> np.ndarray:
+        result = np.asarray(function(np.asarray(values)))
+        if is_wide(result):
+            raise ValueError(
+                f"{result.max()} does not fit a compiled step. Call the layer outside."
+            )
+        return result.astype(dtype)
+
+    # A length varies only for text, which is traced as numbers only to build a model for a shape.
+    result = jax.ShapeDtypeStruct([8 if size is None else size for size in shape], dtype)
+    return jax.pure_callback(
+        call_back, result, jax.lax.stop_gradient(column), vmap_method="sequential"
+    )
+
+
+def is_wide(array: Any) -> bool:
+    """Whether an array holds integers that JAX cannot."""
+    if array.dtype.kind not in "iu" or not array.size:
+        return False
+    limits = np.iinfo(dtypes.storage_dtype(array.dtype))
+    return bool(array.min() < limits.min or array.max() > limits.max)
+
+
+def numpy_for(*arrays: Any) -> Any:
+    """NumPy for host arrays, and otherwise `jax.numpy`."""
+    return np if all(isinstance(x, np.ndarray | np.generic) for x in arrays) else jnp
+
+
+def floats_of(inputs: Any, dtype: str) -> Tensor:
+    if isinstance(inputs, np.ndarray):
+        return columns.require_numbers(inputs, finite=False).astype(dtypes.storage_dtype(dtype))
+    return tensors.as_tensor(inputs, dtype)
+
+
+class Table:
+    """Numbers that are no weights, but that a compiled step must see change."""
+
+    def __init__(self, values: Any) -> None:
+        self.variable = Variable(np.asarray(values, "float64"), None, dtypes.floatx(), False, False)
+        self.array = self.variable.numpy()
+
+    def replaced_by(self, values: Any) -> "Table":
+        # A step is traced again once the `trainable` flag of one of its variables has changed.
+        self.variable.trainable = True
+        return Table(values)
+
+    def beside(self, array: Any) -> Tensor:
+        return self.array if numpy_for(array) is np else self.variable.value
