@@ -72,6 +72,10 @@ def set_random_seed(seed: int) -> None:
     seed = errors.whole_number("seed", seed, 0)
     random.seed(seed)
     np.random.seed(seed % 2**32)
+    seed_own_draws(seed)
+
+
+def seed_own_draws(seed: int) -> None:
     _Globals.host.seed(seed)
     _Globals.seed = draw_seed()
     if _Globals.generator is not None:

@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, names, tracing
+from kerax.core import dtypes, names, processes, tracing
 from kerax.core.operators import Operators
+from kerax.core.placement import Placement
 from kerax.core.scope import current_scope, foreign_write_error, outside_scopes
 
 # The dtype that a mixed-precision layer reads its float variables in.
@@ -24,6 +25,8 @@ class Variable(Operators):
     `initializer` is the starting value, or a function of `(shape, dtype)` that returns it.
     """
 
+    _placed_by: int | None
+
     def __init__(
         self,
         initializer: Any,
@@ -32,9 +35,11 @@ class Variable(Operators):
         trainable: bool = True,
         autocast: bool = True,
         name: str | None = None,
+        *,
+        _owner_path: str | None = None,
     ) -> None:
         self.name = name or names.unique_name("variable")
-        self.path = self.name
+        self.path = f"{_owner_path}/{self.name}" if _owner_path else self.name
         self.trainable = self._made_trainable = trainable
         self.autocast = autocast
         self.regularizer: Callable[[Any], Any] | None = None
@@ -44,8 +49,11 @@ class Variable(Operators):
             self.shape: tuple[int, ...] = tuple(np.shape(value) if shape is None else shape)
             self.dtype: str = dtypes.storage_dtype(dtype or dtypes.dtype_of(value))
             self._array: Any = None
-            self._shared = False
-            self.assign(value)
+            self._shared, self._placed_by = True, None
+            if trainable and Placement.chosen and np.shape(value) == self.shape:
+                self._array = Placement.chosen.place_new(self, value)
+            if self._array is None:
+                self.assign(value)
 
     def __init_subclass__(cls) -> None:
         _register_as_pytree(cls)
@@ -86,7 +94,7 @@ class Variable(Operators):
 
     def numpy(self) -> np.ndarray:
         """A NumPy copy of the current value."""
-        return np.array(self.value if current_scope() else self._array)
+        return processes.to_host(self.value if current_scope() else self._array)
 
     def assign(self, value: Any) -> Any:
         """Replaces the value with one of the same shape, and returns it."""
@@ -107,8 +115,12 @@ class Variable(Operators):
             raise foreign_write_error(self)
         else:
             with tracing.untraced():
-                self._array = jax.device_put(value, self._spread_sharding())
+                self._array = processes.put(value, self._spread_sharding())
             self._shared = on_device
+            if on_device and not isinstance(
+                self._array.sharding, jax.sharding.SingleDeviceSharding
+            ):
+                self._placed_by = None
         return value
 
     def assign_add(self, value: Any) -> Any:

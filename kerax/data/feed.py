@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kerax.data.source import Block, CapacityOf, Reader, Source
 
@@ -21,13 +21,17 @@ class Feed:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.pass_index = self.offset = self.taken = 0
+        # What opens the source in its place, in a job of several processes.
+        self.shares: Any = None
         self._reader: Reader | None = None
         self._rest: Span | None = None
 
     def peek(self, read_ahead: int, capacity_of: CapacityOf) -> Span | None:
         """The next batches that share a block, or None at the end of the pass."""
         if self._rest is None:
-            self._reader = self._reader or self.source.open(self.pass_index, self.offset)
+            self._reader = self._reader or (self.shares or self.source).open(
+                self.pass_index, self.offset
+            )
             block = self._reader.read(read_ahead, capacity_of)
             self._rest = Span(block, 0, block.count) if block else None
         return self._rest

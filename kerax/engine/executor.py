@@ -15,10 +15,10 @@ import numpy as np
 
 from kerax.core import errors
 from kerax.core.function import MANY_SIGNATURES
+from kerax.core.placement import Placement
 from kerax.core.program import Program, Programs, run_eagerly
 from kerax.data.feed import Span
 from kerax.data.source import Block
-from kerax.engine.placement import Placement
 
 _MAX_BLOCK_BYTES = 2**21
 _MAX_BLOCK_STEPS = 256
@@ -52,6 +52,7 @@ class Executor:
         self._placed: set[Program] = set()
         self._warned = False
         self.pace = 1
+        self.is_introduced = False
 
     def begin(self) -> None:
         """Forgets what an interrupted run left behind."""
@@ -102,7 +103,7 @@ class Executor:
             run = _looped(program, block.capacity, self._collects) if batch_axis else _once(program)
             shardings = self.placement.shardings_of(program.written)
             program.compiled[block.capacity] = jax.jit(
-                run, donate_argnums=0, out_shardings=(shardings, None)
+                run, donate_argnums=0, out_shardings=shardings
             )
         arrays = self.placement.place_batches(block.arrays, batch_axis)
         return _Staged(program, program.compiled[block.capacity], arrays)

@@ -11,9 +11,11 @@ import numpy as np
 
 from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.logs import LazyLogs
-from kerax.core import errors
+from kerax.core import errors, processes
 from kerax.data.feed import Feed, Span
+from kerax.data.source import Block
 from kerax.engine.executor import Executor
+from kerax.engine.shares import SharedBlock, Shares
 
 
 class Steps:
@@ -37,11 +39,25 @@ class Steps:
         self.ran_out = False
 
     def __iter__(self) -> Iterator[tuple[Span, Any]]:
+        if not self.executor.placement.spans_processes:
+            yield from self._dispatches(self.should_stop)
+            return
+        with processes.naming_lost_processes():
+            self.feed.shares = self.feed.shares or Shares(self.feed.source, self.executor.placement)
+            # Only a user's batch hook can stop one process alone, and asking costs a round trip.
+            asks = processes.any_says(self.callbacks._sees_every_batch(self.mode))
+            yield from self._dispatches(
+                lambda: processes.any_says(self.should_stop()) if asks else self.should_stop()
+            )
+
+    def _dispatches(self, should_stop: Callable[[], bool]) -> Iterator[tuple[Span, Any]]:
         self.executor.begin()
         while span := self._next_span():
             due = self.callbacks._steps_until_due(self.mode, self.done)
             count = min(span.stop - span.start, self._left(), self.executor.pace, due)
             span = span._replace(stop=span.start + count)
+            if self.mode == "train" and not self.executor.is_introduced:
+                self._introduce_devices(span.block)
             self.callbacks._batch_begin(self.mode, self.done)
             outputs = self.executor.run(span, self.done)
             self.feed.advance(count)
@@ -51,9 +67,24 @@ class Steps:
             yield span, outputs
             logs = _predict_logs(span, outputs) if self.mode == "predict" else LazyLogs(outputs)
             self.callbacks._batch_end(self.mode, self.done - 1, logs)
-            if self.should_stop():
+            if should_stop():
                 break
         self.executor.settle()
+
+    def _introduce_devices(self, block: Block) -> None:
+        self.executor.is_introduced = True
+        placement, jobs = self.executor.placement, jax.process_count()
+        if placement.mesh.size == 1:
+            return
+        if (self.callbacks.params or {}).get("verbose") and jax.process_index() == 0:
+            across = f" in {jobs} processes" if placement.spans_processes else ""
+            print(f"Training on {placement.mesh.size} devices{across}.", flush=True)
+        rows = jax.tree.leaves(block.arrays)[0].shape[int(block.capacity > 1)]
+        if rows % placement.replicas and 1 not in (self.limit, self.feed.source.steps):
+            errors.warn(
+                f"A batch of {rows} rows does not divide among {placement.replicas} devices, so "
+                f"each computes all of it. Use batch_size={rows + -rows % placement.replicas}."
+            )
 
     def _left(self) -> int:
         return sys.maxsize if self.limit is None else self.limit - self.done
@@ -107,6 +138,8 @@ class Steps:
 def _rows_of(span: Span, outputs: Any) -> Any:
     def rows(output: Any) -> np.ndarray:
         output = np.asarray(output)
+        if isinstance(span.block, SharedBlock):
+            return np.atleast_1d(output)[span.block.own_rows]
         if span.block.capacity == 1:
             return np.atleast_1d(output)
         output = output[span.start : span.stop]

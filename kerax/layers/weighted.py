@@ -102,8 +102,8 @@ class _Weighted(Configurable):
         if initializer is None:
             initializer = "glorot_uniform" if dtypes.is_float(dtype) else "zeros"
         shape = () if shape is None else (shape,) if isinstance(shape, int) else tuple(shape)
-        weight = Variable(initializers.get(initializer), shape, dtype, trainable, autocast, name)
-        weight.path = f"{self.path}/{weight.name}"
+        start = initializers.get(initializer)
+        weight = Variable(start, shape, dtype, trainable, autocast, name, _owner_path=self.path)
         weight.trainable = trainable and self._trainable
         weight.regularizer = regularizers.get(regularizer)
         weight.constraint = constraints.get(constraint)

@@ -10,10 +10,10 @@ from typing import Any
 import jax.numpy as jnp
 
 from kerax.core import errors, tensors
+from kerax.core.placement import Placement, default_placement
 from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.engine import finite
 from kerax.engine.executor import Executor
-from kerax.engine.placement import current_placement
 from kerax.models import host_stage
 from kerax.models.class_weights import ClassWeights, weights_by_class
 from kerax.models.compiled_metrics import flatten_logs
@@ -51,7 +51,8 @@ def for_predicting(model: Any) -> Executor:
 
 
 def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executor:
-    placement, fused = current_placement(), model.steps_per_execution
+    placement = Placement.chosen or model._placement or default_placement()
+    fused = model.steps_per_execution
     key = kind, placement, model.run_eagerly, fused
     if key not in model._executors:
         model._executors[key] = Executor(

@@ -10,6 +10,7 @@ from kerax import optimizers
 from kerax.callbacks.logs import to_host
 from kerax.core import errors, seeds, tags, tensors, tracking
 from kerax.core.gradients import value_and_grad
+from kerax.core.placement import Placement
 from kerax.core.scope import current_scope
 from kerax.core.tensors import Tensor
 from kerax.data.batches import unpack_x_y_sample_weight
@@ -34,6 +35,7 @@ class _Stepping(_Network):
         self._compilation = _Compilation(self)
         self._objective_seeds: seeds.SeedGenerator | None = None
         self._executors: dict[Any, Any] = {}
+        self._placement = Placement.chosen
 
     def compile(
         self,
@@ -87,7 +89,7 @@ class _Stepping(_Network):
         self._executors.clear()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_executors": {}}
+        return {**vars(self), "_executors": {}, "_placement": None}
 
     def _outputs_of(self, y_pred: Any) -> Outputs:
         graph = self._graph
