@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -77,6 +77,20 @@ def commit(writes: Mapping[Variable, Any]) -> None:
     """Repeats the writes of a closed scope in the current one."""
     for variable, value in writes.items():
         variable.assign(value)
+
+
+def run_stateless(
+    function: Callable[[], T], variables: Sequence[Variable], values: Sequence[Any]
+) -> tuple[T, list[Any]]:
+    """Calls `function` with `values` in place of the variables', and returns their new ones too."""
+    if len(values) != len(variables):
+        raise ValueError(
+            f"There are {len(variables)} variables, but {len(values)} values were given. Build the "
+            "object first, and pass one array for each of its variables."
+        )
+    arrays = jax.tree.map(jax.numpy.asarray, list(values))
+    with nested_scope(dict(zip(variables, arrays, strict=True))) as scope:
+        return function(), [scope.values[variable] for variable in variables]
 
 
 def written_by(function: Callable[..., Any], *args: Any) -> list[Variable]:

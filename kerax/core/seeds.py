@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from kerax.core import errors, names
+from kerax.core.scope import current_scope
 from kerax.core.serialization import Configurable
 from kerax.core.variable import Variable
 
@@ -19,6 +20,10 @@ class SeedGenerator(Configurable):
     def __init__(self, seed: int | None = None, name: str | None = None) -> None:
         self.seed = None if seed is None else errors.whole_number("seed", seed, 0)
         self.name = name or names.unique_name("seed_generator")
+        if seed is None and current_scope():
+            # As in `Dropout(0.5)(x)` inside `call`: state made anew by each step would not advance.
+            self.state: Variable = global_seed_generator().state
+            return
         start = _first_state(draw_seed() if self.seed is None else self.seed)
         self.state = Variable(start, trainable=False, name="seed_generator_state")
 

@@ -57,7 +57,7 @@ class KerasTensor(Operators, shapes.Placeholder):
             "in a Lambda layer."
         )
 
-    __array__ = __jax_array__ = __bool__ = __float__ = __int__ = __tf_tensor__ = _refuse
+    __array__ = __bool__ = __float__ = __int__ = __tf_tensor__ = _refuse
 
     def __repr__(self) -> str:
         return f"<KerasTensor '{self.name}' shape={self.shape}, dtype={self.dtype}>"

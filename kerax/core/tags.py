@@ -7,6 +7,7 @@
 | `are_logits` | Whether the compiled loss reads this output as logits (True) or probabilities |
 | `count` | How many items a loss value is the mean of, where that is not the batch size |
 | `shares` | The `(value, count)` pairs that a total loss is the sum of |
+| `is_tracked` | That this is what calling a metric returned |
 
 A tag belongs to one array object, so any arithmetic yields an untagged array.
 """

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, names, processes, tracing
+from kerax.core import dtypes, legacy, names, processes, tracing
 from kerax.core.operators import Operators
 from kerax.core.placement import Placement
 from kerax.core.scope import current_scope, foreign_write_error, outside_scopes
@@ -125,11 +125,11 @@ class Variable(Operators):
 
     def assign_add(self, value: Any) -> Any:
         """Adds to the value."""
-        return self.assign(self._stored_value() + value)
+        return self.assign(self._stored_value() + jnp.asarray(value))
 
     def assign_sub(self, value: Any) -> Any:
         """Subtracts from the value."""
-        return self.assign(self._stored_value() - value)
+        return self.assign(self._stored_value() - jnp.asarray(value))
 
     def _spread_sharding(self) -> Any:
         sharding = getattr(self._array, "sharding", None)
@@ -154,6 +154,9 @@ class Variable(Operators):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.shape or self.value)
 
     def __float__(self) -> float:
         return float(self.numpy())
@@ -182,3 +185,4 @@ def _register_as_pytree(cls: type[Variable]) -> None:
 
 
 _register_as_pytree(Variable)
+legacy.accept_old_arguments(Variable)

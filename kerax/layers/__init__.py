@@ -18,6 +18,7 @@ from kerax.layers._legacy import (
     GlobalMaxPool1D,
     GlobalMaxPool2D,
     GlobalMaxPool3D,
+    GroupedQueryAttention,
     MaxPool1D,
     MaxPool2D,
     MaxPool3D,
@@ -35,7 +36,7 @@ from kerax.layers.activation import (
 )
 from kerax.layers.attention.multi_head import GroupQueryAttention, MultiHeadAttention
 from kerax.layers.attention.single_head import AdditiveAttention, Attention
-from kerax.layers.basic import Identity, Lambda, Masking
+from kerax.layers.basic import Identity, Lambda, Masking, Wrapper
 from kerax.layers.convolution import (
     Conv1D,
     Conv1DTranspose,
@@ -176,4 +177,5 @@ __all__ = [
     "UpSampling2D", "UpSampling3D", "ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", "add",
     "average", "concatenate", "deserialize", "dot", "experimental", "maximum", "minimum",
     "multiply", "serialize", "subtract",
+    "GroupedQueryAttention", "Wrapper",
 ]  # fmt: skip

@@ -2,7 +2,9 @@
 
 from kerax.core import registry
 from kerax.layers import convolution, depthwise, pooling
+from kerax.layers.attention import multi_head
 
+GroupedQueryAttention = multi_head.GroupQueryAttention
 Convolution1D = convolution.Conv1D
 Convolution2D = convolution.Conv2D
 Convolution3D = convolution.Conv3D

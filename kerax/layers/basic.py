@@ -22,6 +22,20 @@ class Identity(Layer):
         return inputs
 
 
+class Wrapper(Layer):
+    """The base of layers that add to the behaviour of another, which is kept in `layer`."""
+
+    def __init__(self, layer: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(layer, Layer):
+            raise ValueError(f"layer must be a Layer, got {layer!r}. Wrap a function in Lambda.")
+        self.layer = layer
+
+    def build(self, input_shape: Any = None) -> None:
+        if input_shape is not None and not self.layer.built:
+            self.layer.build(input_shape)
+
+
 class Masking(Layer):
     """Marks the steps whose features all equal `mask_value` as padding, and zeroes them."""
 

@@ -60,7 +60,9 @@ class Arguments:
 
     def offer(self, name: str, value: Any) -> None:
         """Passes `value` if `call` has such a parameter and the caller gave it nothing."""
-        if name in self.parameters and value is not None and self.get(name) is None:
+        parameter = self.parameters.get(name)
+        is_due = parameter and (value is not None or parameter.default is parameter.empty)
+        if is_due and self.get(name) is None:
             if name in self._positions:
                 self.args[self._positions[name]] = value
             else:

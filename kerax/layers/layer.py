@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from kerax import regularizers
 from kerax.core import errors, legacy, shapes, symbolic, tensors
-from kerax.core.scope import outside_scopes, setting
+from kerax.core.scope import outside_scopes, run_stateless, setting
 from kerax.core.tensors import Tensor
 from kerax.core.variable import autocast_dtype
 from kerax.layers import calling
@@ -52,8 +52,8 @@ class Layer(_Weighted):
         self._build_shapes: dict[str, Any] = {}
         self._nodes: list[symbolic.Node] = []
         for unknown in kwargs:
-            own = calling.signature_of(self.__init__).parameters.keys() - {"kwargs"}  # type: ignore[misc]
-            known = {*own, "name", "dtype", "trainable", "input_shape"}
+            own = calling.signature_of(self.__init__).parameters  # type: ignore[misc]
+            known = {*own, "name", "dtype", "trainable", "input_shape"} - {"args", "kwargs"}
             raise errors.unknown_name(f"{type(self).__name__} argument", unknown, known)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -113,6 +113,24 @@ class Layer(_Weighted):
         if mask is None and output_mask is None:
             return outputs
         return calling.attach_masks(outputs, output_mask, arguments.first)
+
+    def stateless_call(
+        self,
+        trainable_variables: Any,
+        non_trainable_variables: Any,
+        *args: Any,
+        return_losses: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """A pure call: returns the outputs, new non-trainable values and, if asked, `losses`."""
+        if not self.built and not self.weights:
+            raise ValueError(f"'{self.name}' has no variables yet. Build it, or call it on data.")
+        (outputs, losses), values = run_stateless(
+            lambda: (self(*args, **kwargs), self.losses if return_losses else None),
+            self.trainable_variables + self.non_trainable_variables,
+            [*trainable_variables, *non_trainable_variables],
+        )
+        return (outputs, values[len(trainable_variables) :], losses)[: 3 if return_losses else 2]
 
     def _prepare(self, arguments: Arguments) -> None:
         if self.input_spec:

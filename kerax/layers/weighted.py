@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax import constraints, initializers, metrics, regularizers
-from kerax.core import dtypes, names, tracking
+from kerax.core import dtypes, errors, names, tags, tracking
 from kerax.core.interrupts import uninterrupted
 from kerax.core.scope import current_scope
 from kerax.core.seeds import SeedGenerator
@@ -212,8 +212,13 @@ class _Weighted(Configurable):
         values += [w.regularizer(w.value) for w in self.trainable_weights if w.regularizer]
         return [jnp.asarray(value, dtypes.storage_dtype(None)) for value in values]
 
-    def add_metric(self, value: Tensor, name: str) -> None:
+    def add_metric(self, value: Tensor, name: str | None = None, aggregation: Any = None) -> None:
         """Logs the running mean of a value under `name`. Call it in `call`."""
+        errors.one_of("aggregation", aggregation, (None, "mean"))
+        if name is None:
+            if tags.get_tag(value, "is_tracked"):
+                return
+            raise ValueError("add_metric needs a name to log the value under. Pass name=.")
         if name not in self._added_metrics:
             self._added_metrics[name] = metrics.Mean(name=name)
         self._added_metrics[name].update_state(value)

@@ -1,5 +1,6 @@
 """`Metric`, the stateful shell that Keras code expects, and the shell for our own records."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax.core import dtypes, names, serialization, tags, tracking
+from kerax.core.scope import run_stateless
 from kerax.core.tensors import Tensor, as_tensor
 from kerax.core.variable import Variable
 from kerax.losses import pairing
@@ -90,9 +92,23 @@ class Metric(serialization.Configurable):
         is_overridden = type(self).reset_state is type(self).reset_states
         Metric.reset_state(self) if is_overridden else self.reset_state()
 
+    def stateless_update_state(self, metric_variables: Any, *args: Any, **kwargs: Any) -> Any:
+        """`update_state` as a pure function, from values of `variables` to new ones."""
+        update = functools.partial(self.update_state, *args, **kwargs)
+        return run_stateless(update, self.variables, metric_variables)[1]
+
+    def stateless_result(self, metric_variables: Any) -> Any:
+        """`result` for these values of `variables`."""
+        return run_stateless(self.result, self.variables, metric_variables)[0]
+
+    def stateless_reset_state(self) -> Any:
+        """The values of `variables` after a reset, which does not take place."""
+        return run_stateless(self.reset_state, self.variables, self.variables)[1]
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self.update_state(*args, **kwargs)
-        return self.result()
+        result = self.result()
+        return tags.tag(result, is_tracked=True) if isinstance(result, jnp.ndarray) else result
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}>"

@@ -21,7 +21,8 @@ class _Network(Layer):
     def __init__(self, *args: Any, inputs: Any = None, outputs: Any = None, **kwargs: Any) -> None:
         module = kwargs.pop("module", None)
         if len(args) == 1 and outputs is None:
-            module = args[0]
+            # Keras 2 put up with `super().__init__(self)`, and its tutorials wrote that.
+            module = None if args[0] is self else args[0]
         elif args:
             given = dict(zip(("inputs", "outputs", "name"), args, strict=False))
             inputs, outputs = given["inputs"], given.get("outputs", outputs)
@@ -100,10 +101,11 @@ class _Network(Layer):
         """Adds a value, a function without arguments or a symbolic tensor to the training loss."""
         self._add_extra(loss, None) if isinstance(loss, KerasTensor) else super().add_loss(loss)
 
-    def add_metric(self, value: Any, name: str) -> None:
+    def add_metric(self, value: Any, name: str | None = None, aggregation: Any = None) -> None:
         """Logs the running mean of a value or of a symbolic tensor under `name`."""
-        is_symbolic = isinstance(value, KerasTensor)
-        self._add_extra(value, name) if is_symbolic else super().add_metric(value, name)
+        if isinstance(value, KerasTensor) and name and aggregation in (None, "mean"):
+            return self._add_extra(value, name)
+        super().add_metric(value, name, aggregation)
 
     def _add_extra(self, tensor: KerasTensor, metric_name: str | None) -> None:
         graph = self._required_graph()

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from kerax import optimizers
 from kerax.callbacks.logs import to_host
-from kerax.core import errors, seeds, tags, tensors, tracking
+from kerax.core import errors, registry, seeds, tags, tensors, tracking
 from kerax.core.gradients import value_and_grad
 from kerax.core.placement import Placement
 from kerax.core.scope import current_scope
@@ -64,6 +64,12 @@ class _Stepping(_Network):
         figures to log. Evaluation uses it too, unless there is a `validation_objective`.
         """
         objectives.validate(objective, validation_objective, loss=loss, loss_weights=loss_weights)
+        for step in (self.train_step, self.test_step, self.predict_step):
+            if list(signature_of(step).parameters) == ["state", "data"]:
+                raise TypeError(
+                    f"{step.__name__}(self, state, data) is Keras's stateless style for JAX. Write "
+                    f"{step.__name__}(self, data) as for TensorFlow, with kerax.GradientTape."
+                )
         if steps_per_execution != "auto":
             steps_per_execution = errors.whole_number("steps_per_execution", steps_per_execution)
         errors.one_of("jit_compile", jit_compile, ("auto", True, False, None))
@@ -228,11 +234,15 @@ class _Stepping(_Network):
     @property
     def state(self) -> train_state.ModelState:
         """The weights and optimizer state as a Flax `TrainState`. Assign one to load it."""
-        return train_state.state_of(self)
+        return vars(self)["state"] if "state" in vars(self) else train_state.state_of(self)
 
     @state.setter
     def state(self, state: Any) -> None:
-        train_state.load_state(self, state)
+        if registry.is_built_in(type(self)) or isinstance(state, train_state.TrainState):
+            train_state.load_state(self, state)
+        else:
+            # A subclass written for Keras is free to use the name.
+            vars(self)["state"] = state
 
 
 class _Compilation:

@@ -69,8 +69,8 @@ def state_of(model: Any) -> ModelState:
 def load_state(model: Any, state: Any) -> None:
     if not isinstance(state, TrainState):
         raise TypeError(
-            f"model.state takes a Flax TrainState, got a {type(state).__name__}. In a Model "
-            "subclass, keep your own attribute under another name."
+            f"model.state takes a Flax TrainState, got a {type(state).__name__}. Start from "
+            "model.state."
         )
     _require_ready(model)
     given = getattr(state, "batch_stats", None)

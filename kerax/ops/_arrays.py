@@ -10,7 +10,7 @@ import numpy as np
 from kerax.core.dtypes import floatx
 from kerax.core.symbolic import KerasTensor, lifted
 from kerax.core.tensors import Tensor, as_tensor
-from kerax.ops._define import name_operations, op, unary
+from kerax.ops._define import keeping_sizes_known, name_operations, op, unary
 
 __all__ = [
     "append", "arange", "array", "array_split", "bartlett", "blackman", "broadcast_to",
@@ -142,7 +142,8 @@ def _with_unknown_size(shape: Any) -> Any:
 @lifted
 def array(x: Any, dtype: Any = None) -> Tensor:
     """`x` as a JAX array."""
-    return as_tensor(x, dtype)
+    with keeping_sizes_known(x):
+        return as_tensor(x, dtype)
 
 
 @lifted

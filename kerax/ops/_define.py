@@ -1,13 +1,16 @@
 """How operations are defined, so that most of them take one line."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
-from kerax.core import dtypes, registry
+from kerax.core import dtypes, registry, tensors, tracing
 from kerax.core.symbolic import lifted
 from kerax.core.tensors import Tensor, as_tensor
 from kerax.core.variable import Variable
@@ -38,6 +41,22 @@ def _as_is(value: Any) -> Any:
     return value.value if isinstance(value, Variable) else value
 
 
+def _is_known_size(leaf: Any) -> bool:
+    if isinstance(leaf, jax.Array) and not tracing.is_traced(leaf):
+        return leaf.dtype == "int32" and leaf.ndim < 2 and leaf.size <= 8
+    return type(leaf) is int
+
+
+def _sizes(value: Any) -> Any:
+    return tensors.tree_map(lambda x: np.array(x).tolist() if _is_known_size(x) else x, value)
+
+
+def keeping_sizes_known(operand: Any) -> contextlib.AbstractContextManager[Any]:
+    """Computes on a few known integers at once, so that the result can still serve as a shape."""
+    is_shape = all(map(_is_known_size, tensors.leaves(operand) or [None]))
+    return jax.ensure_compile_time_eval() if is_shape else contextlib.nullcontext()
+
+
 def _dense_only(value: Any) -> Any:
     if value:
         raise ValueError(f"sparse={value!r} is not supported: all tensors are dense. Leave it out.")
@@ -53,6 +72,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "x1": _operand,
     "x2": _operand,
     "xs": lambda xs: [as_tensor(x) for x in xs],
+    **dict.fromkeys(("shape", "newshape", "repeats"), _sizes),
     "dtype": dtypes.storage_dtype,
     "sparse": _dense_only,
 }
@@ -71,9 +91,10 @@ def op(function: F, doc: str | None = None) -> F:
 
     @functools.wraps(function)
     def converting(*args: Any, **kwargs: Any) -> Any:
-        named = [convert(name, value) for name, value in zip(names, args, strict=False)]
-        keywords = {name: convert(name, value) for name, value in kwargs.items()}
-        return function(*named, *args[len(names) :], **keywords)
+        with keeping_sizes_known(args[:1] if names[:1] in (["x"], ["xs"]) else None):
+            named = [convert(name, value) for name, value in zip(names, args, strict=False)]
+            keywords = {name: convert(name, value) for name, value in kwargs.items()}
+            return function(*named, *args[len(names) :], **keywords)
 
     converting.__doc__ = doc or function.__doc__
     if function.__name__ == "<lambda>":

@@ -10,7 +10,7 @@ import numpy as np
 from kerax.core import dtypes, errors, tensors
 from kerax.core.symbolic import KerasTensor, lifted
 from kerax.core.tensors import Shape, Tensor, as_tensor
-from kerax.ops._define import op
+from kerax.ops._define import keeping_sizes_known, op
 
 __all__ = [
     "cast", "convert_to_numpy", "convert_to_tensor", "custom_gradient", "dtype", "is_tensor",
@@ -39,7 +39,8 @@ def is_tensor(x: Any) -> bool:
 @lifted
 def cast(x: Tensor, dtype: Any) -> Tensor:
     """`x` in another dtype."""
-    return as_tensor(x, dtype)
+    with keeping_sizes_known(x):
+        return as_tensor(x, dtype)
 
 
 @op

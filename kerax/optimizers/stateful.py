@@ -7,7 +7,7 @@ from flax.training.train_state import TrainState
 
 from kerax.core import tensors, tracking
 from kerax.core.function import function
-from kerax.core.scope import nested_scope, outside_scopes
+from kerax.core.scope import outside_scopes, run_stateless
 from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
 from kerax.optimizers.custom import CustomUpdates
@@ -107,11 +107,12 @@ class Stateful(CustomUpdates):
     ) -> tuple[list[Tensor], list[Tensor]]:
         """`apply` as a pure function: returns new values for the weights and for `variables`."""
         self._required(self._tree)
-        weights, state = self._weights, self.variables
-        values = [*trainable_variables, *optimizer_variables]
-        with nested_scope(dict(zip(weights + state, values, strict=True))) as scope:
-            self.apply(list(grads))
-        return [scope.values[v] for v in weights], [scope.values[v] for v in state]
+        variables, old = (
+            self._weights + self.variables,
+            [*trainable_variables, *optimizer_variables],
+        )
+        _, new = run_stateless(lambda: self.apply(list(grads)), variables, old)
+        return new[: len(self._weights)], new[len(self._weights) :]
 
     def scale_loss(self, loss: Tensor) -> Tensor:
         """The loss to differentiate. `apply` takes the scale off the gradients again."""

@@ -18,6 +18,7 @@ def run(layer, images, **options):
 
 
 def run_keras(layer, images, **options):
+    layer.build(images.shape)
     return np.asarray(
         jax.jit(lambda x: layer.stateless_call([], state_of(layer), x, **options)[0])(images)
     )

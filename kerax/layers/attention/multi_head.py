@@ -149,11 +149,9 @@ class _Heads(Layer):
         if attention_mask is not None:
             masks.append(_pair_mask(attention_mask, scores.shape, query_sizes, key_sizes))
         masks.append(weighting.band(*scores.shape[-2:], use_causal_mask, self.sliding_window))
-        allowed = weighting.all_of(masks)
-        weights = weighting.softmax(scores, allowed)
-        if allowed is not None and (return_attention_scores or self.dropout or query.ndim != 3):
-            # Keras gives a query with no allowed key zeros in these cases, else the mean value.
-            weights = jnp.where(allowed, weights, 0)
+        # In its fused case alone, Keras gives a query with no allowed key the mean of the values.
+        is_fused = not (return_attention_scores or self.dropout) and query.ndim == 3
+        weights = weighting.softmax(scores, weighting.all_of(masks), evens_out=is_fused)
         attended = self._dropout_layer(weights, training=training) @ values
         attended = attended.reshape(*attended.shape[:-2], *query_sizes, attended.shape[-1])
         attended = jnp.moveaxis(attended, last, axes)

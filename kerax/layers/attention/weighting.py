@@ -24,8 +24,9 @@ def band(queries: Any, keys: Any, causal: bool, window: int | None = None) -> Te
     return all_of([ago >= 0 if causal else None, None if window is None else abs(ago) < window])
 
 
-def softmax(scores: Tensor, allowed: Tensor) -> Tensor:
-    """Weights along the last axis. A row with no allowed key weights all keys alike."""
+def softmax(scores: Tensor, allowed: Tensor, evens_out: bool = False) -> Tensor:
+    """Weights along the last axis. A row with no allowed key is zero, unless it `evens_out`."""
     wide = scores.astype(jnp.promote_types(scores.dtype, "float32"))
     wide = wide if allowed is None else jnp.where(allowed, wide, jnp.finfo(wide.dtype).min / 2)
-    return jax.nn.softmax(wide).astype(scores.dtype)
+    weights = jax.nn.softmax(wide).astype(scores.dtype)
+    return weights if allowed is None or evens_out else jnp.where(allowed, weights, 0)

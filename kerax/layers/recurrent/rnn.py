@@ -73,6 +73,8 @@ class RNN(_Recurrent):
     ) -> None:
         if kwargs.pop("time_major", False):
             raise ValueError("time_major=True is not supported. Put the batch axis first.")
+        if "input_dim" in kwargs:
+            kwargs["input_shape"] = kwargs.pop("input_length", None), kwargs.pop("input_dim")
         super().__init__(**kwargs)
         is_list = isinstance(cell, list | tuple)
         self.cell = cells.StackedRNNCells(cell) if is_list else cells.checked_cell(cell)
@@ -105,7 +107,9 @@ class RNN(_Recurrent):
 
     def get_initial_state(self, batch_size: Any) -> list[Any]:
         """The state that sequences start from when none is given."""
-        return cells.initial_state_of(self.cell, batch_size)
+        # Keras 2 took the sequences.
+        size = batch_size.shape[0] if getattr(batch_size, "ndim", 0) else batch_size
+        return cells.initial_state_of(self.cell, size)
 
     def _default_state(self, sequences_shape: Shape) -> list[Any]:
         return self.get_initial_state(sequences_shape[0])

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from kerax.core import errors, registry, serialization, shapes, tags, tensors
 from kerax.core.tensors import Shape, Tensor
+from kerax.layers.basic import Wrapper
 from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent.rnn import _OverTime, _Recurrent
@@ -119,14 +120,8 @@ def _fresh_copy(layer: Any, **changes: Any) -> Any:
     return copy
 
 
-class TimeDistributed(_OverTime):
+class TimeDistributed(_OverTime, Wrapper):
     """Applies one layer, with one set of weights, to every step of `(batch, time, ...)` inputs."""
-
-    def __init__(self, layer: Any, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(layer, Layer):
-            raise ValueError(f"layer must be a Layer, got {layer!r}. Wrap a function in Lambda.")
-        self.layer = layer
 
     def build(self, input_shape: Shape) -> None:
         def one_step(sequences: shapes.Placeholder) -> shapes.Placeholder:
