@@ -2,6 +2,7 @@
 
 from kerax import (
     activations,
+    applications,
     backend,
     callbacks,
     config,
@@ -32,8 +33,8 @@ from kerax.core.symbolic import KerasTensor
 from kerax.core.tape import GradientTape
 from kerax.core.variable import Variable
 from kerax.initializers import Initializer
-from kerax.interop import to_nnx
 from kerax.layers import Input, InputSpec, Layer
+from kerax.layers.module import to_nnx
 from kerax.losses import Loss
 from kerax.metrics import Metric
 from kerax.models import Model, Sequential
@@ -57,6 +58,7 @@ __all__ = [
     "Variable",
     "__version__",
     "activations",
+    "applications",
     "backend",
     "callbacks",
     "config",

@@ -23,7 +23,8 @@ _HOMES = {
 _MOVED = {f"kerax.{old}": home for home, olds in _HOMES.items() for old in olds.split()}
 
 _LEFT_OUT = {
-    "applications": "Wrap a pretrained Flax model in layers.Module.",
+    "applications.*": "Keras's applications are left out: there is only BertClassifier and "
+    "BertTokenizer. Wrap a pretrained Flax model in layers.Module.",
     "wrappers": "Call the model's fit and predict from a scikit-learn estimator of your own.",
 }
 _ONLY_IN_TENSORFLOW = {
@@ -58,6 +59,11 @@ _REFUSALS = {
 }
 
 
+def _refusal(path: str) -> str | None:
+    parent, _, name = path.rpartition(".")
+    return _REFUSALS.get(path) or _REFUSALS.get(f"{parent}.*", "").replace("*", name) or None
+
+
 def _missing_attribute(module: str, name: str) -> Any:
     path = f"{module}.{name}"
     if path in _MOVED:
@@ -65,16 +71,16 @@ def _missing_attribute(module: str, name: str) -> Any:
     home = sys.modules.get(_MOVED.get(module, ""))
     if home and name in ("__all__", *home.__all__):
         return getattr(home, name)
-    raise AttributeError(_REFUSALS.get(path, f"module '{module}' has no attribute '{name}'"))
+    raise AttributeError(_refusal(path) or f"module '{module}' has no attribute '{name}'")
 
 
 class _Importer:
     """Python asks this last, about the modules and the imported names that it did not find."""
 
     def find_spec(self, path: str, *details: Any) -> ModuleSpec | None:
-        if path in _REFUSALS:
+        if refusal := _refusal(path):
             # A ModuleNotFoundError would be replaced by Python's own in `from kerax import ...`.
-            raise ImportError(_REFUSALS[path])
+            raise ImportError(refusal)
         return ModuleSpec(path, self) if path in _MOVED else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

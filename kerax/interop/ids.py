@@ -9,48 +9,48 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import checks
+from kerax.core import checks, tracing
 from kerax.core.scope import setting
 
-_lookups: ContextVar[list[tuple[Any, str, int]] | None] = ContextVar("lookups", default=None)
-
-
-@jax.custom_batching.custom_vmap
-def _extremes(ids: Any) -> Any:
-    return jnp.stack([ids.min(initial=0), ids.max(initial=0)])
-
-
-@_extremes.def_vmap
-def _extremes_of_all_examples(size: int, is_batched: Any, ids: Any) -> tuple[Any, bool]:
-    # A result that is the same for all examples can be read outside the vmap.
-    return _extremes(ids), False
+# The trace in which checks can be made, and the lookups to check there.
+_checking: ContextVar[tuple[Any, list[Any]] | None] = ContextVar("checking", default=None)
 
 
 def noted(vectors: Any, ids: Any, name: str, rows: int) -> Any:
-    """Notes a lookup for `checking`, and returns its `vectors`, with NaN for any bad id."""
-    ids = jnp.asarray(ids, "int32")
-    if (lookups := _lookups.get()) is not None:
-        lookups.append((_extremes(ids), name, rows))
-    is_valid = (ids >= 0) & (ids < rows)
+    """Notes a lookup for `checking`, and returns its `vectors`, with NaN for any bad id.
+
+    Ids cannot be read from outside a scan, jit or remat. There the NaN stops training instead.
+    """
+    trace, lookups = _checking.get() or (None, [])
+
+    def note(ids: Any) -> Any:
+        if tracing.trace_state() == trace or not tracing.is_traced(ids):
+            lookups.append((ids, name, rows))
+        else:
+            # The rule runs one vmap further out, and gets the ids of all its examples.
+            identity = jax.custom_batching.custom_vmap(lambda ids: ids)
+            identity.def_vmap(lambda size, is_batched, ids: (note(ids), is_batched[0]))
+            identity(ids)
+        return ids
+
+    ids = note(jnp.asarray(ids, "int32"))
     if jnp.shape(vectors)[:-1] != ids.shape:
         return vectors
-    return jnp.where(is_valid[..., None], vectors, jnp.nan)
+    return jnp.where(((ids >= 0) & (ids < rows))[..., None], vectors, jnp.nan)
 
 
 @contextlib.contextmanager
 def checking() -> Iterator[None]:
-    lookups: list[tuple[Any, str, int]] = []
-    with setting(_lookups, lookups):
+    lookups: list[Any] = []
+    with setting(_checking, (tracing.trace_state(), lookups)):
         yield
     for ids, name, rows in lookups:
-        # Ids cannot leave a scan or a remat. There the NaN stops training in their place.
-        with contextlib.suppress(jax.errors.UnexpectedTracerError):
-            checks.require(
-                (ids >= 0) & (ids < rows),
-                ids,
-                f"{name} got the id {{value}}, which is out of range for its {rows} rows. Ids must "
-                f"be from 0 to {rows - 1}: set its size to the largest id plus one.",
-            )
+        checks.require(
+            (ids >= 0) & (ids < rows),
+            ids,
+            f"{name} got the id {{value}}, which is out of range for its {rows} rows. Ids must be "
+            f"from 0 to {rows - 1}: set its size to the largest id plus one.",
+        )
 
 
 def watch(embedding: Any) -> None:

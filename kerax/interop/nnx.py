@@ -9,7 +9,6 @@ from flax import nnx
 from kerax.core.scope import current_scope
 from kerax.interop import ids
 from kerax.interop.adapter import Adapter, Live, NextKey, Use, Values, call_spread, is_key, mode_of
-from kerax.layers.layer import Layer
 
 
 class NnxAdapter(Adapter):
@@ -21,7 +20,8 @@ class NnxAdapter(Adapter):
         nnx.pop(twin, nnx.Intermediate)
         self._graph, self._templates = nnx.graphdef(twin), _states(twin)
         for path, node in nnx.iter_graph(module):
-            if isinstance(node, Layer) and node.trainable and (node.weights or not node.built):
+            is_layer = hasattr(type(node), "_all_layers")
+            if is_layer and node.trainable and (node.weights or not node.built):
                 raise ValueError(
                     f"The module holds the kerax layer '{node.name}' at {path}, where NNX cannot "
                     "see its weights, so they would never train. Hold kerax.to_nnx(layer)."
@@ -53,6 +53,8 @@ class NnxAdapter(Adapter):
             offers: dict[str, Any] = mode_of(mode)
             if "rngs" in inspect.signature(module.__call__).parameters:
                 offers["rngs"] = nnx.Rngs(next_key())
+            elif isinstance(module, nnx.Sequential):
+                kwargs = {"rngs": nnx.Rngs(next_key())} | kwargs
             if mode != training:
                 switch(mode)
             outputs = call_spread(module.__call__, args, kwargs, offers)

@@ -1,4 +1,4 @@
-"""A module of another library as a layer."""
+"""A module of another library as a layer, and the other way round."""
 
 from __future__ import annotations
 
@@ -133,7 +133,7 @@ class Module(Layer):
 
     @property
     def module(self) -> Any:
-        """The wrapped module. One that holds its weights, as in NNX and Equinox, has the trained ones."""
+        """The wrapped module. An NNX or Equinox one holds the trained weights."""
         return self._export()
 
     def _export(self) -> Any:
@@ -144,6 +144,16 @@ class Module(Layer):
         """The arrays by collection: linen's variables, or Haiku's "params" and "state"."""
         values = self._current()
         return {"params": values.params, **values.collections}
+
+
+def to_nnx(layer: Layer) -> Any:
+    """A built layer or model as a Flax NNX module, which holds copies of its weights.
+
+    `train()` and `eval()` set the mode, and `copy_back()` gives the weights back to the layer.
+    """
+    from kerax.layers.nnx_layer import NnxLayer
+
+    return NnxLayer(layer)
 
 
 def _sample_of(leaf: Any) -> Any:

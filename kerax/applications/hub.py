@@ -1,0 +1,34 @@
+"""The files of a pretrained model, from a folder or from the Hugging Face Hub."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from kerax.core import errors
+
+Source = str | os.PathLike[str]
+
+
+def fetch(source: Source, name: str) -> Path:
+    """The path of a file, downloaded if need be. Raises FileNotFoundError if there is none."""
+    folder = Path(source).expanduser()
+    if folder.is_dir():
+        if not (folder / name).is_file():
+            raise FileNotFoundError(
+                f"name_or_folder='{source}' has no {name}. Pass a folder written by Transformers' "
+                "save_pretrained."
+            )
+        return folder / name
+    hub = errors.import_extra("huggingface_hub", "bert")
+    try:
+        return Path(hub.hf_hub_download(str(source), name))
+    except (OSError, ValueError, hub.errors.EntryNotFoundError) as error:
+        raise FileNotFoundError(
+            f"name_or_folder='{source}' is not a folder, and the Hugging Face Hub gave no {name} "
+            "for it. Check the name and the connection."
+        ) from error
+
+
+def read_json(source: Source, name: str) -> dict[str, Any]:
+    return json.loads(fetch(source, name).read_text("utf-8"))
