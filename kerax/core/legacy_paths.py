@@ -20,7 +20,7 @@ _HOMES = {
     "kerax.optimizers": "optimizers.adam_v2 optimizers.gradient_descent_v2 optimizers.rmsprop_v2",
     "kerax.optimizers.schedules": "experimental",
 }
-_MOVED = {f"kerax.{old}": home for home, olds in _HOMES.items() for old in olds.split()}
+MOVED = {f"kerax.{old}": home for home, olds in _HOMES.items() for old in olds.split()}
 
 _LEFT_OUT = {
     "applications.*": "Keras's applications are left out: there is only BertClassifier and "
@@ -49,7 +49,7 @@ _ONLY_IN_TENSORFLOW = {
     "backend.placeholder": "Use kerax.Input.",
     "backend.print_tensor": "Use jax.debug.print.",
 }
-_REFUSALS = {
+REFUSALS = {
     f"kerax.{name}": f"{name} {reason}. {remedy}"
     for reason, table in (
         ("is not part of kerax", _LEFT_OUT),
@@ -61,14 +61,14 @@ _REFUSALS = {
 
 def _refusal(path: str) -> str | None:
     parent, _, name = path.rpartition(".")
-    return _REFUSALS.get(path) or _REFUSALS.get(f"{parent}.*", "").replace("*", name) or None
+    return REFUSALS.get(path) or REFUSALS.get(f"{parent}.*", "").replace("*", name) or None
 
 
 def _missing_attribute(module: str, name: str) -> Any:
     path = f"{module}.{name}"
-    if path in _MOVED:
+    if path in MOVED:
         return importlib.import_module(path)
-    home = sys.modules.get(_MOVED.get(module, ""))
+    home = sys.modules.get(MOVED.get(module, ""))
     if home and name in ("__all__", *home.__all__):
         return getattr(home, name)
     raise AttributeError(_refusal(path) or f"module '{module}' has no attribute '{name}'")
@@ -81,7 +81,7 @@ class _Importer:
         if refusal := _refusal(path):
             # A ModuleNotFoundError would be replaced by Python's own in `from kerax import ...`.
             raise ImportError(refusal)
-        return ModuleSpec(path, self) if path in _MOVED else None  # type: ignore[arg-type]
+        return ModuleSpec(path, self) if path in MOVED else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -96,6 +96,6 @@ def install() -> None:
     """Call it once the package is imported."""
     importer = _Importer()
     sys.meta_path.append(importer)  # type: ignore[arg-type]
-    for path in (*_MOVED, *_REFUSALS):
+    for path in (*MOVED, *REFUSALS):
         for module in filter(None, map(sys.modules.get, (path, path.rpartition(".")[0]))):
             importer.exec_module(module)
