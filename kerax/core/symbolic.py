@@ -13,7 +13,13 @@ from kerax.core.operators import Operators
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class KerasTensor(Operators, shapes.Placeholder):
+class _PointsToOps(type):
+    def __repr__(cls) -> str:
+        # JAX refuses a symbolic tensor in an error of its own, which quotes the type.
+        return "<class 'KerasTensor', which is symbolic: use kerax.ops, or a Lambda layer>"
+
+
+class KerasTensor(Operators, shapes.Placeholder, metaclass=_PointsToOps):
     """A shape and a dtype that stand for data while a functional model is put together."""
 
     def __init__(

@@ -107,11 +107,8 @@ class Stateful(CustomUpdates):
     ) -> tuple[list[Tensor], list[Tensor]]:
         """`apply` as a pure function: returns new values for the weights and for `variables`."""
         self._required(self._tree)
-        variables, old = (
-            self._weights + self.variables,
-            [*trainable_variables, *optimizer_variables],
-        )
-        _, new = run_stateless(lambda: self.apply(list(grads)), variables, old)
+        old = [*trainable_variables, *optimizer_variables]
+        _, new = run_stateless(lambda: self.apply(list(grads)), self._weights + self.variables, old)
         return new[: len(self._weights)], new[len(self._weights) :]
 
     def scale_loss(self, loss: Tensor) -> Tensor:
