@@ -13,7 +13,7 @@ from kerax.core import errors, legacy, shapes, symbolic, tensors
 from kerax.core.scope import outside_scopes, run_stateless, setting
 from kerax.core.tensors import Tensor
 from kerax.core.variable import autocast_dtype
-from kerax.layers import calling
+from kerax.layers import calling, tf_data
 from kerax.layers.calling import Arguments, Frame
 from kerax.layers.input_spec import check_inputs
 from kerax.layers.weighted import _Weighted, added_losses
@@ -31,6 +31,8 @@ class Layer(_Weighted):
     # False for layers that take strings or 64-bit integers and convert their inputs themselves.
     _converts_inputs = True
     _seen_output_shape: Any = None
+    # Tells TensorFlow not to rewrite the code of a layer that a `tf.data` pipeline calls.
+    autograph_info__ = None
 
     def __init__(
         self,
@@ -76,6 +78,8 @@ class Layer(_Weighted):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if "_nodes" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
+        if tf_data.is_in_graph((args, kwargs)):
+            return tf_data.call(self, args, kwargs)
         if not symbolic.symbolic_leaves((args, kwargs)):
             return self._call_on_arrays(*args, **kwargs)
         self._prepare(Arguments(self.call, args, kwargs))
