@@ -80,8 +80,11 @@ class ArrayUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("_codecs", "encode"):
             return codecs.encode
-        if module == "numpy" and name in ("ndarray", "dtype"):
-            return getattr(np, name)
+        if (module, name) == ("numpy", "ndarray"):
+            return np.ndarray
+        if (module, name) == ("numpy", "dtype"):
+            # Python 2 wrote the flags as numbers, which NumPy now warns of.
+            return lambda kind, align, copy: np.dtype(kind, bool(align), bool(copy))
         if module.replace("._core.", ".core.") == "numpy.core.multiarray":
             makers = [np.empty(0).__reduce__()[0], np.int8().__reduce__()[0]]
             if maker := dict(zip(("_reconstruct", "scalar"), makers, strict=True)).get(name):

@@ -2,7 +2,7 @@
 
 import codecs
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 

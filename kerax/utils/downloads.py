@@ -73,7 +73,7 @@ def get_file(
                 )
     if formats:
         archives.unpack(file, result, formats)
-    return str(result)
+    return os.path.abspath(result)
 
 
 def _archive_formats(given: str | Sequence[str] | None) -> list[str]:

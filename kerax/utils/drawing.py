@@ -32,7 +32,7 @@ def paint(diagram: Diagram, rankdir: str, splines: str, dpi: float) -> Any:
 def _font(is_title: bool) -> Any:
     from matplotlib.font_manager import FontProperties
 
-    return FontProperties("DejaVu Sans", weight="bold" if is_title else "normal", size=_FONT)
+    return FontProperties(family="DejaVu Sans", weight="bold" if is_title else "normal", size=_FONT)
 
 
 class _Layout:
@@ -89,12 +89,12 @@ class _Layout:
         for ranks, neighbours in (down, up, down, up, down):
             for rank in ranks:
                 wish = {x: np.mean([across[n] for n in neighbours[x] or [x]]) for x in rank}
-                rank.sort(key=lambda x: round(wish[x], 3))  # noqa: B023
+                rank.sort(key=lambda x: round(wish[x], 3))
                 widths = np.array([self.sizes[x][0] + _BESIDE for x in rank])
                 packed = np.cumsum(widths) - widths / 2
                 # A passing arrow holds its line more firmly than a box does.
                 firmness = [
-                    1 if isinstance(x, Box) or isinstance(neighbours[x][0], Box) else 1e3
+                    1 if isinstance(x, Box) or isinstance(neighbours[x][0], Box) else 1e6
                     for x in rank
                 ]
                 shifts = isotonic_regression([wish[x] for x in rank] - packed, weights=firmness).x

@@ -53,6 +53,9 @@ def resize(
 
 def _resize_rows(image: np.ndarray, length: int, method: str) -> np.ndarray:
     step = np.float32(len(image) / length)
+    if method == "gaussian":
+        # This kernel ends abruptly, so the rounding decides whether a pixel at its edge counts.
+        step = 1 / np.float32(length / len(image))
     centres = (np.arange(length, dtype="float32")[:, None] + 0.5) * step
     if method == "nearest":
         return image[centres[:, 0].astype(int).clip(max=len(image) - 1)]
