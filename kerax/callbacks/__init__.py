@@ -1,5 +1,6 @@
 """Callbacks, under their Keras names."""
 
+from kerax.callbacks.backup import BackupAndRestore
 from kerax.callbacks.callback import Callback
 from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.csv_logger import CSVLogger
@@ -12,6 +13,7 @@ from kerax.callbacks.progress import ProgbarLogger
 from kerax.callbacks.tensorboard import TensorBoard
 
 __all__ = [
+    "BackupAndRestore",
     "CSVLogger",
     "Callback",
     "CallbackList",

@@ -44,10 +44,7 @@ class History(Callback):
         panels = {errors.one_of("name", n.removeprefix("val_"), drawable): None for n in names}
         if not panels:
             raise ValueError("There is nothing to plot. Train for at least one epoch.")
-        try:
-            from matplotlib import pyplot
-        except ImportError as error:
-            raise ImportError("plot needs matplotlib: pip install 'kerax[plot]'") from error
+        pyplot = errors.import_extra("matplotlib.pyplot", "plot")
         rows = -(-len(panels) // 3)
         columns = -(-len(panels) // rows)
         figure = pyplot.figure(figsize=(4.2 * columns, 3.2 * rows), layout="constrained")

@@ -60,7 +60,10 @@ class Progbar:
         """Moves on by `n` steps."""
         self.update(self._current + n, values)
 
-    def _show(self, current: int, figures: Mapping[str, Any], final: bool) -> None:
+    def _show(
+        self, current: int, figures: Mapping[str, Any], final: bool, goes_on: bool = False
+    ) -> None:
+        """A `final` line stays on the screen, even if the count `goes_on` below it."""
         now = time.monotonic()
         if current != max(self._current, self._resumed_at):
             self._latest_report, self._first_report = now, self._first_report or (current, now)
@@ -70,7 +73,7 @@ class Progbar:
         is_due = final or (self.verbose == 1 and now - self._drawn_at >= pause)
         if not (self.verbose and is_due and is_first_process()):
             return
-        line = self._line(figures, final)
+        line = self._line(figures, final and not goes_on)
         if self._redraws and self.verbose == 1:
             if not final and not self._in_notebook:
                 # A line that wraps could not be drawn over.

@@ -1,6 +1,5 @@
 """Logging for TensorBoard, without TensorFlow."""
 
-import importlib.util
 import os
 import time
 from typing import Any
@@ -42,8 +41,8 @@ class TensorBoard(_BatchCounting):
         self.embeddings_metadata = embeddings_metadata
         self._every = batches_between("update_freq", 1 if update_freq == "batch" else update_freq)
         self._profiled = _profiled_batches(profile_batch)
-        if write_images and not importlib.util.find_spec("PIL"):
-            raise ImportError("write_images=True needs Pillow: pip install 'kerax[plot]'")
+        if write_images:
+            errors.import_extra("PIL", "images")
         self._runs: dict[str, Any] = {}
         self._is_profiling = False
         self._epoch_began = self._latest_batch = 0, time.monotonic()

@@ -85,3 +85,13 @@ def seed_own_draws(seed: int) -> None:
     _Globals.seed = draw_seed()
     if _Globals.generator is not None:
         _Globals.generator.state.assign(_first_state(_Globals.seed))
+
+
+def global_state() -> list[Any]:
+    """Where the generators that belong to no layer stand, for a checkpoint."""
+    return [np.array(_Globals.host.getstate()[1], "uint32"), global_seed_generator().state.numpy()]
+
+
+def set_global_state(state: list[Any]) -> None:
+    _Globals.host.setstate((_Globals.host.VERSION, tuple(state[0].tolist()), None))
+    global_seed_generator().state.assign(state[1])

@@ -17,6 +17,9 @@ from kerax.core import errors
 from kerax.core.function import MANY_SIGNATURES
 from kerax.core.placement import Placement
 from kerax.core.program import Program, Programs, run_eagerly
+from kerax.core.scope import nested_scope
+from kerax.core.tape import run_replayable
+from kerax.core.variable import Variable
 from kerax.data.feed import Span
 from kerax.data.source import Block
 
@@ -92,6 +95,17 @@ class Executor:
                 "Pad them to one length or a few."
             )
         return program
+
+    def variables_for(self, block: Block) -> list[Variable]:
+        """The variables that a step on this block uses, found without taking the step."""
+        if self._eager:
+            with nested_scope() as scope, self._programs.checks.watching():
+                run_replayable(lambda: self._step(jax.tree.map(jnp.asarray, block.arrays), 0))
+            found = list({**scope.reads, **scope.writes})
+        else:
+            found = self._program(block.arrays, int(block.capacity > 1)).variables
+        slots = set(self._programs.checks.variables)
+        return [variable for variable in found if variable not in slots]
 
     def _stage(self, block: Block) -> _Staged:
         batch_axis = int(block.capacity > 1)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.logs import LazyLogs
 from kerax.core import errors
 from kerax.core.interrupts import uninterrupted
-from kerax.data.feed import Feed
+from kerax.core.variable import Variable
+from kerax.data.feed import Feed, Span
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
+from kerax.engine.shares import Shares
 
 
 def evaluate(
@@ -33,16 +36,28 @@ def evaluate(
 
 
 @contextlib.contextmanager
-def metrics_set_aside(model: Any) -> Iterator[None]:
-    """Keeps an epoch's running figures safe from a callback that evaluates."""
-    metrics = model._every_metric() if model._fit else []
-    saved = {variable: variable.value for metric in metrics for variable in metric.variables}
+def values_kept(variables: Iterable[Variable]) -> Iterator[None]:
+    saved = {variable: variable.value for variable in variables}
     try:
         yield
     finally:
-        with uninterrupted():
-            for variable, value in saved.items():
+        put_back(saved)
+
+
+def put_back(saved: Mapping[Variable, Any]) -> None:
+    with uninterrupted():
+        for variable, value in saved.items():
+            if variable.value is not value:
                 variable.assign(value)
+
+
+def metric_variables(model: Any) -> list[Variable]:
+    return [variable for metric in model._every_metric() for variable in metric.variables]
+
+
+def metrics_set_aside(model: Any) -> contextlib.AbstractContextManager[None]:
+    """Keeps an epoch's running figures safe from a callback that evaluates."""
+    return values_kept(metric_variables(model) if model._fit else [])
 
 
 @dataclasses.dataclass
@@ -71,6 +86,23 @@ class Fit:
     epochs: int
     steps_per_epoch: int | None
     step: int = 0
+    # The number of the epoch's first batch. A Trainer counts on from epoch to epoch.
+    first_batch: int = 0
+    # The figures of the latest step, still on the device, and those of the latest epoch.
+    outputs: Any = None
+    logs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # For checkpoints: a batch with its place in the feed, and where a restored feed has yet to go.
+    latest_batch: tuple[int, int, int, Span] | None = None
+    first_batch_of_pass: tuple[int, int, int, Span] | None = None
+    unread_data: Any = None
+
+    def __post_init__(self) -> None:
+        placement = self.executor.placement
+        for feed in self._feeds() if placement.spans_processes else ():
+            feed.shares = Shares(feed.source, placement)
+
+    def _feeds(self) -> list[Feed]:
+        return [self.feed, *([self.validation.feed] if self.validation else [])]
 
     @property
     def is_mid_epoch(self) -> bool:
@@ -78,47 +110,83 @@ class Fit:
 
     def run(self) -> None:
         model = self.model
-        logs: dict[str, Any] = {}
         model.stop_training = False
-        try:
+        with contextlib.ExitStack() as closing:
+            for close in [self.callbacks._close, *(feed.close for feed in self._feeds())]:
+                closing.callback(close)
             self.callbacks.on_train_begin()
             while self.epoch < self.epochs and not model.stop_training:
-                logs = self._run_epoch() or logs
-            model._finish_training()
-            self.callbacks.on_train_end(logs)
-        finally:
-            self.feed.close()
-            if self.validation:
-                self.validation.feed.close()
-            self.callbacks._close()
+                self.begin_epoch()
+                steps = self.train(self.steps_per_epoch)
+                if steps.ran_out:
+                    self._stop_for_lack_of_data(steps)
+                if steps.done or not steps.ran_out:
+                    is_due = self.validation is not None and self.validation.is_due(self.epoch)
+                    self.end_epoch(validates=is_due)
+            self.finish()
 
-    def _run_epoch(self) -> dict[str, Any] | None:
-        model, epoch = self.model, self.epoch
-        if not self.step:
-            model.reset_metrics()
-        self.callbacks.on_epoch_begin(epoch)
+    def begin_epoch(self) -> None:
+        if not self.is_mid_epoch:
+            self.model.reset_metrics()
+            self.outputs = None
+            return self.callbacks.on_epoch_begin(self.epoch)
+        # Callbacks hear of a resumed epoch again, but what they did the first time stands.
+        states = copy.deepcopy(self.callbacks.get_state())
+        with values_kept(self.step_variables()):
+            self.callbacks.on_epoch_begin(self.epoch)
+        self.callbacks.set_state(states)
+
+    def train(self, limit: int | None, must_pause: Callable[[], bool] = bool) -> Steps:
+        """Trains up to batch number `limit`, or to the end of the pass."""
         steps = Steps(
             "train",
             self.executor,
             self.feed,
             self.callbacks,
-            self.steps_per_epoch,
-            lambda: model.stop_training,
-            self.step,
+            limit,
+            lambda: self.model.stop_training or must_pause(),
+            self.first_batch + self.step,
         )
-        outputs = None
-        for _, outputs in steps:  # noqa: B007
-            self.step = steps.done
-        if steps.ran_out:
-            self._stop_for_lack_of_data(steps)
-            if not steps.done:
-                return None
-        logs = dict(LazyLogs(outputs)) if outputs is not None else model.get_metrics_result()
-        if self.validation and self.validation.is_due(epoch):
+        for span, outputs in steps:
+            self.step, self.outputs = steps.done - self.first_batch, outputs
+            self.note_batches(span)
+        return steps
+
+    def note_batches(self, span: Span) -> None:
+        """Takes the batches that the feed has just moved past."""
+        feed, count = self.feed, span.stop - span.start
+        last = span._replace(start=span.stop - 1)
+        self.latest_batch = feed.pass_index, feed.offset - 1, feed.taken - 1, last
+        if feed.offset == count:
+            self.first_batch_of_pass = feed.pass_index, 0, feed.taken - count, span
+
+    def step_variables(self) -> list[Variable]:
+        """What a step reads and assigns. Before the first step, this creates them."""
+        if self.latest_batch:
+            return self.executor.variables_for(self.latest_batch[-1].block)
+        read_ahead = 0 if self.callbacks._sees_every_batch("train") else 1
+        if span := self.feed.peek(read_ahead, self.executor.capacity_of):
+            return self.executor.variables_for(span.block)
+        raise ValueError(
+            "The training data gave no batches. It is empty, or it is a generator that has "
+            "already been exhausted: pass a new one."
+        )
+
+    def running_logs(self) -> dict[str, Any]:
+        return dict(LazyLogs(self.outputs or {}))
+
+    def end_epoch(self, validates: bool, counts_on: bool = False) -> None:
+        logs = self.running_logs()
+        if validates and self.validation:
             logs |= self._validate(self.validation)
-        self.epoch, self.step = epoch + 1, 0
-        self.callbacks.on_epoch_end(epoch, logs)
-        return logs
+        if counts_on:
+            logs["step"] = self.first_batch = self.first_batch + self.step
+        self.epoch, self.step, self.logs = self.epoch + 1, 0, logs
+        self.callbacks.on_epoch_end(self.epoch - 1, logs)
+
+    def finish(self) -> None:
+        self.model._finish_training()
+        self.callbacks.on_train_end(self.logs)
 
     def _stop_for_lack_of_data(self, steps: Steps) -> None:
         if not self.feed.taken:
