@@ -37,3 +37,12 @@ def test_mnist_convnet(run_example, shared):
 def test_imdb_linen_lstm(run_example, shared):
     options = "--rows=3200", "--length=40"
     assert _accuracy(run_example("imdb_linen_lstm.py", shared / "data/imdb", *options)) > 0.65
+
+
+def test_penguins(run_example, shared):
+    assert _accuracy(run_example("penguins.py", shared / "data/tabular/penguins.csv")) > 0.95
+
+
+def test_imdb_raw_text(run_example, shared):
+    output = run_example("imdb_raw_text.py", shared / "data/imdb", "--rows=2000", "--epochs=10")
+    assert _accuracy(output) > 0.75

@@ -116,7 +116,7 @@ def _find_recipes(model: Any, plan: _Plan, columns: list[Any]) -> tuple[Recipe, 
     ]
     failures = []
     for step in (forward, *own_steps):
-        # A model with its own steps need not be callable on their batches, nor one step on another's.
+        # A model with its own steps need not be callable on their batches.
         try:
             jax.eval_shape(functools.partial(rehearse, step), numbers)
         except Exception as failure:

@@ -11,6 +11,8 @@ from kerax.layers.preprocessing.base import on_host
 from kerax.layers.preprocessing.encoding import encoded_shape
 from kerax.layers.preprocessing.vocabulary import _VocabularyLayer
 
+_OOV_METHODS = ("floormod", "farmhash")
+
 
 class _Lookup(_VocabularyLayer):
     oov_method = "farmhash"
@@ -115,6 +117,8 @@ class StringLookup(_Lookup):
         **kwargs: Any,
     ) -> None:
         self.encoding = encoding or "utf-8"
+        # Keras's configs have this argument, though unknown strings can only be hashed.
+        errors.one_of("oov_method", kwargs.pop("oov_method", "farmhash"), _OOV_METHODS)
         own = num_oov_indices, mask_token, oov_token, invert, salt
         shared = max_tokens, vocabulary, idf_weights, output_mode, pad_to_max_tokens, sparse
         super().__init__(*own, *shared, name=name, **kwargs)
@@ -145,7 +149,7 @@ class IntegerLookup(_Lookup):
         **kwargs: Any,
     ) -> None:
         self.vocabulary_dtype = errors.one_of("vocabulary_dtype", vocabulary_dtype, ["int64"])
-        self.oov_method = errors.one_of("oov_method", oov_method, ["floormod", "farmhash"])
+        self.oov_method = errors.one_of("oov_method", oov_method, _OOV_METHODS)
         if salt is not None and oov_method != "farmhash":
             raise ValueError(f"salt={salt!r} needs oov_method='farmhash', got {oov_method!r}.")
         own = num_oov_indices, mask_token, oov_token, invert, salt

@@ -156,6 +156,8 @@ class Discretization(_Adaptable):
     A bin includes its lower boundary. `epsilon` is the tolerance of the adapted quantiles.
     """
 
+    _config_omits = ("trainable",)
+
     def __init__(
         self,
         bin_boundaries: Sequence[float] | None = None,
