@@ -33,7 +33,12 @@ class Program:
             self._unknown: list[Variable] = []
             self._traced_step = jax.jit(lambda values, inputs: self._step(values, inputs))
             values = [jax.ShapeDtypeStruct(v.shape, v.dtype) for v in self.variables]
-            traced = self._traced_step.trace(values, inputs)
+            try:
+                traced = self._traced_step.trace(values, inputs)
+            except Exception as error:
+                if (advice := tracing.advice_on(error)) and not hasattr(error, "_names_a_layer"):
+                    error.add_note(advice)
+                raise
             if not self._unknown:
                 break
             self.variables += self._unknown

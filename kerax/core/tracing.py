@@ -16,6 +16,17 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
+def advice_on(error: Exception) -> str:
+    """What to do about an error that came from reading a traced value, and "" for any other."""
+    conversions = jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError
+    if not isinstance(error, conversions) and "Tracer" not in str(error):
+        return ""
+    return (
+        "Values are traced here, so NumPy, TensorFlow and Python's `if` cannot read them. Use the "
+        "function of the same name in kerax.ops, and ops.where or ops.cond to branch."
+    )
+
+
 def trace_state() -> Any:
     """An object that compares equal only within one JAX transformation."""
     return jax.extend.core.get_opaque_trace_state()

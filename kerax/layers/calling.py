@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import dtypes, tags, tensors
+from kerax.core import dtypes, tags, tensors, tracing
 from kerax.core.host import HostColumn
 from kerax.core.variable import Variable
 
@@ -150,12 +150,7 @@ def explain(error: Exception, layer: Any, inputs: Any) -> None:
         return
     error._names_a_layer = True  # type: ignore[attr-defined]
     note = f"In layer '{layer.path}' ({type(layer).__name__}), given {tensors.describe(inputs)}."
-    conversions = jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError
-    if isinstance(error, conversions) or "Tracer" in str(error):
-        note += (
-            " Values are traced here, so NumPy, TensorFlow and Python's `if` cannot read them. "
-            "Use the function of the same name in kerax.ops, and ops.where or ops.cond to branch."
-        )
+    note = f"{note} {tracing.advice_on(error)}".rstrip()
     if len(error.args) == 1 and isinstance(error.args[0], str) and not isinstance(error, KeyError):
         error.args = (f"{error.args[0]}\n\n{note}",)
     else:
