@@ -1,0 +1,81 @@
+"""Times one peer on one workload, and prints each row's seconds as JSON. `run.py` calls it."""
+
+import importlib
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from workloads import WORKLOADS
+
+REPEATS = 5
+_ONE_ROW_CALLS = 100
+
+
+def seconds_of(run: Callable[[], Any], units: int) -> list[float]:
+    """The time for a unit in each repeat, after a warm-up."""
+    run()
+    times = []
+    for _ in range(REPEATS):
+        began = time.perf_counter()
+        run()
+        times.append((time.perf_counter() - began) / units)
+    return times
+
+
+def compiled_model(peer: str, name: str) -> tuple[Any, Any]:
+    os.environ["KERAS_BACKEND"] = "tensorflow" if peer == "keras-tf" else "jax"
+    keras = importlib.import_module(peer.split("-")[0])
+    if peer in ("kerax-linen", "kerax-nnx"):
+        import by_hand
+
+        model = keras.Model(getattr(by_hand, f"{peer.removeprefix('kerax-')}_module")(name))
+    else:
+        model = WORKLOADS[name].model(keras)
+    # Fusion only slows Keras's convnet down, so its best is the default.
+    is_fused = peer == "keras-fused" and name != "convnet"
+    options = {"steps_per_execution": min(50, WORKLOADS[name].steps)} if is_fused else {}
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile("adam", loss, metrics=["accuracy"], **options)
+    return keras, model
+
+
+def measure(peer: str, name: str) -> dict[str, list[float]]:
+    workload = WORKLOADS[name]
+    (x, y), size, steps = workload.data(), workload.batch_size, workload.steps
+    if peer in ("flax", "flax-pmap"):
+        import by_hand
+
+        epochs = by_hand.scanned_epochs if peer == "flax" else by_hand.pmap_epochs
+        return {name: seconds_of(epochs(by_hand.linen_module(name), x, y, size), steps)}
+    keras, model = compiled_model(peer, name)
+    rows = {name: seconds_of(lambda: model.fit(x, y, size, verbose=0), steps)}
+    if name != "tabular" or peer in ("kerax-linen", "kerax-nnx"):
+        return rows
+
+    def from_generator() -> None:
+        batches = ((x[i : i + size], y[i : i + size]) for i in range(0, len(x), size))
+        model.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=0)
+
+    def one_row() -> None:
+        for _ in range(_ONE_ROW_CALLS):
+            model.predict(x[:1], verbose=0)
+
+    losses = []
+    hook = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: losses.append(logs["loss"])
+    )
+    rows["evaluate"] = seconds_of(lambda: model.evaluate(x, y, verbose=0), steps)
+    rows["predict"] = seconds_of(lambda: model.predict(x, verbose=0), steps)
+    rows["generator"] = seconds_of(from_generator, steps)
+    if peer != "keras-tf":  # It takes 0.1 s a call.
+        rows["one row"] = seconds_of(one_row, _ONE_ROW_CALLS)
+    if peer != "keras-fused":  # Fused, Keras calls the hook once in 50 batches.
+        rows["callback"] = seconds_of(lambda: model.fit(x, y, verbose=0, callbacks=[hook]), steps)
+    return rows
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*sys.argv[1:])))
