@@ -1,0 +1,38 @@
+"""Removing, splitting and unindenting statements without losing a comment."""
+
+from typing import Any
+
+import libcst as cst
+
+
+def _comment_lines(trailing: Any) -> list[Any]:
+    return [cst.EmptyLine(comment=trailing.comment)] if trailing.comment else []
+
+
+def unindented(block: cst.With) -> Any:
+    """The body of a `with` statement, to stand in its place."""
+    body: Any = block.body
+    if isinstance(body, cst.SimpleStatementSuite):
+        return cst.SimpleStatementLine(body.body, block.leading_lines, body.trailing_whitespace)
+    before = [*block.leading_lines, *_comment_lines(body.header)]
+    return cst.FlattenSentinel([*before, *body.body, *body.footer])
+
+
+class Tidying(cst.CSTTransformer):
+    """A transformer whose small statements may go, or turn into several."""
+
+    def leave_SimpleStatementLine(self, original_node: Any, updated_node: Any) -> Any:
+        if not updated_node.body:
+            comments = _comment_lines(updated_node.trailing_whitespace)
+            return cst.FlattenSentinel([*updated_node.leading_lines, *comments])
+        if len(original_node.body) > 1 or len(updated_node.body) == 1:
+            return updated_node
+        lines = [cst.SimpleStatementLine([statement]) for statement in updated_node.body]
+        lines[0] = lines[0].with_changes(leading_lines=updated_node.leading_lines)
+        lines[-1] = lines[-1].with_changes(trailing_whitespace=updated_node.trailing_whitespace)
+        return cst.FlattenSentinel(lines)
+
+    def leave_IndentedBlock(self, original_node: Any, updated_node: Any) -> Any:
+        if any(isinstance(line, cst.BaseStatement) for line in updated_node.body):
+            return updated_node
+        return updated_node.with_changes(body=[*updated_node.body, cst.parse_statement("pass")])
