@@ -174,7 +174,7 @@ class Tokenizer:
                 documents = np.array([self.index_docs.get(index, 0) for index in ids])
                 row[ids] = (1 + np.log(counts)) * np.log1p(self.document_count / (1 + documents))
             else:
-                row[ids] = {"binary": 1, "count": counts, "freq": counts / len(given)}[mode]
+                row[ids] = 1 if mode == "binary" else counts / (len(given) if mode == "freq" else 1)
         return matrix
 
     def get_config(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from kerax.core.registry import (
 from kerax.core.seeds import set_random_seed
 from kerax.data.batches import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from kerax.data.py_dataset import PyDataset
+from kerax.saving import deserialize_keras_object, get_registered_object, serialize_keras_object
 from kerax.utils.array_datasets import split_dataset, timeseries_dataset_from_array
 from kerax.utils.arrays import normalize, pad_sequences, to_categorical
 from kerax.utils.directory_datasets import (
@@ -34,9 +35,11 @@ __all__ = [
     "audio_dataset_from_directory",
     "clear_session",
     "custom_object_scope",
+    "deserialize_keras_object",
     "get_custom_objects",
     "get_file",
     "get_registered_name",
+    "get_registered_object",
     "image_dataset_from_directory",
     "img_to_array",
     "load_img",
@@ -47,6 +50,7 @@ __all__ = [
     "plot_model",
     "register_keras_serializable",
     "save_img",
+    "serialize_keras_object",
     "set_random_seed",
     "split_dataset",
     "text_dataset_from_directory",

@@ -42,7 +42,7 @@ _FILLS = {"input": "#dcfce7", "weights": "#dbeafe", "plain": "#f1f5f9", "model":
 
 
 def diagram_of(model: Any, captions: Captions, expand_nested: bool) -> Diagram:
-    if not isinstance(model, Layer) or not hasattr(model, "layers"):
+    if not hasattr(model, "_graph"):
         raise TypeError(f"model must be a Model, got {model!r}.")
 
     def box(operation: Any, node: Any, rank: int) -> Box:

@@ -105,7 +105,7 @@ class _Layout:
         from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
         from matplotlib.path import Path
 
-        pen = {"edgecolor": INK, "linewidth": 0.8}
+        pen: dict[str, Any] = {"edgecolor": INK, "linewidth": 0.8}
         for box in self.boxes:
             x, y = centre + self._on_page(self.across[box], self.along[box.rank])
             wide, tall = self._turned(self.sizes[box])

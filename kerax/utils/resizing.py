@@ -63,7 +63,7 @@ def _resize_rows(image: np.ndarray, length: int, method: str) -> np.ndarray:
     sources = np.floor(centres - radius + 0.5).astype(int) + np.arange(math.ceil(2 * radius))
     distances = np.abs(sources + 0.5 - centres)
     if method == "area":
-        weights = np.minimum(radius - distances, min(step, 1))
+        weights = np.minimum(radius - distances, min(float(step), 1))
     else:
         weights = _KERNELS[method][1](distances)
     weights = weights * ((distances < radius) & (sources >= 0) & (sources < len(image)))
