@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from kerax.core import dtypes, seeds, shapes, tensors, tracing
 from kerax.core.scope import nested_scope
@@ -50,7 +51,27 @@ class Module(Layer):
             self.build(None)
 
     def _build_for(self, arguments: Arguments) -> None:
+        self._note_inputs(arguments.first)
         self._build_by(lambda live, sample: live(sample), arguments.first)
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        """The inputs, or where an objective made the weights, their own shapes and dtypes."""
+        if self._inputs_seen is not None or not self._adapter.needs_inputs:
+            return super().get_build_config()
+        return {"values": tensors.tree_map(lambda v: (v.dtype, *v.shape), [*self._values])}
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        """Builds the layer from what `get_build_config` returned."""
+        if "values" not in config or self.built:
+            return super().build_from_config(config)
+
+        def zeros(node: Any) -> Any:
+            if isinstance(node, dict):
+                return {key: zeros(value) for key, value in node.items()}
+            return node and np.broadcast_to(jnp.zeros((), node[0]), node[1:])
+
+        self._hold(*map(zeros, config["values"]))
+        self.built = True
 
     def _build_by(self, run: Callable[[Live, Any], Any], inputs: Any) -> None:
         self._first_use = lambda live: run(live, jax.tree.map(_sample_of, inputs))
@@ -66,11 +87,13 @@ class Module(Layer):
                     self._first_use(live)
                 else:
                     placeholders = shapes.placeholders_for(input_shape, self.compute_dtype)
-                    live(jax.tree.map(_sample_of, placeholders))
+                    live(jax.tree.map(_sample_of, self._inputs_seen or placeholders))
 
         if self.built:
             return
-        params, collections, keys = self._adapter.init(seeds.key_from(self._seeds), use)
+        self._hold(*self._adapter.init(seeds.key_from(self._seeds), use))
+
+    def _hold(self, params: Any, collections: Any, keys: Any) -> None:
         self._values = Values(
             self._as_variables(params, trainable=True),
             self._as_variables(collections, trainable=False),
