@@ -173,3 +173,41 @@ def test_bad_text_is_named():
     assert decoder(np.array([1])).tolist() == ["a"]
     with pytest.raises(TypeError, match="cannot return text"):
         decoder.predict(np.array([1]), verbose=0)
+
+
+def saved_text_model(api, path):
+    vectorize = api.layers.TextVectorization(ngrams=2, output_mode="tf_idf")
+    vectorize.adapt(TEXTS)
+    model = api.Sequential([api.Input((1,), dtype="string"), vectorize, api.layers.Dense(1)])
+    model.save(path)
+    return model
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.h5"])
+def test_vocabularies_are_saved_with_the_model(tmp_path, name):
+    path = tmp_path / name
+    table, subclassed = table_model(kerax), Classifier(vectorizer(), head())
+    unbound = kerax.Sequential([vectorizer(split="character", max_tokens=12), head()])
+    for model, x in [
+        (saved_text_model(kerax, path), TEXTS),
+        (table, TABLE),
+        (unbound, TEXTS),
+        (subclassed, TEXTS),
+    ]:
+        expected = model(x)
+        model.save(path)
+        loaded = kerax.models.load_model(path, custom_objects={"Classifier": Classifier})
+        np.testing.assert_allclose(loaded.predict(x, verbose=0), expected, atol=1e-6)
+
+
+def test_models_that_keras_saved_open(keras, tmp_path):
+    pytest.importorskip("tensorflow")
+    path = tmp_path / "model.keras"
+    vectorize, dense = saved_text_model(keras, path).layers
+    loaded = kerax.models.load_model(path)
+    assert loaded.layers[0].get_vocabulary() == vectorize.get_vocabulary()
+    np.testing.assert_allclose(loaded(TEXTS), dense(vectorize(TEXTS)), atol=1e-5)
+    table_model(keras).save(path)
+    np.testing.assert_allclose(
+        kerax.models.load_model(path)(TABLE), table_model(kerax)(TABLE), atol=1e-6
+    )

@@ -144,7 +144,7 @@ class Table:
 
     def replaced_by(self, values: Any) -> "Table":
         # A step is traced again once the `trainable` flag of one of its variables has changed.
-        self.variable.trainable = True
+        self.variable.trainable = not self.variable.trainable
         return Table(values)
 
     def beside(self, array: Any) -> Tensor:

@@ -108,7 +108,9 @@ class Normalization(_Adaptable):
 
     def reset_state(self) -> None:
         """Forgets what `update_state` has gathered, but not the statistics in use."""
-        self._seen, self._moments, self._seen_shape = 0, np.zeros(2), ()
+        self._seen = 0
+        self._moments: Any = np.zeros(2)
+        self._seen_shape: Shape = ()
 
     def update_state(self, data: Any) -> None:
         """Adds a batch, or one sample's features, to the running mean and variance."""

@@ -4,7 +4,7 @@ import collections
 import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from pathlib import Path
 from typing import Any, Self
 
@@ -61,8 +61,8 @@ class _VocabularyLayer(_Adaptable):
         self.reset_state()
         if vocabulary is not None or idf_weights is not None:
             self.set_vocabulary(vocabulary, idf_weights)
-        if not (vocabulary is None or isinstance(vocabulary, str | os.PathLike)):
-            self._keep_in_config()
+        if isinstance(vocabulary, Sized) and not isinstance(vocabulary, str):
+            self._keep_in_config(len(vocabulary))
 
     def _keys_of(self, values: Any) -> list[Any]:
         column = np.asarray(columns.as_column(values))
@@ -138,7 +138,7 @@ class _VocabularyLayer(_Adaptable):
             weights = np.pad(weights, (size - len(weights), 0), constant_values=weights.mean())
             self._idf = self._idf.replaced_by(np.pad(weights, (0, self._depth - size)))
         if self._in_config:
-            self._keep_in_config()
+            self._keep_in_config(size)
 
     def reset_state(self) -> None:
         """Forgets the tokens counted so far, but not the vocabulary."""
@@ -194,9 +194,9 @@ class _VocabularyLayer(_Adaptable):
             outputs *= self._idf.beside(outputs).astype(outputs.dtype)
         return outputs
 
-    def _keep_in_config(self) -> None:
-        weights = self._idf.array[: self._size].tolist() or None
-        self._in_config = {"vocabulary": self.get_vocabulary(), "idf_weights": weights}
+    def _keep_in_config(self, count: int) -> None:
+        weights = self._idf.array[: self._size][-count:].tolist() or None
+        self._in_config = {"vocabulary": self.get_vocabulary()[-count:], "idf_weights": weights}
 
     def _config_value(self, name: str) -> Any:
         if name in ("vocabulary", "idf_weights"):
@@ -236,13 +236,13 @@ class _VocabularyLayer(_Adaptable):
 
     def load_assets(self, dir_path: str | os.PathLike[str] | None) -> None:
         """Reads what `save_assets` wrote."""
-        if not self._in_config and self._size:
-            path = Path(dir_path or "", "vocabulary.txt")
-            exact = path.with_suffix(".json")
-            if not (dir_path and path.exists()):
-                raise ValueError(f"The file lacks the vocabulary of '{self.name}'. Save it again.")
+        path = Path(dir_path or "", "vocabulary.txt")
+        exact = path.with_suffix(".json")
+        if dir_path and path.exists():
             tokens = json.loads(exact.read_text()) if exact.exists() else self._read(path)
             self._use(self._known_keys(tokens))
+        elif self._size and self._keys is None:
+            raise ValueError(f"The file lacks the vocabulary of '{self.name}'. Save it again.")
 
     def _read(self, path: Path) -> list[Any]:
         text = path.read_text("utf-8-sig", "surrogateescape").rstrip("\n")
