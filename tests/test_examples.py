@@ -46,3 +46,14 @@ def test_penguins(run_example, shared):
 def test_imdb_raw_text(run_example, shared):
     output = run_example("imdb_raw_text.py", shared / "data/imdb", "--rows=2000", "--epochs=10")
     assert _accuracy(output) > 0.75
+
+
+def test_gan(run_example):
+    before, after = re.findall(r"training: ([\d.]+)", run_example("gan.py", "--epochs=20"))
+    assert float(after) < 0.7 * float(before)
+
+
+def test_transfer_learning(run_example):
+    output = run_example("transfer_learning.py", "--epochs=4")
+    assert re.findall(r"(\d+) trainable", output) == ["8", "2", "8"]
+    assert _accuracy(output) > 0.8

@@ -19,7 +19,7 @@ SCORES, CAUSAL = {"return_attention_scores": True}, {"use_causal_mask": True}
     [
         (lambda L: L.MultiHeadAttention(2, 3), CAUSAL),
         (lambda L: L.MultiHeadAttention(2, 3, dropout=0.5, use_bias=False), {}),
-        (lambda L: L.MultiHeadAttention(2, 3, 5, use_gate=True, sliding_window=2), {}),
+        (lambda L: L.MultiHeadAttention(2, 3, 5, 0.5, use_gate=True, sliding_window=2), {}),
         (lambda L: L.MultiHeadAttention(2, 3, output_shape=(2, 3)), SCORES),
         (lambda L: L.GroupQueryAttention(3, 4, 2, use_gate=True), CAUSAL),
         (lambda L: L.GroupQueryAttention(3, 2, 1, dropout=0.5, sliding_window=2), SCORES),
@@ -33,9 +33,12 @@ def test_heads_match_keras_under_padding(keras, make, options):
 
 @pytest.mark.parametrize("mask", [PAIRS, PAIRS[0].astype("int32"), PAIRS[:, None, :1]])
 def test_an_attention_mask_matches_keras(keras, mask):
-    assert_same_as_keras(
-        keras, lambda L: L.MultiHeadAttention(2, 3), QUERY, VALUE, attention_mask=mask
-    )
+    ours, theirs = layers.MultiHeadAttention(2, 3), keras.layers.MultiHeadAttention(2, 3)
+    for layer in ours, theirs:
+        layer.build(QUERY.shape, VALUE.shape)
+    ours.set_weights(theirs.get_weights())
+    want = jax.jit(lambda mask: theirs(QUERY, VALUE, attention_mask=mask))(mask)
+    assert_close(function(ours)(QUERY, VALUE, attention_mask=mask), want)
 
 
 @pytest.mark.parametrize("axes", [None, 1, (-2,)])
