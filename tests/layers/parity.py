@@ -38,7 +38,11 @@ def assert_same_as_keras(keras, make, *inputs, masks=None, tolerance=2e-5, **cal
         outputs = layer(*structure.unflatten(specs), **call_options)
         return [tuple(output.shape) for output in jax.tree.leaves(outputs)]
 
-    assert symbolic_call(ours, symbolic.KerasTensor) == symbolic_call(theirs, keras.KerasTensor)
+    shapes = symbolic_call(ours, symbolic.KerasTensor)
+    their_shapes = symbolic_call(theirs, keras.KerasTensor)
+    # Keras declares attention scores square whatever they are. Ours are held to the real ones.
+    compared = 1 if call_options.get("return_attention_scores") else None
+    assert shapes[:compared] == their_shapes[:compared]
     assert [w.trainable for w in ours.weights] == [w.trainable for w in theirs.weights]
     theirs.set_weights([_disturbed(w, i) for i, w in enumerate(theirs.get_weights())])
     ours.set_weights(theirs.get_weights())
@@ -88,6 +92,7 @@ def assert_same_as_keras(keras, make, *inputs, masks=None, tolerance=2e-5, **cal
         lambda: value_and_grad(our_loss, (ours.trainable_weights, sources), has_aux=True)
     )()
     assert_close(outputs, their_outputs, tolerance)
+    assert [shape[1:] for shape in shapes] == [x.shape[1:] for x in jax.tree.leaves(outputs)]
     assert_close(out_masks, their_masks)
     assert_close(grads, their_grads, 5 * tolerance)
     assert_close([w.numpy() for w in ours.non_trainable_weights], statistics, tolerance)

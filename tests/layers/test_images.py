@@ -36,7 +36,7 @@ FIXED = {
     "resize channels first": lambda L: L.Resizing(4, 2, "nearest", data_format="channels_first"),
     "centre": lambda L: L.CenterCrop(3, 4),
     "centre enlarged": lambda L: L.CenterCrop(8, 4),
-    "crop enlarged": lambda L: L.RandomCrop(8, 7),
+    "crop enlarged": lambda L: L.RandomCrop(12, 14),
     "rotate": lambda L: L.RandomRotation((0.1, 0.1)),
     "rotate constant": lambda L: L.RandomRotation((-0.2, -0.2), "constant", fill_value=7.0),
     "zoom": lambda L: L.RandomZoom((0.3, 0.3), (-0.2, -0.2), "wrap"),

@@ -76,7 +76,6 @@ case("cross", X[:, :3], Q[:, :3])
 case("einsum", "ij,kj->ik", X, Q)
 case("searchsorted", np.sort(V), W, side="right")
 case("digitize", P, np.sort(V))
-case("bincount", INTS, P, minlength=4)
 case("unique", LABELS, return_counts=True, size=3)
 case("zeros ones", (4, 4))
 case("zeros ones", (4, 4), dtype="int32")
@@ -166,7 +165,7 @@ case("image.rgb_to_grayscale image.rgb_to_hsv", FIRST.round(), "channels_first")
 
 TESTED_ELSEWHERE = """associative_scan cond fori_loop map scan switch vectorized_map while_loop
     average_pool max_pool conv conv_transpose depthwise_conv separable_conv convert_to_numpy
-    custom_gradient dtype eig empty empty_like is_tensor ndim nonzero shape vectorize"""
+    bincount custom_gradient dtype eig empty empty_like is_tensor ndim nonzero shape vectorize"""
 NAMES = [name for name in ops.__all__ if callable(getattr(ops, name))]
 NAMES += [f"image.{name}" for name in ops.image.__all__]
 
@@ -187,6 +186,11 @@ def test_values_dtypes_and_symbolic_shapes(keras, names, args, kwargs):
         for ours, theirs, stand_in in zip(*every, strict=True):
             np.testing.assert_allclose(ours, theirs, 2e-5, 2e-6, err_msg=name, strict=True)
             assert (stand_in.shape, stand_in.dtype) == (ours.shape, ours.dtype), name
+
+
+def test_bincount_compiles_where_that_of_keras_cannot(keras):
+    got = jax.jit(lambda x, weights: ops.bincount(x, weights, minlength=4))(INTS, P)
+    np.testing.assert_allclose(got, keras.ops.bincount(INTS, P, minlength=4), 2e-5, strict=True)
 
 
 def test_every_operation_has_a_case():

@@ -1,0 +1,91 @@
+import csv
+import inspect
+import operator
+
+import pytest
+
+import kerax
+from kerax import activations, initializers, layers, losses, metrics, optimizers
+
+LEFT_OUT = (
+    "applications",
+    "estimator",
+    "dtensor",
+    "wrappers",
+    "layers.DenseFeatures",
+    "layers.TFSMLayer",
+    "backend.experimental",
+)
+# Names that scripts in the ranking made up for their own subclasses and functions.
+THEIR_OWN = "c_optimizer d_optimizer g_optimizer loss_fn sampler loss_thresold metrics=my_accuracy"
+THEIR_OWN_ROWS = {"fit_arg.optimizer"}
+# These are not names. test_habits.py and the tests of data and saving cover them.
+PATTERNS = ("import", "tf", "legacy")
+LOOKUPS = {
+    "activation": activations.get,
+    "kernel_initializer": initializers.get,
+    "loss": losses.get,
+    "metrics": metrics.get,
+    "optimizer": optimizers.get,
+}
+
+
+@pytest.fixture(scope="module")
+def ranking(shared):
+    with open(shared / "api-usage.tsv") as table:
+        return [(row["namespace"], row["name"]) for row in csv.DictReader(table, delimiter="\t")]
+
+
+def test_every_name_in_the_ranking_is_there(ranking):
+    model = kerax.Sequential([kerax.Input((2,)), layers.Dense(1)])
+    model.compile("sgd", "mse")
+    owners = model, model.optimizer, metrics.Mean(), layers.TextVectorization
+
+    def is_there(kind, name):
+        rest = name.partition(".")[2]
+        if kind in ("method", "attr", "override"):
+            return any(hasattr(owner, rest) for owner in owners)
+        if kind in ("fit_arg", "compile_arg"):
+            return rest in inspect.signature(getattr(model, kind.removesuffix("_arg"))).parameters
+        try:
+            if kind == "string":
+                argument, value = rest.split("=")
+                return LOOKUPS[argument](value) is not None
+            return operator.attrgetter(rest if kind == "subclass" else name)(kerax) is not None
+        except (AttributeError, ValueError):
+            return False
+
+    missing = {name for kind, name in ranking if kind not in PATTERNS and not is_there(kind, name)}
+    expected = {
+        name
+        for _, name in ranking
+        if name.startswith(LEFT_OUT) or name.partition(".")[2] in THEIR_OWN.split()
+    }
+    assert missing == expected | THEIR_OWN_ROWS
+
+
+def test_what_is_left_out_says_so_by_attribute_and_by_import(ranking):
+    says_so = "only in TensorFlow|not part of kerax"
+    for name in (name for _, name in ranking if name.startswith(LEFT_OUT)):
+        with pytest.raises(AttributeError, match=says_so):
+            operator.attrgetter(name)(kerax)
+        with pytest.raises(ImportError, match=says_so):
+            exec("from {0} import {2}".format(*f"kerax.{name}".rpartition(".")))
+    with pytest.raises(ImportError, match=says_so):
+        from kerax import estimator  # noqa: F401
+
+
+def _public(module):
+    for name in module.__all__:
+        thing = getattr(module, name)
+        yield f"{module.__name__}.{name}", thing
+        if inspect.ismodule(thing):
+            yield from _public(thing) if thing.__name__.startswith(f"{module.__name__}.") else ()
+
+
+def test_every_public_name_has_a_docstring():
+    found = {n: x for n, x in _public(kerax) if callable(x) or inspect.ismodule(x)}
+    assert "kerax.optimizers.schedules.CosineDecay" in found
+    # A dataclass without a docstring is given its signature as one.
+    bare = [n for n, x in found.items() if not x.__doc__ or x.__doc__.startswith(f"{x.__name__}(")]
+    assert not bare
