@@ -21,6 +21,7 @@ from kerax import (
     preprocessing,
     random,
     regularizers,
+    saving,
     utils,
 )
 from kerax._version import __version__
@@ -79,6 +80,7 @@ __all__ = [
     "random",
     "regularizers",
     "remat",
+    "saving",
     "to_nnx",
     "utils",
     "value_and_grad",

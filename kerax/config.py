@@ -9,9 +9,11 @@ from kerax.core.dtypes import (
     set_epsilon,
     set_floatx,
 )
+from kerax.core.lambdas import enable_unsafe_deserialization
 
 __all__ = [
-    "backend", "dtype_policy", "epsilon", "floatx", "image_data_format", "set_backend",
+    "backend", "dtype_policy", "enable_unsafe_deserialization", "epsilon",
+    "floatx", "image_data_format", "set_backend",
     "set_dtype_policy", "set_epsilon", "set_floatx", "set_image_data_format",
 ]  # fmt: skip
 

@@ -17,5 +17,12 @@ def unique_name(prefix: str) -> str:
     return f"{prefix}_{count}" if count else prefix
 
 
+def reserve(name: str) -> None:
+    """Keeps `unique_name` from giving out a name that came from a config."""
+    numbered = re.fullmatch(r"(.+)_(\d{1,9})", name)
+    prefix, number = (numbered[1], int(numbered[2])) if numbered else (name, 0)
+    _counts[prefix] = max(_counts[prefix], number + 1)
+
+
 def reset_names() -> None:
     _counts.clear()

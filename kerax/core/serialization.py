@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
 
-from kerax.core import legacy, registry
+from kerax.core import dtypes, foreign, lambdas, legacy, registry
+from kerax.core.scope import setting
 from kerax.core.variable import Variable
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_KERAS_ALONE = {"quantization_config"}
 
 
 class Configurable:
@@ -58,7 +63,10 @@ class Configurable:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """A new object from what `get_config` returned."""
-        return cls(**{name: deserialize(value) for name, value in config.items()})
+        # Keras also writes the options that we lack, and None where they are not in use.
+        unused = {name for name, value in config.items() if value is None}
+        unused -= {*_argument_names(cls)} if registry.is_built_in(cls) else unused - _KERAS_ALONE
+        return cls(**deserialize({k: v for k, v in config.items() if k not in unused}))
 
 
 class _Arguments:
@@ -94,46 +102,132 @@ def _argument_names(cls: type[Configurable]) -> list[str]:
     return [name for name in names if name not in omitted]
 
 
+@dataclasses.dataclass
+class _Writing:
+    """The state of one outermost `serialize`."""
+
+    # For a copy within this process, which can refer to classes and functions themselves.
+    by_reference: bool = False
+    layers: dict[int, Any] = dataclasses.field(default_factory=dict)
+    shared: set[int] = dataclasses.field(default_factory=set)
+
+
+_writing: ContextVar[_Writing | None] = ContextVar("writing", default=None)
+_shared_objects: ContextVar[dict[Any, Any] | None] = ContextVar("shared_objects", default=None)
+
+
+def sharing(make_config: Callable[[], Any], by_reference: bool = False) -> Any:
+    """Makes a config in which a layer that appears twice carries a `shared_object_id`."""
+    if _writing.get() and not by_reference:
+        return make_config()
+    with setting(_writing, _Writing(by_reference)) as writing:
+        config = make_config()
+        if writing and writing.shared:
+            writing.layers.clear()
+            config = make_config()
+    return config
+
+
+def reading() -> contextlib.AbstractContextManager[Any]:
+    """Within this block, entries with the same `shared_object_id` give one object."""
+    known = _shared_objects.get()
+    return setting(_shared_objects, {} if known is None else known)
+
+
+def copy_of(layer: Any) -> Any:
+    """A new layer from the config of `layer`, whose custom parts need no registration."""
+    entry = sharing(lambda: serialize(layer), by_reference=True)
+    if not hasattr(layer, "layers"):
+        entry.pop("build_config", None)
+    with setting(_shared_objects, {}):
+        return deserialize(entry)
+
+
 def serialize(obj: Any) -> Any:
     """An object, function or array, or any structure of them, as plain data."""
     if obj is None or isinstance(obj, str | bool | int | float):
         return obj
+    if (writing := _writing.get()) is None:
+        return sharing(lambda: serialize(obj))
+    if hasattr(obj, "get_config") and not isinstance(obj, type):
+        return _object_entry(obj, obj.get_config(), writing)
+    if foreign.is_module(obj) or (dataclasses.is_dataclass(obj) and not isinstance(obj, type)):
+        return _foreign_entry(obj, writing)
     if isinstance(obj, list | tuple):
         return (tuple if isinstance(obj, tuple) else list)(map(serialize, obj))
     if isinstance(obj, Mapping):
-        return {key: serialize(value) for key, value in obj.items()}
+        is_entry = obj.keys() >= {"class_name", "config", "registered_name"}
+        return obj if is_entry else {key: serialize(value) for key, value in obj.items()}
     if isinstance(obj, np.generic | Variable | np.ndarray | jax.Array):
         array = np.asarray(obj)
         config = {"value": array.tolist(), "dtype": str(array.dtype)}
         return {"class_name": "__numpy__", "config": config} if array.ndim else array.item()
-    if hasattr(obj, "get_config") and not isinstance(obj, type):
-        return _entry(type(obj), type(obj).__name__, obj.get_config())
+    if isinstance(obj, slice):
+        parts = {name: serialize(getattr(obj, name)) for name in ("start", "stop", "step")}
+        return {"class_name": "__slice__", "config": parts}
+    if obj is Ellipsis:
+        return {"class_name": "__ellipsis__", "config": {}}
+    is_scalar_type = isinstance(obj, type) and (issubclass(obj, np.generic) or obj in (int, float))
+    if is_scalar_type or isinstance(obj, np.dtype | type(jax.numpy.float32) | dtypes.DTypePolicy):
+        return obj.name if isinstance(obj, dtypes.DTypePolicy) else dtypes.standardize_dtype(obj)
+    if registry.is_built_in(obj) and registry.family_of(obj) == "activations":
+        return obj.__name__
+    if writing.by_reference:
+        return obj
     if callable(obj) and hasattr(obj, "__name__"):
-        if registry.is_built_in(obj) and registry.family_of(obj) == "activations":
-            return obj.__name__
-        return _entry(obj, "function", registry.get_registered_name(obj))
+        is_lambda = obj.__name__ == "<lambda>" == registry.get_registered_name(obj)
+        return lambdas.describe(obj, serialize) if is_lambda else function_entry(obj)
     raise TypeError(
         f"A {type(obj).__name__} cannot be put in a config: {obj!r}. Give its class get_config "
         "and from_config methods, or write get_config for the object that holds it."
     )
 
 
+def function_entry(function: Any) -> dict[str, Any]:
+    return _entry(function, "function", registry.get_registered_name(function))
+
+
 def _entry(source: Any, class_name: str, config: Any) -> dict[str, Any]:
-    ours = registry.is_built_in(source)
+    ours, writing = registry.is_built_in(source), _writing.get()
+    home = f"keras.{registry.family_of(source)}" if ours else foreign.home_of(source)
     return {
-        "module": f"keras.{registry.family_of(source)}" if ours else source.__module__,
+        "module": home or source.__module__,
         "class_name": class_name,
         "config": config,
         "registered_name": None if ours else registry.get_registered_name(source),
+        **({"source": source} if writing and writing.by_reference else {}),
     }
+
+
+def _object_entry(obj: Any, config: Any, writing: _Writing) -> dict[str, Any]:
+    entry = _entry(type(obj), type(obj).__name__, serialize(config))
+    # JSON makes lists of tuples, which a user's class may not take as well.
+    tuples = [key for key, value in (config or {}).items() if isinstance(value, tuple)]
+    if tuples and not registry.is_built_in(type(obj)):
+        entry["tuples"] = tuples
+    if hasattr(obj, "_entry_extras"):
+        entry |= serialize(obj._entry_extras())
+        if id(obj) in writing.layers and type(obj).__name__ != "InputLayer":
+            writing.shared.add(id(obj))
+        writing.layers[id(obj)] = obj
+    return entry | ({"shared_object_id": id(obj)} if id(obj) in writing.shared else {})
+
+
+def _foreign_entry(obj: Any, writing: _Writing) -> dict[str, Any]:
+    if writing.by_reference:
+        return _object_entry(obj, None, writing) | {"foreign": True, "source": obj}
+    try:
+        return _object_entry(obj, foreign.fields_of(obj), writing) | {"foreign": True}
+    except TypeError:
+        return _object_entry(obj, None, writing) | {"foreign": True}
 
 
 def deserialize(
     config: Any, custom_objects: Mapping[str, Any] | None = None, family: str | None = None
 ) -> Any:
     """The reverse of `serialize`. Names lead only to our objects and to custom objects."""
-    if custom_objects:
-        with registry.custom_object_scope(custom_objects):
+    if custom_objects or (shared := _shared_objects.get()) is None:
+        with registry.custom_object_scope(custom_objects), reading():
             return deserialize(config, family=family)
     if isinstance(config, list | tuple):
         return (tuple if isinstance(config, tuple) else list)(map(deserialize, config))
@@ -142,24 +236,57 @@ def deserialize(
     if "class_name" not in config or "config" not in config:
         return {key: deserialize(value) for key, value in config.items()}
     name, inner = config["class_name"], config["config"]
-    if name == "__tuple__":
-        return tuple(deserialize(inner["value"] if isinstance(inner, Mapping) else inner))
-    if name in ("__numpy__", "__tensor__"):
-        return np.array(inner["value"], inner["dtype"])
-    if name in ("DTypePolicy", "FloatDTypePolicy", "Policy"):
-        return inner["name"]
+    if name in _VALUES:
+        return _VALUES[name](inner)
     if name == "function":
         return _find(inner, config, family)
-    return _find(name, config, family).from_config(inner)
+    if (key := config.get("shared_object_id")) not in shared:
+        obj = _object_from(config, family)
+        if key is None:
+            return obj
+        shared[key] = obj
+    return shared[key]
+
+
+def _array_from(config: Mapping[str, Any]) -> np.ndarray:
+    dtype = dtypes.standardize_dtype(config["dtype"])
+    return np.array(config["value"], None if dtype == "string" else dtype)
+
+
+_VALUES: dict[str, Callable[[Any], Any]] = {
+    "__tuple__": lambda x: tuple(deserialize(x["value"] if isinstance(x, Mapping) else x)),
+    "__slice__": lambda x: slice(*deserialize([x["start"], x["stop"], x["step"]])),
+    "__ellipsis__": lambda x: ...,
+    "__bytes__": lambda x: x["value"].encode(),
+    "__lambda__": lambda x: lambdas.rebuild(x, deserialize),
+    **dict.fromkeys(("__numpy__", "__tensor__"), _array_from),
+    **dict.fromkeys(("DTypePolicy", "FloatDTypePolicy", "Policy"), lambda x: x["name"]),
+}
+
+
+def _object_from(entry: Mapping[str, Any], family: str | None) -> Any:
+    name, config = entry["class_name"], entry["config"] and dict(entry["config"])
+    for key in entry.get("tuples", ()):
+        config[key] = tuple(config[key])
+    found = _find(name, entry, family)
+    if entry.get("foreign") or not hasattr(found, "from_config"):
+        return foreign.instance_of(found, name, deserialize(config))
+    obj = found.from_config(config)
+    if hasattr(obj, "_restore_extras"):
+        obj._restore_extras(entry)
+    return obj
 
 
 def _find(name: str, entry: Mapping[str, Any], family: str | None) -> Any:
+    if not isinstance(entry.get("source"), str | int | float | list | dict | None):
+        return entry["source"]
     parts = [part for part in str(entry.get("module")).split(".") if part != "src"]
-    is_standard = parts[0] in ("keras", "tf_keras", "builtins", "None")
+    is_standard = parts[0] in ("keras", "tf_keras", "tensorflow", "builtins", "None")
     found = registry.find_custom(entry.get("registered_name") or name) or registry.find_custom(name)
+    found = found or foreign.find(str(entry.get("module")), name)
     if found is None and is_standard:
         found = registry.find_built_in(name, parts[1] if parts[1:] else family)
-    if found is None:
+    if found is None and entry["config"] is not None:
         raise ValueError(
             f"'{name}' is neither part of kerax nor a known custom object. Pass "
             f"custom_objects={{'{name}': {name}}}, or decorate it with "

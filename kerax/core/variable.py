@@ -17,6 +17,8 @@ from kerax.core.scope import current_scope, foreign_write_error, outside_scopes
 
 # The dtype that a mixed-precision layer reads its float variables in.
 autocast_dtype: ContextVar[str | None] = ContextVar("autocast_dtype", default=None)
+# Set while a model is made from a file. It is shown each shape before memory is spent on it.
+size_check: ContextVar[Callable[[Any], None] | None] = ContextVar("size_check", default=None)
 
 
 class Variable(Operators):
@@ -59,6 +61,8 @@ class Variable(Operators):
         _register_as_pytree(cls)
 
     def _initial_value(self, initializer: Any, shape: Sequence[int] | None, dtype: Any) -> Any:
+        if check := size_check.get():
+            check(np.shape(initializer) if shape is None else shape)
         if callable(initializer):
             if shape is None or any(size is None for size in shape):
                 raise ValueError(

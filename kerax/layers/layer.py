@@ -16,10 +16,11 @@ from kerax.core.variable import autocast_dtype
 from kerax.layers import calling, tf_data
 from kerax.layers.calling import Arguments, Frame
 from kerax.layers.input_spec import check_inputs
-from kerax.layers.weighted import _Weighted, added_losses
+from kerax.layers.stored import _Stored
+from kerax.layers.weighted import added_losses
 
 
-class Layer(_Weighted):
+class Layer(_Stored):
     """The base of all layers: create weights in `build` with `add_weight`, and compute in `call`.
 
     `call` is given `training` and `mask` if it has those parameters.
@@ -167,20 +168,6 @@ class Layer(_Weighted):
         inputs = shapes.placeholders_for(input_shape, self.compute_dtype)
         self._prepare(Arguments(self.call, (inputs,), {}))
         return shapes.shapes_of(shapes.infer(self._call_on_arrays, (inputs,), {}))
-
-    def get_build_config(self) -> dict[str, Any] | None:
-        """The shapes that `build` was given."""
-        if len(self._build_shapes) == 1:
-            return {"input_shape": next(iter(self._build_shapes.values()))}
-        return {"shapes_dict": self._build_shapes} if self._build_shapes else None
-
-    def build_from_config(self, config: dict[str, Any]) -> None:
-        """Builds the layer from what `get_build_config` returned."""
-        given = shapes.shapes_of(shapes.placeholders_for(config, self.compute_dtype))
-        if not self.built and "input_shape" in given:
-            self.build(given["input_shape"])
-        elif not self.built:
-            self.build(**given["shapes_dict"])
 
     def count_params(self) -> int:
         """The number of values in the weights."""

@@ -85,7 +85,8 @@ class AlphaDropout(_Dropout):
 
 class _SpatialDropout(Dropout):
     rank: ClassVar[int]
-    _config_omits = ("noise_shape",)
+    # Keras's classes take no `trainable`.
+    _config_omits: ClassVar[tuple[str, ...]] = ("noise_shape", "trainable")
 
     def __init__(
         self, rate: float, data_format: str | None = None, seed: int | None = None, **kwargs: Any
@@ -101,6 +102,7 @@ class SpatialDropout1D(_SpatialDropout):
     """Dropout of whole channels of a sequence."""
 
     rank = 1
+    _config_omits = ("data_format",)
 
     def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(rate, seed=seed, **kwargs)

@@ -17,10 +17,10 @@ from kerax.engine.loop import Steps
 from kerax.models import feeding, runners
 from kerax.models._legacy import Keras2Methods, takes_workers
 from kerax.models.class_weights import checked_class_weight
-from kerax.models.steps import _Stepping
+from kerax.models.persistence import _Saveable
 
 
-class Model(_Stepping, Keras2Methods):
+class Model(_Saveable, Keras2Methods):
     """Layers that can be trained.
 
     Create one from symbolic tensors with `Model(inputs, outputs)`, from a Flax module with

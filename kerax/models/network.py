@@ -73,12 +73,13 @@ class _Network(Layer):
         if not self.built and type(self).build is _Network.build:
             self.built = True
             try:
-                self._rehearse(shapes.placeholders_for(input_shape, "float32"))
+                self._rehearse(self._inputs_seen or shapes.placeholders_for(input_shape, "float32"))
             finally:
                 self.built = False
 
     def _build_for(self, arguments: calling.Arguments) -> None:
         # The call that follows builds the layers, and with the real dtypes.
+        self._note_inputs(arguments.first)
         self.built = type(self).build is _Network.build
         super()._build_for(arguments)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from kerax.core import dtypes, shapes, tensors, tracking
+from kerax.core import shapes, tensors, tracking
 from kerax.core.symbolic import KerasTensor
 from kerax.layers import calling
 from kerax.layers.input_layer import Input, InputLayer
@@ -26,7 +26,6 @@ class Sequential(Model):
         # The input and then each layer's output, once the input is known.
         self._tensors: list[Any] = []
         self._input_is_declared = False
-        self._input_dtype = "float32"
         if isinstance(layers, Layer | KerasTensor):
             layers = [layers]
         for layer in layers or ():
@@ -84,7 +83,7 @@ class Sequential(Model):
         if not getattr(inputs, "shape", None):
             self.built = True
             return
-        self._input_dtype = dtypes.dtype_of(inputs)
+        self._note_inputs(inputs)
         self.build((None, *tensors.shape_of(inputs)[1:]))
 
     def build(self, input_shape: Any = None) -> None:
@@ -96,7 +95,7 @@ class Sequential(Model):
                 f"A Sequential is built from its layers and a shape such as (None, 4), got "
                 f"{len(self._stack)} layers and input_shape={input_shape}."
             )
-        chain = [Input(batch_shape=input_shape, dtype=self._input_dtype)]
+        chain = [Input(batch_shape=input_shape, dtype=getattr(self._inputs_seen, "dtype", None))]
         for layer in self._stack:
             chain.append(layer(chain[-1]))
         self._connect(chain)

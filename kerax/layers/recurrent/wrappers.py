@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import errors, registry, serialization, shapes, tags, tensors
+from kerax.core import errors, serialization, shapes, tags, tensors
 from kerax.core.tensors import Shape, Tensor
 from kerax.layers.basic import Wrapper
 from kerax.layers.calling import Arguments
@@ -109,12 +109,8 @@ class Bidirectional(_Recurrent):
 
 
 def _fresh_copy(layer: Any, **changes: Any) -> Any:
-    """A layer like `layer` with weights of its own, whose custom parts need no registration."""
-    parts = [x for each in layer._all_layers() for x in (each, *vars(each).values()) if callable(x)]
-    sources = [x if hasattr(x, "__name__") else type(x) for x in parts]
-    custom = {registry.get_registered_name(x): x for x in sources if not registry.is_built_in(x)}
-    with registry.custom_object_scope(custom):
-        copy = serialization.deserialize(serialization.serialize(layer))
+    """A layer like `layer` with weights of its own."""
+    copy = serialization.copy_of(layer)
     vars(copy).update(changes, path=changes["name"])
     copy.activity_regularizer = layer.activity_regularizer
     return copy

@@ -1,0 +1,79 @@
+"""`clone_model`: the same structure with new layers."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from kerax.core import serialization, symbolic, tensors
+from kerax.layers.input_layer import InputLayer
+from kerax.models.model import Model
+from kerax.models.sequential import Sequential
+
+
+def clone_model(
+    model: Model,
+    input_tensors: Any = None,
+    clone_function: Callable[[Any], Any] | None = None,
+    call_function: Callable[..., Any] | None = None,
+    recursive: bool = False,
+) -> Model:
+    """A model of the same structure with new weights, uncompiled.
+
+    `clone_function(layer)` returns the layer to use in its place, and with `recursive` it also
+    reaches into nested models. `call_function(layer, *args, **kwargs)` makes each call.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a Model, got {model!r}. For a layer, use from_config.")
+    if input_tensors is None and clone_function is None and call_function is None:
+        return serialization.copy_of(model)
+
+    @functools.cache
+    def clone(layer: Any) -> Any:
+        if recursive and _has_known_structure(layer):
+            return _replay(layer, None, clone, call_function)
+        return clone_function(layer) if clone_function else serialization.copy_of(layer)
+
+    if not _has_known_structure(model):
+        raise ValueError(
+            f"Model '{model.name}' is neither functional nor Sequential, so input_tensors, "
+            "clone_function and call_function cannot reach its layers. Leave them out."
+        )
+    return _replay(model, input_tensors, clone, call_function)
+
+
+def _has_known_structure(layer: Any) -> bool:
+    return isinstance(layer, Sequential) or getattr(layer, "_graph", None) is not None
+
+
+def _replay(model: Any, given: Any, clone: Callable[[Any], Any], call: Any) -> Model:
+    graph = model._graph
+    if given is not None:
+        inputs = symbolic.symbolic_leaves(given)
+        if len(inputs) != (wanted := len(graph.flat_inputs) if graph else 1):
+            raise ValueError(f"input_tensors must be {wanted} Input tensor(s), got {given!r}.")
+    else:
+        inputs = [serialization.copy_of(x).output for x in graph.input_layers] if graph else []
+    if isinstance(model, Sequential) and not call and not (graph and graph.extras):
+        return Sequential([*inputs, *map(clone, model.layers)], name=model.name)
+    values = dict(zip(model._required_graph().flat_inputs, inputs, strict=True))
+
+    def new(structure: Any) -> Any:
+        is_tensor = symbolic.KerasTensor
+        return tensors.tree_map(lambda x: values[x] if isinstance(x, is_tensor) else x, structure)
+
+    for node in (node for node in graph.nodes if not isinstance(node.operation, InputLayer)):
+        args, kwargs = new((node.args, node.kwargs))
+        if isinstance(node.operation, symbolic.Operation):
+            outputs = symbolic.record(copy.copy(node.operation), args, kwargs)
+        else:
+            layer = clone(node.operation)
+            outputs = call(layer, *args, **kwargs) if call else layer(*args, **kwargs)
+        values |= zip(tensors.leaves(node.outputs), tensors.leaves(outputs), strict=True)
+    cls = (
+        type(model) if model._was_given_structure() and not isinstance(model, Sequential) else Model
+    )
+    twin = cls(inputs=new(graph.inputs), outputs=new(graph.outputs), name=model.name)
+    for use, tensor in zip(model._extra_uses, graph.extras, strict=True):
+        twin._add_extra(values[tensor], use)
+    return twin

@@ -1,0 +1,172 @@
+"""Saving and loading models and their weights."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from kerax.core import errors, files, lambdas, registry, serialization
+from kerax.core.files import PathLike
+from kerax.core.scope import current_scope
+from kerax.saving import _legacy, containers, limits, state
+
+_KINDS = {"keras": "zip", "h5": "hdf5", "hdf5": "hdf5", "tf": "folder"}
+CustomObjects = Mapping[str, Any] | None
+
+
+def save_model(
+    model: Any,
+    filepath: PathLike,
+    overwrite: bool = True,
+    zipped: bool | None = None,
+    *,
+    include_optimizer: bool = True,
+    save_format: str | None = None,
+) -> None:
+    """Writes a whole model: as HDF5 for `.h5`, as a folder with no suffix, else as a Keras zip."""
+    path = _target(model, filepath, overwrite)
+    suffix = path.suffix[1:].lower() or ("keras" if path.is_file() else "tf")
+    kind = _KINDS.get("tf" if _is_folder(filepath) else suffix, "zip")
+    if save_format is not None:
+        kind = _KINDS[errors.one_of("save_format", save_format, _KINDS)]
+    if zipped is not None:
+        kind = "zip" if zipped else "folder"
+    config = serialization.serialize(model)
+    if include_optimizer and (compiled := model.get_compile_config()):
+        config["compile_config"] = serialization.serialize(compiled)
+    for layer in model._all_layers():
+        if layer._loss_functions and registry.is_built_in(type(layer)):
+            errors.warn(
+                f"The function given to add_loss on '{layer.name}' is not saved. Add it again "
+                "after loading, or use a regularizer."
+            )
+    containers.write(path, kind, config, functools.partial(state.write, model, include_optimizer))
+
+
+def save_weights(
+    model: Any, filepath: PathLike, overwrite: bool = True, *, save_format: str | None = None
+) -> None:
+    """Writes a model's weights and training state as HDF5, whatever the path's suffix."""
+    errors.one_of("save_format", save_format, (None, "h5", "hdf5", "tf"))
+    path = _target(model, filepath, overwrite)
+    if not model.built and not model.weights:
+        raise ValueError(
+            f"Model '{model.name}' has no weights yet. Give it an Input, or call it on data."
+        )
+    kind = "folder" if _is_folder(filepath) else "hdf5"
+    containers.write(path, kind, None, functools.partial(state.write, model, True))
+
+
+def _is_folder(filepath: PathLike) -> bool:
+    return os.fspath(filepath).endswith(("/", os.sep)) or Path(filepath).expanduser().is_dir()
+
+
+def _require_model(model: Any) -> None:
+    if not hasattr(model, "get_compile_config"):
+        raise TypeError(f"model must be a kerax Model, got {model!r}. Put a layer in a Sequential.")
+    if current_scope():
+        raise RuntimeError("A compiled step cannot save or load a model. Do it in a callback.")
+
+
+def _target(model: Any, filepath: PathLike, overwrite: bool) -> Path:
+    _require_model(model)
+    path = files.as_path("filepath", filepath)
+    if not overwrite and (path / containers.WEIGHTS if path.is_dir() else path).exists():
+        raise FileExistsError(f"'{path}' exists, and overwrite=False. Choose another path.")
+    return path
+
+
+def load_model(
+    filepath: PathLike,
+    custom_objects: CustomObjects = None,
+    compile: bool = True,
+    safe_mode: bool = True,
+) -> Any:
+    """Opens a model that kerax, Keras 3 or Keras 2 saved. It runs no code from the file.
+
+    Your own classes, functions and modules are found in `custom_objects` or by registration.
+    `safe_mode=False` also accepts Python lambdas, which are code.
+    """
+    path = files.as_path("filepath", filepath)
+    with containers.opened(path) as saved, _reading(custom_objects, safe_mode, f"'{path}'"):
+        if saved.config is None:
+            raise ValueError(
+                f"'{path}' holds weights alone. Create the model in code, and call load_weights."
+            )
+        config = _legacy.upgraded(saved.config, saved.keras_version)
+        with limits.weights_within(saved.arrays.value_count):
+            model = _model_from(config)
+            state.build_as_saved(model, saved)
+        state.freeze_as_saved(model, saved)
+        if compile and config.get("compile_config"):
+            model.compile_from_config(config["compile_config"])
+        state.load(model, saved, whole=True)
+    return model
+
+
+def _model_from(config: Any) -> Any:
+    model = serialization.deserialize(config, family="models")
+    if not hasattr(model, "get_compile_config"):
+        raise ValueError(f"The config is invalid: it describes a {type(model).__name__}, no model.")
+    return model
+
+
+@contextlib.contextmanager
+def _reading(custom_objects: CustomObjects, safe_mode: bool, source: str) -> Iterator[None]:
+    if not isinstance(custom_objects, Mapping | None):
+        raise TypeError(f"custom_objects must be a dict by name, got {custom_objects!r}.")
+    try:
+        with registry.custom_object_scope(custom_objects), lambdas.safe_mode(safe_mode):
+            yield
+    except (LookupError, AttributeError, TypeError) as error:
+        raise ValueError(
+            f"The model in {source} cannot be rebuilt: {error!r}. Either its config is invalid, or "
+            "a class no longer takes what its get_config returned. You can still create the model "
+            "in code and call load_weights."
+        ) from error
+
+
+def load_weights(
+    model: Any, filepath: PathLike, skip_mismatch: bool = False, *, by_name: bool = False
+) -> None:
+    """Reads weights into a model of the same structure, or with `by_name` into like-named layers.
+
+    If any do not fit, none are loaded, unless `skip_mismatch` lets those layers keep their own.
+    """
+    _require_model(model)
+    with containers.opened(files.as_path("filepath", filepath)) as saved:
+        if not model.built and not by_name:
+            with limits.weights_within(saved.arrays.value_count):
+                state.build_as_saved(model, saved)
+        state.load(model, saved, skip_mismatch, by_name)
+    if model._wrapped:
+        model._wrapped._export()
+
+
+def model_from_json(json_string: str, custom_objects: CustomObjects = None) -> Any:
+    """A model with new weights, from what `to_json` returned in kerax or in Keras."""
+    config = limits.parse_json(json_string)
+    with _reading(custom_objects, True, "json_string"):
+        version = containers.version_of(config.get("keras_version"))
+        return _model_from(_legacy.upgraded(config, version))
+
+
+def serialize_keras_object(obj: Any) -> Any:
+    """A layer, model, optimizer, function or structure of them as plain data."""
+    return serialization.serialize(obj)
+
+
+def deserialize_keras_object(
+    config: Any, custom_objects: CustomObjects = None, safe_mode: bool = True
+) -> Any:
+    """The reverse of `serialize_keras_object`."""
+    with lambdas.safe_mode(safe_mode):
+        return serialization.deserialize(config, custom_objects)
+
+
+def get_registered_object(name: str, custom_objects: CustomObjects = None) -> Any:
+    """The class or function that is registered under `name`, or None."""
+    with registry.custom_object_scope(custom_objects):
+        return registry.find_custom(name)

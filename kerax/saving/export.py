@@ -1,0 +1,80 @@
+"""A model's forward pass as a `jax.export` artifact."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from kerax.core import dtypes, files, tensors
+from kerax.core.scope import nested_scope
+
+
+def export(
+    model: Any,
+    filepath: files.PathLike,
+    format: str,
+    verbose: bool | None,
+    input_signature: Any,
+    platforms: Sequence[str],
+) -> None:
+    path = files.as_path("filepath", filepath)
+    if format != "jax":
+        raise ValueError(
+            f"format={format!r} is not supported: kerax exports 'jax' alone. For other formats, "
+            "save a .keras file and export it from Keras."
+        )
+    if stateful := [x.name for x in model._all_layers() if getattr(x, "stateful", False)]:
+        raise ValueError(
+            f"An exported function keeps no state, so it cannot hold the stateful {stateful}. "
+            "Take the state as an input, and return it with return_state=True."
+        )
+    arguments = _arguments(model, input_signature)
+
+    def forward(*inputs: Any) -> Any:
+        # Host copies, so that the artifact is not tied to the devices that hold the weights.
+        with nested_scope({v: jnp.asarray(value) for v, value in values.items()}):
+            return model(*inputs, training=False)
+
+    values = {variable: variable.numpy() for variable in model.variables}
+    try:
+        exported = jax.export.export(jax.jit(forward), platforms=tuple(platforms))(*arguments)
+    except Exception as error:
+        error.add_note(
+            f"The model was being exported for inputs {arguments}. Use x.shape[0] in place of "
+            "len(x), or give the sizes that must be fixed in input_signature."
+        )
+        raise
+    with files.atomic_write(path) as draft:
+        draft.write_bytes(exported.serialize())
+    if verbose:
+        print(f"Exported {exported.in_avals} -> {exported.out_avals} to '{path}'.")
+
+
+def _arguments(model: Any, signature: Any) -> list[Any]:
+    scope = jax.export.SymbolicScope()
+
+    def struct(spec: Any) -> jax.ShapeDtypeStruct:
+        if getattr(spec, "shape", None) is None:
+            raise TypeError(f"input_signature must hold InputSpec(shape=, dtype=), got {spec!r}.")
+        if dtypes.standardize_dtype(spec.dtype) == "string":
+            raise ValueError(
+                "JAX has no strings, so a model that takes them cannot be exported. Export the "
+                "part after the text layers: Model(vectorizer.output, model.output)."
+            )
+        shape = spec.shape if signature is not None else (None, *spec.shape[1:])
+        names = [n if n is not None else f"axis{i}" if i else "batch" for i, n in enumerate(shape)]
+        sizes = jax.export.symbolic_shape(",".join(map(str, names)), scope=scope)
+        return jax.ShapeDtypeStruct(sizes, dtypes.storage_dtype(spec.dtype))
+
+    if signature is not None:
+        given = list(signature) if isinstance(signature, list | tuple) else [signature]
+        is_one_argument = model._graph and len(given) > 1
+        return tensors.tree_map(struct, [given] if is_one_argument else given)
+    inputs = model.input if model._graph else model._inputs_seen
+    if inputs is None:
+        raise ValueError(
+            f"Model '{model.name}' has not been called, so its inputs are unknown. Call it on "
+            "data, or pass input_signature=[InputSpec(shape=(None, ...), dtype=...)]."
+        )
+    return [tensors.tree_map(struct, inputs)]

@@ -1,0 +1,63 @@
+"""Where each layer and optimizer lies in a file: Keras's paths, made of attributes and classes."""
+
+import collections
+from collections.abc import Iterator
+from typing import Any
+
+from kerax.core import names
+from kerax.core.variable import Variable
+from kerax.layers.layer import Layer
+from kerax.optimizers import Optimizer
+
+
+def join(*parts: str) -> str:
+    return "/".join(part for part in parts if part)
+
+
+def walk(owner: Any, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
+    """Each layer and optimizer once, with its path. Sublayers are listed after their owner has
+    been yielded, so one that is built meanwhile shows those it made."""
+    seen = set() if seen is None else seen
+    if id(owner) in seen:
+        return
+    seen.add(id(owner))
+    yield path, owner
+    attributes = dict(vars(owner))
+    is_listed = getattr(owner, "_graph", None) is not None or "_stack" in attributes
+    if "_graph" in attributes:
+        attributes["layers"] = owner.layers
+    for name in sorted(attributes, key=lambda n: (n != "layers" or not is_listed, n[0] == "_", n)):
+        yield from _walk_value(attributes[name], join(path, name), seen)
+
+
+def _walk_value(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Layer | Optimizer):
+        yield from walk(value, path, seen)
+    elif isinstance(value, dict | list | tuple):
+        counts: collections.Counter[str] = collections.Counter()
+        for item in value.values() if isinstance(value, dict) else value:
+            if isinstance(item, Layer | Optimizer | dict | list | tuple):
+                key = _key_of(item)
+                numbered = f"{key}_{counts[key]}" if counts[key] else key
+                counts[key] += 1
+                yield from _walk_value(item, join(path, numbered), seen)
+
+
+def _key_of(item: Any) -> str:
+    if isinstance(item, dict | list | tuple):
+        return "container"
+    is_model = hasattr(item, "_saved_class_name")
+    return names.snake_case(item._saved_class_name() if is_model else type(item).__name__)
+
+
+def layers_of(model: Any) -> list[tuple[str, Any]]:
+    return [(path, owner) for path, owner in walk(model) if isinstance(owner, Layer)]
+
+
+def weight_keys(model: Any) -> dict[Variable, str]:
+    """A name for each weight that, unlike its `path`, is the same in every run."""
+    return {
+        weight: join(path, str(index))
+        for path, layer in layers_of(model)
+        for index, weight in enumerate(layer._own_weights())
+    }
