@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import haiku as hk
-import jax
 
+from kerax.core import placement
 from kerax.interop import ids
 from kerax.interop.adapter import Adapter, Live, NextKey, Use, Values, call_spread, mode_of
 
@@ -52,7 +52,7 @@ class HaikuAdapter(Adapter):
                 raise ValueError("The objective must call the model it is given: model(batch).")
             return made[0]
 
-        return jax.jit(initialize)(key)
+        return placement.initialized(initialize, key)
 
     def apply(
         self, values: Values, next_key: NextKey, use: Use, training: bool

@@ -1,8 +1,8 @@
 """Reporting ids that lie outside an embedding, which JAX would clamp or turn into NaN."""
 
-import contextlib
+import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -12,20 +12,27 @@ import jax.numpy as jnp
 from kerax.core import checks, tracing
 from kerax.core.scope import setting
 
+
+@dataclasses.dataclass
+class _Lookup:
+    name: str
+    rows: int
+    # None where they cannot be read from outside, as in a scan, jit or remat.
+    ids: Any = None
+
+
 # The trace in which checks can be made, and the lookups to check there.
-_checking: ContextVar[tuple[Any, list[Any]] | None] = ContextVar("checking", default=None)
+_checking: ContextVar[tuple[Any, list[_Lookup]] | None] = ContextVar("checking", default=None)
 
 
 def noted(vectors: Any, ids: Any, name: str, rows: int) -> Any:
-    """Notes a lookup for `checking`, and returns its `vectors`, with NaN for any bad id.
-
-    Ids cannot be read from outside a scan, jit or remat. There the NaN stops training instead.
-    """
-    trace, lookups = _checking.get() or (None, [])
+    """Notes a lookup for `checked`, and returns its `vectors`, with NaN for any bad id."""
+    (trace, lookups), lookup = _checking.get() or (None, []), _Lookup(name, rows)
+    lookups.append(lookup)
 
     def note(ids: Any) -> Any:
         if tracing.trace_state() == trace or not tracing.is_traced(ids):
-            lookups.append((ids, name, rows))
+            lookup.ids = ids
         else:
             # The rule runs one vmap further out, and gets the ids of all its examples.
             identity = jax.custom_batching.custom_vmap(lambda ids: ids)
@@ -39,18 +46,25 @@ def noted(vectors: Any, ids: Any, name: str, rows: int) -> Any:
     return jnp.where(((ids >= 0) & (ids < rows))[..., None], vectors, jnp.nan)
 
 
-@contextlib.contextmanager
-def checking() -> Iterator[None]:
-    lookups: list[Any] = []
+def checked(apply: Callable[[], tuple[Any, Any]]) -> tuple[Any, Any]:
+    """Runs an adapter's `apply`, and checks the lookups that it notes."""
+    lookups: list[_Lookup] = []
     with setting(_checking, (tracing.trace_state(), lookups)):
-        yield
-    for ids, name, rows in lookups:
-        checks.require(
-            (ids >= 0) & (ids < rows),
-            ids,
-            f"{name} got the id {{value}}, which is out of range for its {rows} rows. Ids must be "
-            f"from 0 to {rows - 1}: set its size to the largest id plus one.",
+        outputs, values = apply()
+    for lookup in sorted(lookups, key=lambda lookup: lookup.ids is None):
+        name, rows, ids = lookup.name, lookup.rows, lookup.ids
+        problem = (
+            f"is out of range for its {rows} rows. Ids must be from 0 to {rows - 1}: set its size "
+            "to the largest id plus one."
         )
+        if ids is not None:
+            message = f"{name} got the id {{value}}, which {problem}"
+            checks.require((ids >= 0) & (ids < rows), ids, message)
+        else:
+            arrays = [x for x in jax.tree.leaves(outputs) if isinstance(x, jax.Array)]
+            message = f"The module returned NaN, as it does when {name} gets an id that {problem}"
+            checks.require(~jnp.array([jnp.isnan(x).any() for x in arrays]).any(), 0, message)
+    return outputs, values
 
 
 def watch(embedding: Any) -> None:

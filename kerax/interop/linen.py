@@ -11,7 +11,7 @@ import jax
 from flax import linen
 from flax.core import unfreeze
 
-from kerax.core import errors
+from kerax.core import errors, placement
 from kerax.interop import ids
 from kerax.interop.adapter import (
     Adapter,
@@ -65,7 +65,7 @@ class LinenAdapter(Adapter):
                 for mode in (False, True)
             ]
             counts = [len(jax.tree.leaves(mode.eval_shape(key))) for mode in modes]
-            variables = unfreeze(modes[counts[1] > counts[0]](key))
+            variables = unfreeze(placement.initialized(modes[counts[1] > counts[0]], key))
         params = variables.pop("params", {})
         collections = {name: c for name, c in variables.items() if not _is_sown(c)}
         for name in self._mutable or ():

@@ -104,8 +104,9 @@ class Module(Layer):
         variables = []
         for path, array in tensors.named_leaves(tree):
             can_train = trainable and dtypes.is_float(dtypes.dtype_of(array))
-            variable = Variable(array, None, None, can_train, trainable, path.rpartition("/")[2])
-            variable.path, variable.trainable = f"{self.path}/{path}", can_train and self.trainable
+            owner, _, name = f"{self.path}/{path}".rpartition("/")
+            variable = Variable(array, None, None, can_train, trainable, name, _owner_path=owner)
+            variable.trainable = can_train and self.trainable
             variables.append(variable)
         return jax.tree.unflatten(jax.tree.structure(tree), variables)
 
@@ -144,8 +145,7 @@ class Module(Layer):
 
     def _run(self, use: Use, next_key: NextKey, training: bool) -> Any:
         old = self._current()
-        with ids.checking():
-            outputs, new = self._adapter.apply(old, next_key, use, training)
+        outputs, new = ids.checked(lambda: self._adapter.apply(old, next_key, use, training))
         if training:
             changing = (lambda v: (v.collections, v.keys)) if self.trainable else (lambda v: v.keys)
             triples = (tensors.leaves(changing(each)) for each in (self._values, old, new))

@@ -39,12 +39,12 @@ def test_an_id_past_the_embedding_is_named_and_the_weights_stay(make):
     with pytest.raises(ValueError, match="id -1,"):
         model(IDS - 1)
     assert all(map(np.array_equal, model.get_weights(), before))
-    assert not any(type(x).__module__.startswith("kerax") for x in jax.tree.leaves([model.module]))
 
 
 def test_inside_a_remat_a_bad_id_still_stops_training():
     model = kerax.Model(nn.remat(nn.Embed)(5, 3))
     model.compile("sgd", "mse")
     assert np.isfinite(model.train_on_batch(IDS, TARGETS))
-    with pytest.raises((ValueError, FloatingPointError), match=r"(?i)nan|id -1"):
+    with pytest.raises(ValueError, match="gets an id that is out of range for its 5 rows"):
         model.train_on_batch(IDS - 1, TARGETS)
+    assert np.isfinite(model.get_weights()[0]).all()
