@@ -41,6 +41,7 @@ from kerax.metrics import Metric
 from kerax.models import Model, Sequential
 from kerax.optimizers import Optimizer
 from kerax.regularizers import Regularizer
+from kerax.trainer import Trainer
 
 __all__ = [
     "DTypePolicy",
@@ -56,6 +57,7 @@ __all__ = [
     "Optimizer",
     "Regularizer",
     "Sequential",
+    "Trainer",
     "Variable",
     "__version__",
     "activations",

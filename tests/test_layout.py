@@ -22,6 +22,7 @@ ROWS = [
     "callbacks",
     "engine",
     "models",
+    "trainer",
     "utils preprocessing datasets applications",
     "__init__ port __main__",
 ]

@@ -70,6 +70,10 @@ class CallbackList(Callback):
         for callback in self.callbacks:
             callback.set_params(params)
 
+    @property
+    def _nan_stops(self) -> bool:
+        return not any(getattr(each, "_handles_nan", False) for each in self.callbacks)
+
     def _by_key(self) -> dict[str, Callback]:
         """Keyed by class and rank within it, so that a resumed run may add or drop others."""
         keyed: dict[str, Callback] = {}

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import jax
 
@@ -34,12 +34,13 @@ class HeldSignal:
             self.has_come = True
         return self.has_come
 
-    def deliver(self) -> NoReturn:
-        """Calls the script's own handler, if it has one, and exits."""
+    def deliver(self) -> None:
+        """Calls the script's own handler, if it has one. SIGTERM then exits in any case."""
         self.has_come = False
         if callable(self._previous):
             self._previous(self._number, None)
-        raise SystemExit(128 + self._number)
+        if self._number == signal.SIGTERM or not callable(self._previous):
+            raise SystemExit(128 + self._number)
 
     def __exit__(self, *_: Any) -> None:
         if self._previous != signal.SIG_IGN:

@@ -86,7 +86,8 @@ class Fit:
     epochs: int
     steps_per_epoch: int | None
     step: int = 0
-    # The number of the epoch's first batch. A Trainer counts on from epoch to epoch.
+    # A Trainer numbers its batches on from epoch to epoch, and `fit` from 0 in each.
+    counts_on: bool = False
     first_batch: int = 0
     # The figures of the latest step, still on the device, and those of the latest epoch.
     outputs: Any = None
@@ -175,11 +176,11 @@ class Fit:
     def running_logs(self) -> dict[str, Any]:
         return dict(LazyLogs(self.outputs or {}))
 
-    def end_epoch(self, validates: bool, counts_on: bool = False) -> None:
+    def end_epoch(self, validates: bool) -> None:
         logs = self.running_logs()
         if validates and self.validation:
             logs |= self._validate(self.validation)
-        if counts_on:
+        if self.counts_on:
             logs["step"] = self.first_batch = self.first_batch + self.step
         self.epoch, self.step, self.logs = self.epoch + 1, 0, logs
         self.callbacks.on_epoch_end(self.epoch - 1, logs)

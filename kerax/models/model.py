@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from kerax.callbacks import CallbackList, History
 from kerax.core import errors
 from kerax.core.scope import current_scope
 from kerax.data.adapters import Loading
+from kerax.data.inputs import DEFAULT_BATCH_SIZE
 from kerax.engine import fitting
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
@@ -85,8 +87,7 @@ class Model(_Saveable, Keras2Methods):
                 runners.for_testing(self), held_out, limit, validation_freq
             )
         listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps, epochs)
-        nan_stops = not any(getattr(each, "_handles_nan", False) for each in listeners.callbacks)
-        executor = runners.for_training(self, class_weights, nan_stops)
+        executor = runners.for_training(self, class_weights, listeners._nan_stops)
         fit = fitting.Fit(self, executor, feed, validation, listeners, initial_epoch, epochs, steps)
         enclosing, self._fit = self._fit, fit
         try:
@@ -170,6 +171,9 @@ class Model(_Saveable, Keras2Methods):
         max_queue_size: int | None = None,
     ) -> Any:
         """Returns the outputs for all the data as NumPy arrays, computed batch by batch."""
+        is_plain = verbose == 0 and batch_size is steps is callbacks is workers is None
+        if is_plain and (outputs := runners.predict_again(self, x, DEFAULT_BATCH_SIZE)) is not None:
+            return outputs
         loading = Loading(workers, use_multiprocessing, max_queue_size)
         feed = feeding.feed(self, x, None, None, batch_size, loading=loading)
         steps = feeding.step_limit(feed, steps, "steps")
@@ -208,6 +212,8 @@ class Model(_Saveable, Keras2Methods):
 
     def predict_on_batch(self, x: Any) -> Any:
         """Returns one batch's outputs as NumPy arrays."""
+        if (outputs := runners.predict_again(self, x, sys.maxsize)) is not None:
+            return outputs
         feed = feeding.single_batch(self, x, None, None)
         return Steps("predict", runners.for_predicting(self), feed, CallbackList(), 1).all_outputs()
 

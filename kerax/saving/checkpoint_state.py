@@ -61,6 +61,10 @@ def _kinds(model: Any) -> list[str]:
     return [kind(part) for part in [*model.layers, *tracking.held_by(model, Optimizer)]]
 
 
+def _loop(fit: Any) -> str:
+    return "Trainer" if fit.counts_on else "fit"
+
+
 def capture(fit: Any, callback_states: dict[str, Any]) -> tuple[Groups, dict[str, Any]]:
     fit.executor.settle()
     groups = variables_of(fit)
@@ -68,6 +72,7 @@ def capture(fit: Any, callback_states: dict[str, Any]) -> tuple[Groups, dict[str
         del groups["metrics"]
     return groups, {
         "model": _kinds(fit.model),
+        "loop": _loop(fit),
         **{name: getattr(fit, name) for name in _POSITION},
         "running_logs": list(fit.running_logs().items()),
         "data": fit.unread_data or _data_position(fit),
@@ -77,6 +82,11 @@ def capture(fit: Any, callback_states: dict[str, Any]) -> tuple[Groups, dict[str
 
 
 def require_same_model(fit: Any, stored: Stored) -> Groups:
+    if (loop := stored.entry("loop")) != _loop(fit):
+        raise ValueError(
+            f"The checkpoint '{stored.name}' was made by {loop}, so {_loop(fit)} cannot go on "
+            "from it. Give this run a folder of its own."
+        )
     groups = variables_of(fit)
     kinds = itertools.zip_longest(stored.entry("model"), _kinds(fit.model), fillvalue="nothing")
     differences = [
@@ -148,6 +158,8 @@ def _fingerprint(span: Span) -> int:
 def reposition_data(fit: Any) -> None:
     """Moves the feeds to where `restore` found them. This can take long, for a generator."""
     data, feed = fit.unread_data, fit.feed
+    if data is None:
+        return
     fit.first_batch_of_pass = None
     feed.source.seed, *position = data["training"]
     if data["landmark"]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import errno
 import re
 import shutil
 import sys
@@ -16,7 +17,7 @@ from typing import IO, Any
 import jax
 
 from kerax.core import errors, files, processes
-from kerax.saving.checkpoint_format import DamagedError, Groups, Stored, start_writing
+from kerax.saving.checkpoint_format import RECORD, DamagedError, Groups, Stored, start_writing
 
 # Whatever else lies in the folder is not ours. An ".old" one is about to be replaced.
 _OURS = re.compile(r"kerax-step-(\d+)(|\.old|\.partial)")
@@ -61,6 +62,16 @@ class Checkpoints:
         if damage:
             raise ValueError(f"{' '.join(damage)} There is no other. Remove it to start afresh.")
         return None
+
+    def numbered(self, number: Any) -> Stored:
+        """The checkpoint of a step, or for None the latest."""
+        paths = self.paths()
+        if number is None and (stored := self.latest()):
+            return stored
+        if number not in paths:
+            wanted = "checkpoint" if number is None else f"checkpoint of step {number}"
+            raise FileNotFoundError(f"'{self.folder}' has no {wanted}. Its steps: {sorted(paths)}.")
+        return Stored(paths[number])
 
     def save(
         self, number: int, groups: Groups, state: dict[str, Any], superseded: range = range(0)
@@ -131,7 +142,13 @@ def write_to_file(file: IO[bytes], groups: Groups, state: dict[str, Any]) -> Non
 
 
 @contextlib.contextmanager
-def read_from_file(file: IO[bytes] | Path) -> Iterator[Stored]:
+def opened(source: Any) -> Iterator[Stored]:
+    """The checkpoint in a binary file or at a path, or the latest of a folder of them."""
+    file = source if hasattr(source, "read") else files.as_path("source", source).absolute()
+    if isinstance(file, Path) and file.is_dir():
+        is_single = (file / RECORD).exists() or _OURS.fullmatch(file.name)
+        yield Stored(file) if is_single else Checkpoints("source", file, None).numbered(None)
+        return
     name = file if isinstance(file, Path) else getattr(file, "name", type(file).__name__)
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -139,6 +156,8 @@ def read_from_file(file: IO[bytes] | Path) -> Iterator[Stored]:
                 if any(x.compress_type != zipfile.ZIP_STORED for x in archive.infolist()):
                     raise zipfile.BadZipFile("it is compressed")
                 archive.extractall(folder)
-        except (zipfile.BadZipFile, EOFError, ValueError, RuntimeError) as error:
+        except (zipfile.BadZipFile, EOFError, ValueError, RuntimeError, OSError) as error:
+            if isinstance(error, OSError) and error.errno != errno.EINVAL:
+                raise
             raise DamagedError(name, f"it is no checkpoint's archive ({error})") from error
         yield Stored(Path(folder), name)

@@ -1,0 +1,49 @@
+"""From a Trainer's arguments to the engine's parts."""
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from kerax.core import errors, seeds, tracking
+from kerax.data.adapters import Loading
+from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
+from kerax.data.feed import Feed
+from kerax.engine.fitting import Validation
+from kerax.models import feeding, runners
+
+# How much of an iterator or endless dataset one validation reads, unless it is told.
+_DEFAULT_VALIDATION_STEPS = 10
+
+
+def reseed(model: Any, seed: int) -> None:
+    """Seeds what is yet to be drawn, and the model's generators that were given no seed."""
+    seeds.seed_own_draws(errors.whole_number("seed", seed, 0))
+    for layer in model._all_layers():
+        for generator in tracking.held_by(layer, seeds.SeedGenerator):
+            if generator.seed is None:
+                generator.state.assign(np.array([seeds.draw_seed(), 0], "uint32"))
+
+
+def _batches_of(data: Any, batch_size: int | None) -> Any:
+    # To `fit`, a list of arrays is several inputs. Here it is as many batches.
+    is_batches = isinstance(data, list) and batch_size is None and not is_array_like(data)
+    return collections.deque(data) if is_batches else data
+
+
+def training_feed(model: Any, data: Any, batch_size: int | None, shuffle: bool) -> Feed:
+    data = _batches_of(data, batch_size)
+    x, y, weights = (
+        unpack_x_y_sample_weight(data) if isinstance(data, tuple) else (data, None, None)
+    )
+    return feeding.feed(
+        model, x, y, weights, batch_size, shuffle, "data", Loading(is_training=True)
+    )
+
+
+def validation(model: Any, data: Any, batch_size: int | None, steps: int | None) -> Validation:
+    feed = feeding.validation_feed(model, _batches_of(data, batch_size), None, batch_size)
+    if steps is None and (feed.source.is_endless or not feed.source.can_restart):
+        steps = _DEFAULT_VALIDATION_STEPS
+    limit = feeding.step_limit(feed, steps, "validation_steps")
+    return Validation(runners.for_testing(model), feed, limit, 1)
