@@ -19,6 +19,9 @@ from kerax.data.batches import as_array
 from kerax.data.dataset import Dataset
 from kerax.data.plan import Pass, Plan
 
+# Grain gives an endless dataset the largest length, which batching and sharding then divide.
+_ENDLESS = 2**40
+
 
 @dataclasses.dataclass(frozen=True)
 class Loading:
@@ -158,7 +161,7 @@ def _has_stage(pipeline: list[Any], word: str) -> bool:
 
 
 def _grain_by_index(data: Any, shuffle: bool, loading: Loading) -> Plan:
-    pipeline, count = _grain_stages(data), None if len(data) == sys.maxsize else len(data)
+    pipeline, count = _grain_stages(data), None if len(data) >= _ENDLESS else len(data)
     is_batched, has_gaps = _has_stage(pipeline, "Batch"), _has_stage(pipeline, "Filter")
 
     def items(visit: Pass, start: int) -> Iterator[Any]:
@@ -175,11 +178,13 @@ def _grain_by_index(data: Any, shuffle: bool, loading: Loading) -> Plan:
 
 
 def _grain_in_sequence(data: Any) -> Plan:
-    # A DataLoader shows its pipeline and closes its workers only through private attributes.
+    # Grain shows these things only through private attributes, and we can do without each.
     inner = data if hasattr(data, "parents") else getattr(data, "_dataset", None)
     pipeline = _grain_stages(inner) if hasattr(inner, "parents") else []
     sizes = (len(stage) for stage in pipeline if hasattr(stage, "__len__"))
-    is_endless = next(sizes, 0) >= sys.maxsize // 2**16 and not _has_stage(pipeline, "Limit")
+    outer = itertools.takewhile(lambda stage: not hasattr(stage, "__len__"), pipeline)
+    repeats = any(getattr(stage, "_num_epochs", 1) is None for stage in outer)
+    is_endless = (repeats or next(sizes, 0) >= _ENDLESS) and not _has_stage(pipeline, "Limit")
 
     def read(_: Pass) -> Generator[Any]:
         iterator = iter(data)

@@ -179,7 +179,7 @@ class Dataset:
         no_padding: bool = False,
         drop_remainder: bool = False,
     ) -> Dataset:
-        """Batches elements of like length. `pad_to_bucket_boundary` leaves few shapes to compile."""
+        """Batches elements of like length. `pad_to_bucket_boundary` keeps the shapes few."""
         limits = list(bucket_boundaries)
         sizes = [errors.whole_number("bucket_batch_sizes", size) for size in bucket_batch_sizes]
         if len(sizes) != len(limits) + 1 or limits != sorted(limits):

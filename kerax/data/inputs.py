@@ -19,7 +19,7 @@ from kerax.data.plan import streamed
 from kerax.data.source import Source
 from kerax.data.stream_source import CutSource, Shapes, StreamSource, as_batch, is_sample
 
-_DEFAULT_BATCH_SIZE = 32
+DEFAULT_BATCH_SIZE = 32
 _MAX_BATCHES_AHEAD = 256
 
 
@@ -54,7 +54,7 @@ def make_source(
     source: Source
     if is_in_memory(x, y):
         arrays = _in_memory_batch(x, y, sample_weight, argument)
-        source = ArraySource(arrays, batch_size or _DEFAULT_BATCH_SIZE, shuffle, argument)
+        source = ArraySource(arrays, batch_size or DEFAULT_BATCH_SIZE, shuffle, argument)
         source.seed = seeds.draw_seed() if shuffle else 0
         return source
     loading = loading or Loading()
@@ -71,7 +71,7 @@ def make_source(
         stream, is_unbatched = _look_at_first(stream, x, shapes, argument)
     plan, promised = stream.plan, None
     if is_unbatched:
-        plan = adapters.in_batches(stream, batch_size or _DEFAULT_BATCH_SIZE, bool(shuffle))
+        plan = adapters.in_batches(stream, batch_size or DEFAULT_BATCH_SIZE, bool(shuffle))
     elif batch_size and size_argument:
         promised = size_argument, batch_size
     if plan.cut_from and plan.size and (not promised or plan.cut_from[1] == batch_size):
