@@ -18,16 +18,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from kerax.core import errors, processes, seeds, tracing
-from kerax.core.placement import Placement
+from kerax.core.placement import Placement, along_longest_axis
 from kerax.core.variable import Variable
 
 __all__ = [
     "DataParallel", "DeviceMesh", "LayoutMap", "ModelParallel", "TensorLayout", "distribute_tensor",
     "distribution", "get_device_count", "initialize", "list_devices", "set_distribution",
 ]  # fmt: skip
-
-# Splitting anything smaller, such as a metric or a random key, would only add communication.
-_MIN_SHARDED_SIZE = 128
 
 
 def _devices_by_name(device_type: str | None = None) -> dict[str, Any]:
@@ -143,14 +140,14 @@ class LayoutMap(collections.UserDict[str, Any]):
 class _Distribution:
     current: _Distribution | None = None
 
-    def __init__(self, mesh: DeviceMesh, batch_dim_name: str | None, splits_data: bool) -> None:
+    def __init__(
+        self, mesh: DeviceMesh, batch_dim_name: str | None, splits_data: bool, spec_of: Any
+    ) -> None:
         self.device_mesh = mesh
         self.batch_dim_name = errors.one_of(
             "batch_dim_name", batch_dim_name or mesh.axis_names[0], mesh.axis_names
         )
-        self._placement = Placement(
-            mesh.backend_mesh, self.batch_dim_name, self._spec_of, splits_data
-        )
+        self._placement = Placement(mesh.backend_mesh, self.batch_dim_name, spec_of, splits_data)
 
     @property
     def auto_shard_dataset(self) -> bool:
@@ -161,12 +158,9 @@ class _Distribution:
     def auto_shard_dataset(self, value: bool) -> None:
         self._placement.splits_data = value
 
-    def _spec_of(self, variable: Variable) -> PartitionSpec:
-        raise NotImplementedError
-
     def get_variable_layout(self, variable: Variable) -> TensorLayout:
         """How a variable is split."""
-        axes = list(self._spec_of(variable))
+        axes = list(self._placement.spec_of(variable))
         return TensorLayout(axes + [None] * (variable.ndim - len(axes)), self.device_mesh)
 
     def get_data_layout(self, data_shape: Sequence[int]) -> TensorLayout:
@@ -207,14 +201,10 @@ class DataParallel(_Distribution):
             )
         count = get_device_count() if devices is None else len(devices)
         mesh = device_mesh or DeviceMesh((count,), ["batch"], devices)
-        self._shards_weights = shard_weights
-        super().__init__(mesh, None, auto_shard_dataset)
+        super().__init__(mesh, None, auto_shard_dataset, self._spec_of if shard_weights else None)
 
     def _spec_of(self, variable: Variable) -> PartitionSpec:
-        even = [size for size in variable.shape if size % self._placement.replicas == 0]
-        if not self._shards_weights or not even or math.prod(variable.shape) < _MIN_SHARDED_SIZE:
-            return PartitionSpec()
-        return PartitionSpec(*[None] * variable.shape.index(max(even)), self.batch_dim_name)
+        return along_longest_axis(variable.shape, self._placement.replicas, self.batch_dim_name)
 
 
 class ModelParallel(_Distribution):
@@ -230,7 +220,7 @@ class ModelParallel(_Distribution):
         if not isinstance(layout_map, LayoutMap):
             raise ValueError(f"layout_map must be a LayoutMap, got {layout_map!r}.")
         self._layout_map = layout_map
-        super().__init__(layout_map.device_mesh, batch_dim_name, auto_shard_dataset)
+        super().__init__(layout_map.device_mesh, batch_dim_name, auto_shard_dataset, self._spec_of)
 
     def _spec_of(self, variable: Variable) -> PartitionSpec:
         layout = self._layout_map[variable.path]

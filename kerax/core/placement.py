@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ from kerax.core import processes
 if TYPE_CHECKING:
     from kerax.core.variable import Variable
 
+# Splitting anything smaller, such as a metric or a random key, would only add communication.
+_MIN_SPLIT_SIZE = 128
 _numbers = itertools.count(1)
 
 
@@ -29,11 +32,12 @@ class Placement:
         self,
         mesh: Mesh,
         batch_axis: str,
-        spec_of: Callable[[Variable], PartitionSpec] = lambda variable: PartitionSpec(),
+        spec_of: Callable[[Variable], PartitionSpec] | None = None,
         splits_data: bool = True,
     ) -> None:
-        self.mesh, self.batch_axis, self.spec_of = mesh, batch_axis, spec_of
-        self.splits_data = splits_data
+        self.mesh, self.batch_axis = mesh, batch_axis
+        self.spec_of = spec_of or (lambda variable: PartitionSpec())
+        self.splits_data, self.splits_weights = splits_data, spec_of is not None
         self.replicas: int = mesh.shape[batch_axis]
         self.everywhere = NamedSharding(mesh, PartitionSpec())
         self.spans_processes: bool = mesh.is_multi_process
@@ -89,6 +93,26 @@ class Placement:
             return jax.device_put(arrays) if axis else arrays
         rows = jax.tree.leaves(arrays)[0].shape[axis]
         return jax.device_put(arrays, self.sharding_of_rows(rows, axis))
+
+
+def initialized(initialize: Callable[[Any], Any], key: Any) -> Any:
+    """What a module's jitted `init` returns, split over the devices if weights are to be."""
+    placement = Placement.chosen
+    if not placement or not placement.splits_weights:
+        return jax.jit(initialize)(key)
+    mesh = placement.mesh
+    shardings = jax.tree.map(
+        lambda x: NamedSharding(mesh, along_longest_axis(x.shape, mesh.size, mesh.axis_names)),
+        jax.eval_shape(initialize, key),
+    )
+    return jax.jit(initialize, out_shardings=shardings)(key)
+
+
+def along_longest_axis(shape: tuple[int, ...], parts: int, mesh_axes: Any) -> PartitionSpec:
+    even = [size for size in shape if size % parts == 0]
+    if not even or math.prod(shape) < _MIN_SPLIT_SIZE:
+        return PartitionSpec()
+    return PartitionSpec(*[None] * shape.index(max(even)), mesh_axes)
 
 
 @functools.cache

@@ -82,6 +82,8 @@ class Program:
         """Calls a jitted function shaped like `pure` that donates `state`, and stores the state."""
         state = [variable._donatable() for variable in self.written]
         constants = [variable._array for variable in self.read]
+        if not state:
+            return compiled(state, constants, *arguments)[1]
         # Between donation and write-back the variables hold deleted arrays.
         with uninterrupted():
             state, outputs = compiled(state, constants, *arguments)
@@ -101,12 +103,14 @@ class Programs:
     def __len__(self) -> int:
         return len(self._by_signature)
 
+    def find(self, signature: Hashable) -> Program | None:
+        return next((p for p in self._by_signature.get(signature, ()) if p.is_current()), None)
+
     def get(
         self, signature: Hashable, function: Callable[[Any], Any], inputs: Callable[[], Any]
     ) -> Program:
-        for program in self._by_signature.get(signature, ()):
-            if program.is_current():
-                return program
+        if program := self.find(signature):
+            return program
         program = Program(function, inputs(), self._known, self.checks)
         self._by_signature.setdefault(signature, []).append(program)
         self._known = program.variables

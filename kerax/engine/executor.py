@@ -20,6 +20,7 @@ from kerax.core.program import Program, Programs, run_eagerly
 from kerax.core.scope import nested_scope
 from kerax.core.tape import run_replayable
 from kerax.core.variable import Variable
+from kerax.data.batches import narrowed
 from kerax.data.feed import Span
 from kerax.data.source import Block
 
@@ -27,6 +28,8 @@ _MAX_BLOCK_BYTES = 2**21
 _MAX_BLOCK_STEPS = 256
 # A dispatch cannot be interrupted, so Ctrl-C and the progress bar need them to stay short.
 _SECONDS_PER_DISPATCH = 0.05
+_ONE_LEAF = jax.tree.structure(0)
+_FIRST_STEP = np.array([0, 1, 0], "int32")
 
 
 @dataclasses.dataclass
@@ -53,7 +56,7 @@ class Executor:
         self._programs = Programs()
         self._unread: collections.deque[Any] = collections.deque()
         self._placed: set[Program] = set()
-        self._warned = False
+        self._warned = self._has_run_one_array = False
         self.pace = 1
         self.is_introduced = False
 
@@ -110,6 +113,7 @@ class Executor:
     def _stage(self, block: Block) -> _Staged:
         batch_axis = int(block.capacity > 1)
         program = self._program(block.arrays, batch_axis)
+        self._has_run_one_array |= isinstance(block.arrays, np.ndarray)
         if program not in self._placed:
             self.placement.place_variables(program.variables)
             self._placed.add(program)
@@ -137,6 +141,25 @@ class Executor:
         self.settle(leave=1)
         self._adjust_pace(span.stop - span.start, time.monotonic() - began)
         return outputs
+
+    def run_again(self, array: np.ndarray) -> Any:
+        """The outputs for one array like one that has run alone before, or else None.
+
+        It leaves out the feed and the loop, which take longer than a small model does.
+        """
+        if not self._has_run_one_array:
+            return None
+        array = narrowed(array)
+        program = self._programs.find((_ONE_LEAF, ((array.shape, array.dtype),)))
+        if program is None or 1 not in program.compiled or not self.placement.is_plain:
+            return None
+        self.begin()
+        self.placement.place_variables(program.variables)
+        outputs, failed = program.dispatch(program.compiled[1], array, _FIRST_STEP)
+        if program.written:
+            self._unread.append(failed)
+            self.settle()
+        return jax.tree.map(lambda output: np.array(output, ndmin=1), outputs)
 
     def _adjust_pace(self, steps: int, seconds: float) -> None:
         if seconds > 4 * _SECONDS_PER_DISPATCH:

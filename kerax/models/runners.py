@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
 from kerax.core import errors, tensors
 from kerax.core.placement import Placement, default_placement
+from kerax.core.scope import current_scope
 from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.engine import finite
 from kerax.engine.executor import Executor
@@ -48,6 +50,13 @@ def for_report(model: Any) -> Executor:
 
 def for_predicting(model: Any) -> Executor:
     return _executor(model, "predict", lambda batch, index: model.predict_step(batch))
+
+
+def predict_again(model: Any, x: Any, max_rows: int) -> Any:
+    """The outputs for a small numeric array of a shape that has been predicted, or else None."""
+    if type(x) is not np.ndarray or x.dtype.kind not in "biuf" or current_scope():
+        return None
+    return for_predicting(model).run_again(x) if x.ndim and len(x) <= max_rows else None
 
 
 def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executor:

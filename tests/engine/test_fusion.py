@@ -62,3 +62,14 @@ def test_arrays_taken_from_a_model_outlive_training():
     model.fit(*rows(), verbose=0)
     np.testing.assert_array_equal(kernel, copy)
     assert not np.array_equal(model.weights[0], copy)
+
+
+def test_predicting_one_row_again_follows_the_weights_and_keeps_the_checks():
+    model = kerax.Sequential([kerax.Input((2,), dtype="int32"), kerax.layers.Embedding(4, 3)])
+    ids = np.array([[1, 3]])
+    first = model.predict(ids, verbose=0)
+    model.set_weights([2 * model.get_weights()[0]])
+    np.testing.assert_array_equal(model.predict(ids, verbose=0), 2 * first)
+    with pytest.raises(ValueError, match="4"):
+        model.predict_on_batch(ids + 1)
+    np.testing.assert_array_equal(model.predict_on_batch(ids), 2 * first)
