@@ -29,6 +29,7 @@ class Configurable:
     """
 
     _config_omits: ClassVar[tuple[str, ...]] = ()
+    _config_if_set: ClassVar[tuple[str, ...]] = ()
     _call_arguments: _Arguments
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -54,6 +55,7 @@ class Configurable:
             if any(p.kind is p.VAR_KEYWORD for p in _parameters(cls)):
                 config |= {n: self._config_value(n) for n in ("name", "trainable") if n in names}
         else:
+            names += [name for name in self._config_if_set if self._config_value(name) is not None]
             config = {name: self._config_value(name) for name in names}
         return {name: serialize(value) for name, value in config.items()}
 

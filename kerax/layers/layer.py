@@ -27,6 +27,7 @@ class Layer(_Stored):
     """
 
     _config_omits: ClassVar[tuple[str, ...]] = ("autocast", "activity_regularizer")
+    _config_if_set: ClassVar[tuple[str, ...]] = ("activity_regularizer",)
     input_spec: Any = None
     supports_masking = False
     # False for layers that take strings or 64-bit integers and convert their inputs themselves.

@@ -152,6 +152,7 @@ class ActivityRegularization(Layer):
     """Passes its input on, and adds an L1 and an L2 penalty on it to the loss."""
 
     supports_masking = True
+    _config_if_set = ()
 
     def __init__(self, l1: float = 0.0, l2: float = 0.0, **kwargs: Any) -> None:
         super().__init__(activity_regularizer=regularizers.L1L2(l1, l2), **kwargs)

@@ -82,3 +82,12 @@ def test_activity_regularization_is_the_same_as_keras(keras):
 def test_mistakes_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()(X, training=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("Dense", [2]), ("LSTM", [2]), ("MultiHeadAttention", [2, 3])]
+)
+def test_an_activity_regularizer_survives_the_config(name, arguments):
+    layer = getattr(layers, name)(*arguments, activity_regularizer="l1")
+    config = layers.deserialize(layers.serialize(layer)).get_config()
+    assert config["activity_regularizer"]["class_name"] == "L1"

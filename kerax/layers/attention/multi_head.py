@@ -55,6 +55,13 @@ class _Heads(Layer):
         self._projection_regularizer = regularizers.get(activity_regularizer)
         self._dropout_layer = Dropout(dropout, seed=seed, dtype=self.dtype_policy)
 
+    def _config_value(self, name: str) -> Any:
+        kept_as = {
+            "output_shape": "_output_shape",
+            "activity_regularizer": "_projection_regularizer",
+        }
+        return super()._config_value(kept_as.get(name, name))
+
     def _head_sizes(self) -> tuple[int, int, int, int]:
         """The number of query heads and of key heads, and the width of a key and of a value."""
         raise NotImplementedError
@@ -213,9 +220,6 @@ class MultiHeadAttention(_Heads):
         self.attention_axes = tuple(tensors.leaves(attention_axes)) or None
         sizes = [errors.whole_number("output_shape", n) for n in tensors.leaves(output_shape)]
         self._output_shape = tuple(sizes) or None
-
-    def _config_value(self, name: str) -> Any:
-        return self._output_shape if name == "output_shape" else super()._config_value(name)
 
     def _head_sizes(self) -> tuple[int, int, int, int]:
         return self.num_heads, self.num_heads, self.key_dim, self.value_dim
