@@ -1,32 +1,7 @@
-"""Keras 2's methods of a model, and the arguments that its `fit` had for loading in parallel."""
+"""Keras 2's methods of a model."""
 
-import contextlib
-import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-from kerax.data.py_dataset import PyDataset
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-_LOADING = ("workers", "use_multiprocessing", "max_queue_size")
-
-
-def takes_workers(method: F) -> F:
-    """Lends `workers`, `use_multiprocessing` and `max_queue_size` to each `PyDataset` given."""
-
-    @functools.wraps(method)
-    def with_workers(*args: Any, **kwargs: Any) -> Any:
-        given = {name: kwargs.pop(name) for name in _LOADING if name in kwargs}
-        checked = PyDataset(**given)
-        with contextlib.ExitStack() as restore:
-            for data in (*args, *kwargs.values()):
-                for name in given if isinstance(data, PyDataset) else ():
-                    restore.callback(setattr, data, name, getattr(data, name))
-                    setattr(data, name, getattr(checked, name))
-            return method(*args, **kwargs)
-
-    return with_workers  # type: ignore[return-value]
+from typing import Any
 
 
 class Keras2Methods:

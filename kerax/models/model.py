@@ -17,7 +17,7 @@ from kerax.engine import fitting
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
 from kerax.models import feeding, runners
-from kerax.models._legacy import Keras2Methods, takes_workers
+from kerax.models._legacy import Keras2Methods
 from kerax.models.class_weights import checked_class_weight
 from kerax.models.persistence import _Saveable
 
@@ -33,7 +33,6 @@ class Model(_Saveable, Keras2Methods):
     stop_training = stop_evaluating = stop_predicting = False
     _fit: fitting.Fit | None = None
 
-    @takes_workers
     def fit(
         self,
         x: Any = None,
@@ -103,7 +102,6 @@ class Model(_Saveable, Keras2Methods):
         if self.optimizer is not None and self.optimizer.built:
             self.optimizer.finalize_variable_values(self.trainable_weights)
 
-    @takes_workers
     def evaluate(
         self,
         x: Any = None,
@@ -157,7 +155,6 @@ class Model(_Saveable, Keras2Methods):
             return logs
         return list(logs.values()) if len(logs) != 1 else next(iter(logs.values()))
 
-    @takes_workers
     def predict(
         self,
         x: Any,
