@@ -60,8 +60,15 @@ class Live:
         return lambda *args, **kwargs: call_as_written(found, args, kwargs, mode_of(self.training))
 
 
-# Tree functions and Equinox's transformations see the module itself.
-jax.tree_util.register_pytree_node(Live, lambda x: ((x.module,), None), lambda _, parts: parts[0])
+def _rebuilt(training: bool, parts: Any) -> Live:
+    def call(args: Any, kwargs: Any, mode: bool) -> Any:
+        return call_as_written(parts[0].__call__, args, kwargs, mode_of(mode))
+
+    return Live(parts[0], training, call)
+
+
+# Tree functions, such as eqx.filter and nnx.state, reach the module's arrays.
+jax.tree_util.register_pytree_node(Live, lambda live: ((live.module,), live.training), _rebuilt)
 
 Use = Callable[[Live], Any]
 

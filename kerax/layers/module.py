@@ -89,9 +89,11 @@ class Module(Layer):
                     placeholders = shapes.placeholders_for(input_shape, self.compute_dtype)
                     live(jax.tree.map(_sample_of, self._inputs_seen or placeholders))
 
-        if self.built:
-            return
-        self._hold(*self._adapter.init(seeds.key_from(self._seeds), use))
+        if not self.built:
+            values = self._adapter.init(seeds.key_from(self._seeds), use)
+        # An objective that calls the model through a closure has built it by now.
+        if not self.built:
+            self._hold(*values)
 
     def _hold(self, params: Any, collections: Any, keys: Any) -> None:
         self._values = Values(
