@@ -35,6 +35,8 @@ class _Run:
     stop_at: int | None = None
     gradients: list[Any] = dataclasses.field(default_factory=list)
     tapes: list[GradientTape] = dataclasses.field(default_factory=list)
+    # What each call to `watch` returned and was given, as nested tapes rebind one name in turn.
+    rebound: list[tuple[Any, Any]] = dataclasses.field(default_factory=list)
 
     def is_differentiating(self) -> bool:
         return any(tape._is_open for tape in self.tapes if tape._index in self.swaps)
@@ -103,6 +105,7 @@ class GradientTape:
             return tensor
         swaps = self._run.swaps.get(self._index, {})
         self._watched_arrays.append(jnp.copy(swaps.get(len(self._watched_arrays), tensor)))
+        self._run.rebound.append((self._watched_arrays[-1], tensor))
         return self._watched_arrays[-1]
 
     def gradient(self, target: Any, sources: Any) -> Any:
@@ -131,6 +134,9 @@ class GradientTape:
             for position, watched in enumerate(self._watched_arrays):
                 if watched is source:
                     return position
+            for returned, given in self._run.rebound:
+                if returned is source:
+                    return self._identify(given)
         raise ValueError(
             f"The source {tensors.describe(source)} is not watched by this tape. Inside the `with` "
             "block write `x = tape.watch(x)`, and compute the target from that x."

@@ -127,3 +127,17 @@ def test_tape_misuse_names_the_rewrite():
 
     with pytest.raises(ValueError, match=r"x = tape\.watch\(x\)"):
         step(1.0)
+
+
+def test_nested_tapes_may_watch_one_name():
+    @function
+    def curvature(x):
+        with GradientTape() as outer:
+            x = outer.watch(x)
+            with GradientTape() as inner:
+                x = inner.watch(x)
+                y = x**3
+            slope = inner.gradient(y, x)
+        return outer.gradient(slope, x)
+
+    assert curvature(2.0) == 12
