@@ -81,6 +81,13 @@ def test_lr_and_decay_set_the_rate():
     assert K.get_value(adam.learning_rate) == 0.25
 
 
+def test_gradients_that_the_script_unscales_are_not_unscaled_again():
+    weight, optimizer = kerax.Variable(0.0), optimizers.LossScaleOptimizer(optimizers.SGD(1.0))
+    grads = optimizer.get_unscaled_gradients([optimizer.get_scaled_loss(2.0)])
+    optimizer.apply_gradients(zip(grads, [weight], strict=True))
+    assert (grads, float(weight)) == ([2], -2)
+
+
 def test_short_names_of_losses():
     assert losses.mae is losses.MAE is losses.mean_absolute_error
     assert_close([metrics.mse(Y, 0 * Y), losses.MSE(Y, 0 * Y)], [Y[:, 0] ** 2] * 2)

@@ -85,13 +85,14 @@ def op(function: F, doc: str | None = None) -> F:
     """
     parameters = inspect.signature(function).parameters.values()
     names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    operands = {"x": 1, "xs": 1, "x1": 2}.get(names[0], 0) if names else 0
 
     def convert(name: str, value: Any) -> Any:
         return None if value is None else _CONVERTERS.get(name, _as_is)(value)
 
     @functools.wraps(function)
     def converting(*args: Any, **kwargs: Any) -> Any:
-        with keeping_sizes_known(args[:1] if names[:1] in (["x"], ["xs"]) else None):
+        with keeping_sizes_known(args[:operands]):
             named = [convert(name, value) for name, value in zip(names, args, strict=False)]
             keywords = {name: convert(name, value) for name, value in kwargs.items()}
             return function(*named, *args[len(names) :], **keywords)

@@ -33,6 +33,8 @@ class LossScaleOptimizer(Optimizer):
 
     _wraps = "inner_optimizer"
 
+    _is_given_unscaled = False
+
     def __init__(
         self,
         inner_optimizer: Any,
@@ -83,6 +85,20 @@ class LossScaleOptimizer(Optimizer):
 
     def _loss_scale(self) -> Tensor:
         return self.inner_optimizer.scale_loss(self.dynamic_scale.value)
+
+    def get_scaled_loss(self, loss: Tensor) -> Tensor:
+        """Keras 2's name for `scale_loss`."""
+        return self.scale_loss(loss)
+
+    def get_unscaled_gradients(self, grads: Any) -> Any:
+        """Takes the scale off. As in Keras 2, `apply` then expects gradients without it."""
+        self._is_given_unscaled = True
+        return jax.tree.map(lambda grad: grad / self._loss_scale(), grads)
+
+    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+        if self._is_given_unscaled:
+            grads = jax.tree.map(self.scale_loss, grads)
+        super().apply(grads, trainable_variables)
 
     def _track(self, tree: Any, weights: list[Variable]) -> None:
         self.inner_optimizer._track(tree, weights)

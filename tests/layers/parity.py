@@ -40,7 +40,8 @@ def assert_same_as_keras(keras, make, *inputs, masks=None, tolerance=2e-5, **cal
 
     shapes = symbolic_call(ours, symbolic.KerasTensor)
     their_shapes = symbolic_call(theirs, keras.KerasTensor)
-    # Keras declares attention scores square whatever they are. Ours are held to the real ones.
+    # Keras declares attention scores square whatever they are, and leaves its softmax's mask on
+    # them. Our declared shapes are held to the real ones below.
     compared = 1 if call_options.get("return_attention_scores") else None
     assert shapes[:compared] == their_shapes[:compared]
     assert [w.trainable for w in ours.weights] == [w.trainable for w in theirs.weights]
@@ -93,7 +94,7 @@ def assert_same_as_keras(keras, make, *inputs, masks=None, tolerance=2e-5, **cal
     )()
     assert_close(outputs, their_outputs, tolerance)
     assert [shape[1:] for shape in shapes] == [x.shape[1:] for x in jax.tree.leaves(outputs)]
-    assert_close(out_masks, their_masks)
+    assert_close(out_masks[:compared], their_masks[:compared])
     assert_close(grads, their_grads, 5 * tolerance)
     assert_close([w.numpy() for w in ours.non_trainable_weights], statistics, tolerance)
     assert_config_round_trips(ours)
