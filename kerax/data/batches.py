@@ -63,6 +63,9 @@ def as_array(value: Any, what: str) -> Any:
         return _from_pandas(value, what)
     if hasattr(value, "detach"):
         value = value.detach().cpu()
+    if isinstance(value, list) and value and isinstance(value[0], str | bytes):
+        # NumPy's own string types would give every row the size of the longest.
+        return np.array(value, object)
     try:
         array = value.toarray() if hasattr(value, "toarray") else np.asarray(value)
     except ValueError as error:

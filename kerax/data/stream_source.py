@@ -53,11 +53,11 @@ class StreamSource(Source):
 
     def _check_size(self, first: list[Any], items: Any, name: str, size: int) -> None:
         rows = count_rows(first[0], f"Each batch of {self._argument}")
-        if rows < size:
-            # A short batch may be the remainder, which shuffling can put first.
+        if rows < size or self.can_restart:
+            # The first batch may be the remainder, since shuffling can put that anywhere.
             first[0] = jax.tree.map(np.array, first[0])
             first += [as_batch(item, self._argument) for item in itertools.islice(items, 1)]
-            rows = count_rows(first[1]) if first[1:] else size
+            rows = max(rows, count_rows(first[1]) if first[1:] else size)
         if rows != size:
             raise ValueError(
                 f"{name}={size} disagrees with {self._argument}, which already comes in batches "

@@ -41,7 +41,8 @@ def load(
     import tensorflow_datasets as tfds
 
     builder = tfds.builder(name, data_dir=data_dir, try_gcs=try_gcs, **(builder_kwargs or {}))
-    _prepare(builder, download, download_and_prepare_kwargs or {})
+    chosen = {key: value for key, value in (builder_kwargs or {}).items() if key == "file_format"}
+    _prepare(builder, download, chosen | (download_and_prepare_kwargs or {}))
     keys = builder.info.supervised_keys if as_supervised else None
     if as_supervised and keys is None:
         raise ValueError(
@@ -99,8 +100,7 @@ def _prepare(builder: Any, download: bool, options: dict[str, Any]) -> None:
         )
     try:
         # TFDS writes its default format through TensorFlow.
-        file_format = builder.info.file_format or "array_record"
-        builder.download_and_prepare(**{"file_format": file_format, **options})
+        builder.download_and_prepare(**{"file_format": "array_record", **options})
     except Exception as error:
         if not any(_is_missing_tensorflow(cause) for cause in _causes(error)):
             raise

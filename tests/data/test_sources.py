@@ -1,6 +1,9 @@
+import multiprocessing
 import os
+import runpy
 import sys
 import threading
+from pathlib import Path
 
 import grain
 import numpy as np
@@ -240,9 +243,10 @@ def test_threads_end_when_a_callback_fails(model, xy):
 def test_batch_size_must_agree_with_batches(model, xy):
     dataset, start = Dataset.from_tensor_slices(xy).batch(16), model.get_weights()
     for data in (dataset, Batches(*xy), iter(Batches(*xy))):
-        for size in (8, 32):
-            with pytest.raises(ValueError, match=f"batch_size={size} disagrees with x"):
-                model.fit(data if size == 8 else dataset, batch_size=size, verbose=0)
+        with pytest.raises(ValueError, match="batch_size=8 disagrees with x"):
+            model.fit(data, batch_size=8, verbose=0)
+    with pytest.raises(ValueError, match="already comes in batches of 16"):
+        model.fit(dataset, batch_size=32, verbose=0)
     np.testing.assert_equal(model.get_weights(), start)
     model.fit(Batches(*xy), batch_size=16, epochs=9, verbose=0)
     model.fit(Dataset.from_tensor_slices(xy).take(8).batch(16), batch_size=16, verbose=0)
@@ -261,7 +265,7 @@ def test_batch_size_must_agree_with_batches(model, xy):
         (lambda x, y: Dataset.from_tensor_slices((x, y)).take(0).batch(2), "no batches"),
         (lambda x, y: Dataset.from_tensor_slices((x, y)).batch(2).repeat(), "steps_per_epoch"),
         (lambda x, y: records(x, y).repeat().batch(2), "steps_per_epoch"),
-        (lambda x, y: records(x, y).to_iter_dataset().batch(2).repeat(), "steps_per_epoch"),
+        (lambda x, y: records(x, y).repeat().to_iter_dataset().batch(2), "steps_per_epoch"),
         (lambda x, y: loader(x, y, None), "steps_per_epoch"),
         (lambda x, y: {"train": Dataset.range(2)}, r"x\['train'\]"),
         (lambda x, y: [(x[:16], y[:16]), (x[:16], y[:3])], "Batch 1 of x"),
@@ -281,6 +285,21 @@ def test_errors_name_the_place(model, xy, make, message):
     data = make(*xy)
     with pytest.raises((ValueError, TypeError), match=message):
         model.fit(*(data if isinstance(data, tuple) else (data,)), verbose=0)
+
+
+@pytest.mark.slow
+def test_the_workers_of_a_grain_loader_end_with_fit(model, xy):
+    endless = loader(*xy, None, operations=[grain.transforms.Batch(16)], worker_count=1)
+    model.fit(endless, steps_per_epoch=2, verbose=0)
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.slow
+def test_the_tfds_and_grain_example(shared, monkeypatch, capsys):
+    data = str(shared / "data/mnist/mnist.npz")
+    monkeypatch.setattr(sys, "argv", ["tfds_grain.py", data, "--rows=600", "--epochs=3"])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/tfds_grain.py"))
+    assert float(capsys.readouterr().out.split()[-1]) > 0.7
 
 
 def test_load_takes_the_arguments_of_tfds(data_dir, xy, model):
