@@ -82,7 +82,7 @@ class EinsumDense(Layer):
 
     def build(self, input_shape: Shape) -> None:
         sizes, (inputs, kernel, outputs) = self._sizes(input_shape), self._letters
-        start = self.kernel_initializer
+        start = self._config_value("kernel_initializer")
         if isinstance(start, initializers.VarianceScaling) and start.input_axes is None:
             start = copy.copy(start)
             start.input_axes = [i for i, letter in enumerate(kernel) if letter not in outputs]

@@ -155,7 +155,7 @@ class _Heads(Layer):
             masks.append(positions(query_mask, query))
         if attention_mask is not None:
             masks.append(_pair_mask(attention_mask, scores.shape, query_sizes, key_sizes))
-        masks.append(weighting.band(*scores.shape[-2:], use_causal_mask, self.sliding_window))
+        masks.append(weighting.band(scores, use_causal_mask, self.sliding_window))
         # In its fused case alone, Keras gives a query with no allowed key the mean of the values.
         is_fused = not (return_attention_scores or self.dropout) and query.ndim == 3
         weights = weighting.softmax(scores, weighting.all_of(masks), evens_out=is_fused)

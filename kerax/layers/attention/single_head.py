@@ -77,7 +77,7 @@ class Attention(Layer):
             )
         query_mask, value_mask = mask[:2] if mask else (None, None)
         scores = self._scores(query, key)
-        causal = weighting.band(*scores.shape[-2:], use_causal_mask or self._always_causal)
+        causal = weighting.band(scores, use_causal_mask or self._always_causal)
         allowed = weighting.all_of(
             [causal, None if value_mask is None else value_mask[..., None, :]]
         )

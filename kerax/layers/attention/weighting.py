@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +15,11 @@ def all_of(masks: Iterable[Tensor]) -> Tensor:
     return functools.reduce(jnp.logical_and, given) if given else None
 
 
-def band(queries: Any, keys: Any, causal: bool, window: int | None = None) -> Tensor:
-    """The `(queries, keys)` pairs that their positions allow, or None if that is all of them."""
+def band(scores: Tensor, causal: bool, window: int | None = None) -> Tensor:
+    """The query and key pairs that their positions allow, or None if that is all of them."""
     if not causal and window is None:
         return None
-    ago = jnp.arange(queries)[:, None] - jnp.arange(keys)
+    ago = jnp.arange(scores.shape[-2])[:, None] - jnp.arange(scores.shape[-1])
     return all_of([ago >= 0 if causal else None, None if window is None else abs(ago) < window])
 
 

@@ -91,7 +91,7 @@ class _Cell(Layer):
 
     def _dropout_scales(self, input_shape: Shape, state_shape: Shape, training: Any) -> list[Any]:
         """What dropout multiplies the input and the state by; None where it is off."""
-        key = (sequence_keys.get() or {}).get(self)
+        key: Any = (sequence_keys.get() or {}).get(self)
         key = self._draw_key() if training and key is None else key
 
         def scale(index: int, rate: float, shape: Shape) -> Tensor:

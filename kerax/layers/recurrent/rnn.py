@@ -77,7 +77,7 @@ class RNN(_Recurrent):
             kwargs["input_shape"] = kwargs.pop("input_length", None), kwargs.pop("input_dim")
         super().__init__(**kwargs)
         is_list = isinstance(cell, list | tuple)
-        self.cell = cells.StackedRNNCells(cell) if is_list else cells.checked_cell(cell)
+        self.cell: Any = cells.StackedRNNCells(cell) if is_list else cells.checked_cell(cell)
         self.return_sequences, self.return_state = return_sequences, return_state
         self.go_backwards, self.stateful, self.unroll = go_backwards, stateful, unroll
         self.zero_output_for_mask = zero_output_for_mask

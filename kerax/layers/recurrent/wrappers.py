@@ -119,7 +119,7 @@ def _fresh_copy(layer: Any, **changes: Any) -> Any:
 class TimeDistributed(_OverTime, Wrapper):
     """Applies one layer, with one set of weights, to every step of `(batch, time, ...)` inputs."""
 
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: Any = None) -> None:
         def one_step(sequences: shapes.Placeholder) -> shapes.Placeholder:
             if len(sequences.shape) < 3:
                 raise ValueError(
