@@ -200,13 +200,15 @@ def test_vocabularies_are_saved_with_the_model(tmp_path, name):
         np.testing.assert_allclose(loaded.predict(x, verbose=0), expected, atol=1e-6)
 
 
-def test_models_that_keras_saved_open(keras, tmp_path):
+def test_files_pass_to_and_from_keras(keras, tmp_path):
     pytest.importorskip("tensorflow")
     path = tmp_path / "model.keras"
     vectorize, dense = saved_text_model(keras, path).layers
     loaded = kerax.models.load_model(path)
     assert loaded.layers[0].get_vocabulary() == vectorize.get_vocabulary()
     np.testing.assert_allclose(loaded(TEXTS), dense(vectorize(TEXTS)), atol=1e-5)
+    kerax.Sequential([kerax.Input((), dtype="string"), vectorizer()]).save(path)
+    assert keras.models.load_model(path).layers[0].get_vocabulary() == vectorizer().get_vocabulary()
     table_model(keras).save(path)
     np.testing.assert_allclose(
         kerax.models.load_model(path)(TABLE), table_model(kerax)(TABLE), atol=1e-6

@@ -1,7 +1,9 @@
 """`TextVectorization`: from sentences to token ids or bags of words."""
 
+import os
 import string
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -83,6 +85,13 @@ class TextVectorization(_VocabularyLayer):
 
     def _update_from_array(self, rows: np.ndarray) -> None:
         self.update_state(rows[:, None] if rows.ndim == 1 else rows)
+
+    def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
+        """Writes the vocabulary, also where Keras looks for that of its layer's inner lookup."""
+        inner = Path(dir_path, "_lookup_layer")
+        inner.mkdir(exist_ok=True)
+        for folder in (dir_path, inner):
+            super().save_assets(folder)
 
     def _token_shape(self, shape: Shape) -> Shape:
         shape, length = tuple(shape), self.output_sequence_length
