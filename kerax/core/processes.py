@@ -42,6 +42,8 @@ def to_host(array: Any) -> np.ndarray:
 def put(value: Any, sharding: Any) -> Any:
     """`jax.device_put`, without its exchange among processes, so that one may call it alone."""
     is_global = isinstance(value, jax.Array) and not value.is_fully_addressable
+    if sharding is None and is_global:
+        return value
     if sharding is None or sharding.is_fully_addressable or is_global:
         return jax.device_put(value, sharding)
     return jax.make_array_from_callback(value.shape, sharding, np.asarray(value).__getitem__)

@@ -142,7 +142,8 @@ class Variable(Operators):
     def _donatable(self) -> Any:
         """The array, first copied if anyone else may hold it, since donation deletes it."""
         if self._shared:
-            self._array, self._shared = jax.device_put(self._array, may_alias=False), False
+            copy = jax.device_put(self._array, self._spread_sharding(), may_alias=False)
+            self._array, self._shared = copy, False
         return self._array
 
     def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:

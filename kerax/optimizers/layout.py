@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.training.train_state import TrainState
 
-from kerax.core import tensors
+from kerax.core import tensors, tracing
 from kerax.core.interrupts import uninterrupted
 from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
@@ -62,7 +62,10 @@ def _raw(variable: Variable, value: Tensor) -> Tensor:
 
 def _unshared(value: Tensor) -> Tensor:
     """A copy, so that a loop which donates its `TrainState` does not delete our arrays."""
-    return jax.device_put(value, may_alias=False) if isinstance(value, jax.Array) else value
+    if not isinstance(value, jax.Array):
+        return value
+    is_local = tracing.is_traced(value) or value.is_fully_addressable
+    return jax.device_put(value, None if is_local else value.sharding, may_alias=False)
 
 
 def assign_all(pairs: list[tuple[Variable, Any]], argument: str) -> None:
