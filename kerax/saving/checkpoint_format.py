@@ -71,6 +71,9 @@ def start_writing(path: Path, groups: Groups, state: dict[str, Any]) -> Callable
         checkpointer.wait_until_finished()
         checkpointer.close()
         if jax.process_index() == 0:
+            # Orbax notes the absolute path here, which a checkpoint should not carry around.
+            for marker in (path / _ARRAYS).glob("commit_success.txt"):
+                marker.write_text("ok")
             whole = record | {"files": _checksums(path / _ARRAYS)}
             with files.atomic_write(path / RECORD) as draft:
                 draft.write_text(json.dumps({"crc32": _checksum(whole), **whole}))

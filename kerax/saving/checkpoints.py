@@ -78,7 +78,10 @@ class Checkpoints:
     ) -> Path:
         """Starts a save. Once that is whole, those whose numbers are `superseded` are removed."""
         self.wait()
-        finish_writing = start_writing(self._path(number, ".partial"), groups, state)
+        draft = self._path(number, ".partial")
+        if jax.process_index() == 0:
+            shutil.rmtree(draft, ignore_errors=True)
+        finish_writing = start_writing(draft, groups, state)
 
         def finish() -> None:
             finish_writing()

@@ -25,7 +25,7 @@ model.add(layers.Dense(1))
 model.compile(kerax.optimizers.Adam(0.1), "mse")
 history = model.fit(
     **data,
-    epochs=10,
+    epochs=12,
     validation_data=(x, y),
     verbose=0,
     callbacks=[

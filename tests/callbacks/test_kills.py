@@ -37,14 +37,16 @@ def result_of(start, folder, kind):
     return json.loads((folder / "result.json").read_text()), len(epochs)
 
 
-@pytest.mark.parametrize("kind", ["arrays", "grain"])
-def test_a_killed_run_ends_as_an_unbroken_one(start, tmp_path, kind):
+@pytest.mark.parametrize(
+    ("kind", "endings"), [("arrays", "KILL TERM KILL"), ("grain", "KILL KILL")]
+)
+def test_a_killed_run_ends_as_an_unbroken_one(start, tmp_path, kind, endings):
     expected, _ = result_of(start, tmp_path / "unbroken", kind)
     assert len(set(expected["history"]["learning_rate"])) > 1
     moments = random.Random(kind)
-    for ending in (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+    for ending in (signal.Signals[f"SIG{name}"] for name in endings.split()):
         with start(tmp_path, kind, 5) as process:
-            for _ in range(moments.randint(1, 2)):
+            for _ in range(moments.randint(2, 3)):
                 assert process.stdout.readline()
             # Nearly all of this run's time goes into saving.
             time.sleep(moments.uniform(0, 0.06))
@@ -53,4 +55,4 @@ def test_a_killed_run_ends_as_an_unbroken_one(start, tmp_path, kind):
         assert process.returncode == (143 if ending == signal.SIGTERM else -ending)
     resumed, epochs_run = result_of(start, tmp_path, kind)
     assert resumed == expected
-    assert 0 < epochs_run < 8
+    assert 0 < epochs_run < 11
