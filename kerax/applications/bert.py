@@ -3,7 +3,6 @@
 import inspect
 from typing import Any, Self
 
-
 from kerax import layers
 from kerax.applications import bert_checkpoint, bert_encoder, hub
 from kerax.core import errors, shapes

@@ -23,7 +23,7 @@ class BertTokenizer:
 
     @classmethod
     def from_pretrained(cls, name_or_folder: hub.Source) -> Self:
-        """Loads tokenizer.json, or else vocab.txt, by a model's name on the Hub or from a folder."""
+        """Loads tokenizer.json, or else vocab.txt, by a name on the Hub or from a folder."""
         tokenizers = errors.import_extra("tokenizers", "bert")
         with contextlib.suppress(FileNotFoundError):
             return cls(tokenizers.Tokenizer.from_file(hub.fetch(name_or_folder, "tokenizer.json")))

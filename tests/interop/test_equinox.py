@@ -104,6 +104,7 @@ class Gaussian(eqx.Module):
         lambda model, x: jax.vmap(model)(x),
         lambda model, x: eqx.filter_vmap(model)(x),
         lambda model, x: model(x),
+        lambda model, x: jax.vmap(eqx.filter(model, eqx.is_array).log_prob)(x),
     ],
 )
 def test_an_objective_uses_the_module_as_equinox_code_does(log_prob):

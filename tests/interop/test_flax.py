@@ -1,3 +1,5 @@
+import copy
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -233,3 +235,14 @@ def test_modules_train_among_keras_layers_and_can_be_frozen():
     assert not any(map(np.array_equal, linen.get_weights(), before[0]))
     assert all(map(np.array_equal, frozen.get_weights(), before[1]))
     assert model.output_shape == (None, 2)
+
+
+@pytest.mark.parametrize("kind", [Linen, Nnx])
+def test_weights_files_and_copies_hold_a_trained_module(kind, tmp_path):
+    model, fresh = kerax.Model(kind()), kerax.Model(kind())
+    model(X, training=True)
+    fresh(X)
+    model.save_weights(tmp_path / "module.weights.h5")
+    fresh.load_weights(tmp_path / "module.weights.h5")
+    for other in (fresh, copy.deepcopy(model)):
+        assert_close(other(X), model(X))

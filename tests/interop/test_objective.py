@@ -103,6 +103,12 @@ def test_an_objective_reaches_the_methods_and_parts_of_a_module_without_a_call(k
     assert all(map(np.array_equal, model.get_weights(), trained))
 
 
+def test_an_objective_may_call_the_model_from_outside_it():
+    model = kerax.Model(nn.Dense(1))
+    model.compile("sgd", objective=lambda _, batch, key: squared_error(model, batch, key))
+    assert model.train_on_batch(X, Y)[0] > model.train_on_batch(X, Y)[0]
+
+
 @pytest.mark.parametrize(
     ("options", "error", "text"),
     [

@@ -1,0 +1,149 @@
+import json
+import runpy
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import kerax
+from kerax.applications import BertClassifier, BertTokenizer, bert_checkpoint
+
+safetensors = pytest.importorskip("safetensors.numpy")
+pytest.importorskip("tokenizers")
+pytest.importorskip("huggingface_hub")
+
+HERE = Path(__file__).parent
+REFERENCE = json.loads((HERE / "reference.json").read_text())
+SMALL, WITH_CLASSIFIER, BASE = (name for name in REFERENCE if "/" in name)
+SIZES = {
+    "vocab_size": 8,
+    "hidden_size": 4,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 6,
+    "max_position_embeddings": 5,
+}
+INPUTS = {"input_ids": np.array([[2, 5, 3, 0]]), "attention_mask": np.array([[1, 1, 1, 0]])}
+
+
+def tokenize(name):
+    tokenizer = BertTokenizer.from_pretrained(name)
+    return tokenizer(REFERENCE["texts"], REFERENCE["pairs"], REFERENCE["max_length"])
+
+
+def outputs_of(name):
+    model = BertClassifier.from_pretrained(name)
+    return jax.jit(lambda x: {**model.encoder(x), "logits": model(x)})(tokenize(name))
+
+
+@pytest.mark.parametrize("name", [SMALL, WITH_CLASSIFIER, BASE])
+def test_tokens_are_those_of_transformers(name):
+    assert {key: x.tolist() for key, x in tokenize(name).items()} == REFERENCE[name]["inputs"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [SMALL, WITH_CLASSIFIER])
+def test_outputs_are_those_that_pytorch_gave(name):
+    outputs = outputs_of(name)
+    for key, wanted in REFERENCE[name]["outputs"].items():
+        np.testing.assert_allclose(outputs[key][..., :2], wanted, rtol=0, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [SMALL, BASE])
+def test_all_outputs_are_those_of_pytorch(name):
+    pytest.importorskip("torch")
+    pytest.importorskip("transformers")
+    _, wanted = runpy.run_path(str(HERE / "make_reference.py"))["outputs_of"](name)
+    outputs = outputs_of(name)
+    for key in wanted:
+        np.testing.assert_allclose(outputs[key], wanted[key], rtol=0, atol=1e-4)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """A tiny model, and a function that writes it to a folder with some tensors changed."""
+    model = BertClassifier(3, initializer_range=1.0, **SIZES)
+    tensors = {
+        name: np.ascontiguousarray(w.numpy().T if w.name == "kernel" else w.numpy())
+        for name, w in bert_checkpoint._weights_by_name(model).items()
+    }
+
+    def write(changes=(), **config):
+        stored = {name: x for name, x in (tensors | dict(changes)).items() if x is not None}
+        stored = {k.replace("LayerNorm.weight", "LayerNorm.gamma"): x for k, x in stored.items()}
+        safetensors.save_file(stored, tmp_path / "model.safetensors")
+        (tmp_path / "config.json").write_text(json.dumps(SIZES | config))
+        return tmp_path
+
+    return model, write
+
+
+def test_the_classifier_is_kept_unless_another_size_is_asked_for(saved, capsys):
+    model, write = saved
+    folder = write({"pooler.dense.bias": np.zeros(4, jnp.bfloat16)})
+    loaded = BertClassifier.from_pretrained(folder)
+    assert all(map(np.array_equal, loaded.get_weights(), model.get_weights()))
+    assert not capsys.readouterr().out
+    with pytest.warns(UserWarning, match="Not used: classifier.bias"):
+        assert BertClassifier.from_pretrained(folder, 5).classifier.units == 5
+
+
+def test_tensors_that_are_absent_or_left_over_are_reported(saved, capsys):
+    _, write = saved
+    headless = {"classifier.weight": None, "classifier.bias": None, "cls.other.bias": np.zeros(1)}
+    assert BertClassifier.from_pretrained(write(headless)).num_classes == 2
+    assert "classifier.weight, classifier.bias. Not used: cls.other.*" in capsys.readouterr().out
+    with pytest.warns(UserWarning, match="Not used: adapter.weight"):
+        BertClassifier.from_pretrained(write({"adapter.weight": np.zeros(1)}))
+    with pytest.raises(ValueError, match=r"lacks the tensors encoder.layer.0.output.dense.bias"):
+        BertClassifier.from_pretrained(write({"encoder.layer.0.output.dense.bias": None}))
+    with pytest.raises(ValueError, match=r"pooler.dense.bias .* shape \(3,\)"):
+        BertClassifier.from_pretrained(write({"pooler.dense.bias": np.zeros(3)}))
+    with pytest.raises(ValueError, match="model_type='roberta'"):
+        BertClassifier.from_pretrained(write(model_type="roberta"))
+    with pytest.raises(FileNotFoundError, match=r"has no vocab\.txt"):
+        BertTokenizer.from_pretrained(write())
+
+
+def test_a_model_file_holds_it_and_padding_changes_nothing(saved, tmp_path):
+    model, _ = saved
+    model.save(tmp_path / "bert.keras")
+    loaded = kerax.models.load_model(tmp_path / "bert.keras")
+    unpadded = jax.jit(model)({"input_ids": INPUTS["input_ids"][:, :3]})
+    np.testing.assert_allclose(loaded.predict_on_batch(INPUTS), unpadded, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "text"),
+    [
+        ({"input_ids": np.zeros((1, 6), int)}, "max_length of at most 5"),
+        ({**INPUTS, "attention_masks": np.ones((1, 4))}, "Did you mean 'attention_mask'"),
+        (INPUTS["input_ids"], "must be a dict"),
+    ],
+)
+def test_bad_inputs_are_named(saved, inputs, text):
+    with pytest.raises(ValueError, match=text):
+        saved[0].predict_on_batch(inputs)
+
+
+def test_a_vocabulary_tells_its_case_and_bad_texts_are_named(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\ncat\nCat\n##s\n")
+    tokenizer = BertTokenizer.from_pretrained(tmp_path)
+    assert tokenizer("Cats cat", max_length=6)["input_ids"].tolist() == [[2, 5, 6, 4, 3, 0]]
+    assert tokenizer([])["attention_mask"].shape == (0, 128)
+    with pytest.raises(TypeError, match="row 1 is nan"):
+        tokenizer(["cat", np.nan])
+    with pytest.raises(ValueError, match="each of the 2 texts, got 1"):
+        tokenizer(["cat", "cat"], ["cat"])
+
+
+def test_other_applications_are_said_to_be_left_out():
+    with pytest.raises(AttributeError, match="applications are left out"):
+        kerax.applications.ResNet50  # noqa: B018
+    with pytest.raises(ImportError, match=r"VGG16 .* applications are left out"):
+        from kerax.applications import VGG16  # noqa: F401
+    with pytest.raises(ImportError, match="applications are left out"):
+        from kerax.applications.resnet50 import preprocess_input  # noqa: F401
