@@ -121,9 +121,7 @@ class Variable(Operators):
             with tracing.untraced():
                 self._array = processes.put(value, self._spread_sharding())
             self._shared = on_device
-            if on_device and not isinstance(
-                self._array.sharding, jax.sharding.SingleDeviceSharding
-            ):
+            if on_device and isinstance(self._array.sharding, jax.sharding.NamedSharding):
                 self._placed_by = None
         return value
 
