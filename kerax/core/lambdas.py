@@ -68,7 +68,8 @@ def rebuild(config: Mapping[str, Any], deserialize: Callable[[Any], Any]) -> Any
     if _safe_mode.get():
         raise ValueError(
             "The model holds a Python lambda, which is code that would run on this machine. If "
-            "you trust its source, pass safe_mode=False."
+            "you trust its source, pass safe_mode=False or call "
+            "kerax.config.enable_unsafe_deserialization()."
         )
     if config.get("python", _PYTHON) != _PYTHON:
         raise ValueError(

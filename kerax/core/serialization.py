@@ -9,12 +9,8 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 
-import jax
-import numpy as np
-
-from kerax.core import dtypes, foreign, lambdas, legacy, registry
+from kerax.core import foreign, lambdas, legacy, literals, registry
 from kerax.core.scope import setting
-from kerax.core.variable import Variable
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _KERAS_ALONE = {"quantization_config"}
@@ -160,18 +156,8 @@ def serialize(obj: Any) -> Any:
     if isinstance(obj, Mapping):
         is_entry = obj.keys() >= {"class_name", "config", "registered_name"}
         return obj if is_entry else {key: serialize(value) for key, value in obj.items()}
-    if isinstance(obj, np.generic | Variable | np.ndarray | jax.Array):
-        array = np.asarray(obj)
-        config = {"value": array.tolist(), "dtype": str(array.dtype)}
-        return {"class_name": "__numpy__", "config": config} if array.ndim else array.item()
-    if isinstance(obj, slice):
-        parts = {name: serialize(getattr(obj, name)) for name in ("start", "stop", "step")}
-        return {"class_name": "__slice__", "config": parts}
-    if obj is Ellipsis:
-        return {"class_name": "__ellipsis__", "config": {}}
-    is_scalar_type = isinstance(obj, type) and (issubclass(obj, np.generic) or obj in (int, float))
-    if is_scalar_type or isinstance(obj, np.dtype | type(jax.numpy.float32) | dtypes.DTypePolicy):
-        return obj.name if isinstance(obj, dtypes.DTypePolicy) else dtypes.standardize_dtype(obj)
+    if (literal := literals.describe(obj)) is not None:
+        return literal
     if registry.is_built_in(obj) and registry.family_of(obj) == "activations":
         return obj.__name__
     if writing.by_reference:
@@ -217,11 +203,11 @@ def _object_entry(obj: Any, config: Any, writing: _Writing) -> dict[str, Any]:
 
 def _foreign_entry(obj: Any, writing: _Writing) -> dict[str, Any]:
     if writing.by_reference:
-        return _object_entry(obj, None, writing) | {"foreign": True, "source": obj}
+        return _object_entry(obj, None, writing) | {"source": obj}
     try:
-        return _object_entry(obj, foreign.fields_of(obj), writing) | {"foreign": True}
+        return _object_entry(obj, foreign.fields_of(obj), writing)
     except TypeError:
-        return _object_entry(obj, None, writing) | {"foreign": True}
+        return _object_entry(obj, None, writing)
 
 
 def deserialize(
@@ -238,8 +224,10 @@ def deserialize(
     if "class_name" not in config or "config" not in config:
         return {key: deserialize(value) for key, value in config.items()}
     name, inner = config["class_name"], config["config"]
-    if name in _VALUES:
-        return _VALUES[name](inner)
+    if name in literals.READERS:
+        return literals.READERS[name](deserialize(inner))
+    if name == "__lambda__":
+        return lambdas.rebuild(inner, deserialize)
     if name == "function":
         return _find(inner, config, family)
     if (key := config.get("shared_object_id")) not in shared:
@@ -250,28 +238,12 @@ def deserialize(
     return shared[key]
 
 
-def _array_from(config: Mapping[str, Any]) -> np.ndarray:
-    dtype = dtypes.standardize_dtype(config["dtype"])
-    return np.array(config["value"], None if dtype == "string" else dtype)
-
-
-_VALUES: dict[str, Callable[[Any], Any]] = {
-    "__tuple__": lambda x: tuple(deserialize(x["value"] if isinstance(x, Mapping) else x)),
-    "__slice__": lambda x: slice(*deserialize([x["start"], x["stop"], x["step"]])),
-    "__ellipsis__": lambda x: ...,
-    "__bytes__": lambda x: x["value"].encode(),
-    "__lambda__": lambda x: lambdas.rebuild(x, deserialize),
-    **dict.fromkeys(("__numpy__", "__tensor__"), _array_from),
-    **dict.fromkeys(("DTypePolicy", "FloatDTypePolicy", "Policy"), lambda x: x["name"]),
-}
-
-
 def _object_from(entry: Mapping[str, Any], family: str | None) -> Any:
     name, config = entry["class_name"], entry["config"] and dict(entry["config"])
     for key in entry.get("tuples", ()):
         config[key] = tuple(config[key])
     found = _find(name, entry, family)
-    if entry.get("foreign") or not hasattr(found, "from_config"):
+    if not hasattr(found, "from_config"):
         return foreign.instance_of(found, name, deserialize(config))
     obj = found.from_config(config)
     if hasattr(obj, "_restore_extras"):

@@ -94,6 +94,13 @@ class _Described(_Stepping):
         is_functional = is_plain and self._graph and not self._is_saved_as_stack()
         return "Functional" if is_functional else type(self).__name__
 
+    def get_build_config(self) -> dict[str, Any] | None:
+        """The shapes that the model was built for."""
+        config = super().get_build_config()
+        if config is None and self._graph and self._is_saved_as_stack():
+            return {"input_shape": self._graph.flat_inputs[0].shape}
+        return config
+
     def build_from_config(self, config: dict[str, Any]) -> None:
         """Builds the model from what `get_build_config` returned, where shapes are enough."""
         attempts = [config]

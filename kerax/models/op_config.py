@@ -18,25 +18,28 @@ _KERAS_MODULES = {
     **dict.fromkeys(["_activations", "_networks", "convolution", "pooling"], "nn"),
     **{"_tensors": "core", "_math": "math", "image": "image", "linalg": "linalg"},
 }
-_SHORTENED = {
-    "BatchNorm": "batch_normalization",
-    "LayerNorm": "layer_normalization",
-    "RMSNorm": "rms_normalization",
+_CLASS_NAMES = {
+    "divide": "TrueDivide",
+    "batch_normalization": "BatchNorm",
+    "layer_normalization": "LayerNorm",
+    "rms_normalization": "RMSNorm",
 }
 
 
 def describe(node: symbolic.Node) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
     """The entry, and the arguments that stay in the call. The rest are in the entry's config."""
     function, args, kwargs = node.operation.function, list(node.args), dict(node.kwargs)
-    name, options = function.__name__, {}
+    name, options = function.__name__, dict[str, Any]()
     if name in _OPERATORS and getattr(operator, name) is function:
         class_name, module, reference = _OPERATORS[name], "numpy", name
     else:
-        class_name = name.title().replace("_", "")
+        class_name = _CLASS_NAMES.get(name) or "".join(map(str.capitalize, name.split("_")))
         module = _KERAS_MODULES.get(function.__module__.rpartition(".")[2], "numpy")
         reference = serialization.function_entry(function)
         names, takes_more = _positional_names(function)
-        if not takes_more:
+        if takes_more and not symbolic.symbolic_leaves(args[: len(names)]):
+            options, args = dict(zip(names, args, strict=False)), args[len(names) :]
+        elif not takes_more:
             while args and not _is_operand(names[len(args) - 1], args[-1]):
                 options[names[len(args) - 1]] = args[-1]
                 args.pop()
@@ -95,14 +98,18 @@ def call(entry: Mapping[str, Any], args: list[Any], kwargs: dict[str, Any]) -> A
 def _function_of(entry: Mapping[str, Any]) -> Any:
     name, reference = entry["class_name"], entry.get("function")
     if isinstance(reference, Mapping):
-        return serialization.deserialize(reference)
+        found = serialization.deserialize(reference)
+        if isinstance(found, type):
+            raise ValueError(f"The config is invalid: the operation '{name}' is a class.")
+        return found
     if reference in _OPERATORS or name == "GetItem":
         return getattr(operator, reference if reference in _OPERATORS else "getitem")
     family = "activations" if "activations" in entry.get("module", "") else "ops"
+    ours = next((key for key, theirs in _CLASS_NAMES.items() if theirs == name), name)
     try:
-        return registry.find(family, _SHORTENED.get(name, name), "operation")
+        return registry.find(family, ours, "operation")
     except ValueError:
         raise ValueError(
-            f"The model uses '{name}', which kerax has no layer or operation for. Write a function "
-            f"or a layer that does the same, and pass custom_objects={{'{name}': ...}}."
+            f"The model uses '{name}', an operation that kerax lacks. Write a function "
+            f"that does the same, and pass custom_objects={{'{name}': ...}}."
         ) from None

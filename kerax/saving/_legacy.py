@@ -83,7 +83,7 @@ def _upgrade_built_in(name: str, entry: dict[str, Any], version: tuple[int, ...]
                 del call["kwargs"]["training"]
     if version >= (3,):
         return
-    for key in _UNUSED.get(name, ()):
+    for key in ("rng_type", *_UNUSED.get(name, ())):
         config.pop(key, None)
     if registry.family_of(registry.find_built_in(name)) == "initializers":
         config.pop("dtype", None)

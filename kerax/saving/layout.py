@@ -9,6 +9,9 @@ from kerax.core.variable import Variable
 from kerax.layers.layer import Layer
 from kerax.optimizers import Optimizer
 
+# Paths follow the name that a class has inside Keras, which for some is not its public one.
+_INNER_NAMES = {"GroupQueryAttention": "GroupedQueryAttention"}
+
 
 def join(*parts: str) -> str:
     return "/".join(part for part in parts if part)
@@ -47,7 +50,8 @@ def _key_of(item: Any) -> str:
     if isinstance(item, dict | list | tuple):
         return "container"
     is_model = hasattr(item, "_saved_class_name")
-    return names.snake_case(item._saved_class_name() if is_model else type(item).__name__)
+    name = item._saved_class_name() if is_model else type(item).__name__
+    return names.snake_case(_INNER_NAMES.get(name, name))
 
 
 def layers_of(model: Any) -> list[tuple[str, Any]]:

@@ -59,6 +59,9 @@ def load_all(model: Any, saved: Saved, may_build: bool) -> None:
             if len(store) > 2 and not optimizer.built:
                 optimizer.build(model.trainable_weights)
             variables = _legacy_weights.in_stored_order(optimizer, store, saved)
+            if saved.keras_version < (3,) and len(variables) == 1 and store:
+                # Keras 2's SGD stores momentum even where it has none.
+                store = hdf5.Store({"0": store.datasets["0"]})
             if len(store) > 2 or len(store) == len(variables):
                 _assign(optimizer, variables, store)
 

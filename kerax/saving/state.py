@@ -21,12 +21,15 @@ def write(model: Any, with_optimizers: bool, writer: hdf5.Writer, assets: Path) 
     notes, keys = {}, layout.weight_keys(model)
     for path, owner in layout.walk(model):
         if isinstance(owner, Layer):
-            owner.save_own_variables(writer.group(join(path, "vars"), owner.name))
+            # Keras's TextVectorization reads its state again, for a layer inside it.
+            is_doubled = type(owner).__name__ == "TextVectorization"
+            for place in (path, join(path, "_lookup_layer"))[: 1 + is_doubled]:
+                owner.save_own_variables(writer.group(join(place, "vars"), owner.name))
+                if _overrides(owner, "save_assets"):
+                    (assets / place).mkdir(parents=True, exist_ok=True)
+                    owner.save_assets(str(assets / place))
             for index, variable in enumerate(_running_state(owner)):
                 writer.group(join(path, OURS))[str(index)] = variable
-            if _overrides(owner, "save_assets"):
-                (assets / path).mkdir(parents=True, exist_ok=True)
-                owner.save_assets(str(assets / path))
             build = (owner.get_build_config() or {"shapes_dict": {}}) if owner.built else None
             notes[path] = {
                 "name": owner.name,
