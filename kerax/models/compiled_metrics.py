@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from kerax.core import tags, tensors
+from kerax.core.scope import outside_scopes
 from kerax.core.tensors import Tensor
 from kerax.metrics import Metric, lookup
 from kerax.models.compiled_loss import CompiledLoss
@@ -56,7 +57,9 @@ class _CompiledMetrics(Metric):
                     )
                 for request in requests:
                     if len(outputs) > 1 and isinstance(request, Metric):
-                        request = copy.deepcopy(request)
+                        # Under the step's trace, the copies of its arrays would be tracers.
+                        with outside_scopes():
+                            request = copy.deepcopy(request)
                     metric = lookup.for_output(request, target, outputs.values[index])
                     prefix = f"{name}_" if len(outputs) > 1 else ""
                     taken = {entry[2].name for entry in entries} | {"loss"}

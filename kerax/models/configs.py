@@ -147,8 +147,9 @@ class _Described(_Stepping):
             return
         config = dict(config)
         # Keras writes what it chose for its own machine, and here both would only slow training.
-        if config.pop("jit_compile", None) is not None and config.get("steps_per_execution") == 1:
-            del config["steps_per_execution"]
+        if "jit_compile" in config and config.get("steps_per_execution") in (1, None):
+            config["steps_per_execution"] = "auto"
+        config.pop("jit_compile", None)
         self.compile(**{name: _compile_argument(name, value) for name, value in config.items()})
 
 

@@ -51,6 +51,9 @@ def upgraded(node: Any, version: tuple[int, ...]) -> Any:
         return node
     node = {key: upgraded(value, version) for key, value in node.items()}
     name = str(node.get("class_name"))
+    if isinstance(node.get("config"), dict) and "ema_momentum" in node["config"]:
+        # Keras 2 registers its own optimizers as "Custom>Adam".
+        name = name.removeprefix("Custom>")
     if name == "__tuple__" and "items" in node:
         return node["items"]
     if name == "Sequential" and isinstance(node["config"], list):
@@ -85,8 +88,13 @@ def _upgrade_built_in(name: str, entry: dict[str, Any], version: tuple[int, ...]
         return
     for key in ("rng_type", *_UNUSED.get(name, ())):
         config.pop(key, None)
-    if registry.family_of(registry.find_built_in(name)) == "initializers":
+    family = registry.family_of(registry.find_built_in(name))
+    if family == "initializers":
         config.pop("dtype", None)
+    if family in ("losses", "metrics") and not name.endswith("Wrapper"):
+        config.pop("fn", None)
+    if family == "optimizers" and not config.get("use_ema"):
+        config.pop("ema_overwrite_frequency", None)
     for key in ("activation", "recurrent_activation"):
         if config.get(key) == "hard_sigmoid":
             config[key] = serialization.serialize(keras_2_hard_sigmoid)

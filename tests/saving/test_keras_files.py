@@ -107,7 +107,7 @@ def test_keras_2_models_predict_the_same_and_can_be_saved_again(file, tmp_path):
         assert_close(samples.reloaded(model, tmp_path / "again.keras").predict_on_batch(x), y)
 
 
-@pytest.mark.parametrize("name", ["adam", "legacy_adam"])
+@pytest.mark.parametrize("name", ["rmsprop", "legacy_adam"])
 def test_keras_2_training_goes_on(name):
     arrays, model = np.load(KERAS_2 / "expected.npz"), load_model(KERAS_2 / f"{name}.h5")
     assert len(model.train_on_batch(arrays["trained/x"], arrays["trained/y"])) == 2

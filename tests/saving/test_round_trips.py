@@ -211,3 +211,11 @@ def test_export_runs_with_jax_alone_on_any_batch(tmp_path):
     with pytest.raises(ValueError, match="input_signature"):
         kerax.Model(linen.Dense(1)).export(tmp_path / "other")
     assert os.listdir(tmp_path) == ["model.jax"]
+
+
+def test_metric_objects_on_several_outputs(tmp_path):
+    inputs = kerax.Input((3,))
+    model = kerax.Model(inputs, {name: layers.Dense(1, "sigmoid")(inputs) for name in "ab"})
+    model.compile("sgd", "mse", metrics={"a": [kerax.metrics.AUC()]})
+    y = dict.fromkeys("ab", np.arange(4) % 2)
+    assert reloaded(model, tmp_path / "m.keras").test_on_batch(X, y) == model.test_on_batch(X, y)
