@@ -15,7 +15,7 @@ import numpy as np
 
 from kerax.core import errors
 from kerax.data import batching, elements, plan, stages, tfds, workers
-from kerax.data.batches import as_array
+from kerax.data.batches import as_array, is_array_like
 from kerax.data.dataset import Dataset
 from kerax.data.plan import Pass, Plan
 
@@ -95,7 +95,7 @@ def stream_of(data: Any, shuffle: bool, loading: Loading, argument: str) -> Stre
         size_or_unknown = {-1: math.inf, -2: None}.get(size, size)
         return Stream(plan.streamed(lambda _: data.as_numpy_iterator(), size_or_unknown), False)
     if ("torch", "Dataset") in kinds and ("torch", "IterableDataset") not in kinds:
-        rows = plan.records(lambda index: _tuple_if_list(data[int(index)]), len(data))
+        rows = plan.records(lambda index: _tuple_if_parts(data[int(index)]), len(data))
         return Stream(rows, is_table=True)
     if hasattr(data, "on_epoch_end") and hasattr(data, "__getitem__"):
         return Stream(_batches_by_index(data, shuffle, loading), False)
@@ -113,8 +113,8 @@ def _length(data: Any) -> int | None:
         return None
 
 
-def _tuple_if_list(item: Any) -> Any:
-    return tuple(item) if isinstance(item, list) else item
+def _tuple_if_parts(item: Any) -> Any:
+    return tuple(item) if isinstance(item, list) and not is_array_like(item) else item
 
 
 def _batches_by_index(data: Any, shuffle: bool, loading: Loading) -> Plan:
@@ -224,7 +224,7 @@ def in_batches(stream: Stream, batch_size: int, shuffle: bool) -> Plan:
         samples = rows
 
         def items(visit: Pass, start: int) -> Iterator[Any]:
-            return (elements.own_copy(_tuple_if_list(x)) for x in samples.read(visit, start))
+            return (elements.own_copy(_tuple_if_parts(x)) for x in samples.read(visit, start))
 
         rows = Plan(items, rows.size)
     elif shuffle and rows.size != math.inf:

@@ -198,6 +198,11 @@ def test_a_generator_that_refills_its_buffer_is_read_no_further_than_needed(mode
     assert threads[1:] == [not workers] * 7
 
 
+def test_batch_size_batches_a_generator_of_samples(model, xy):
+    found = model.predict(iter(xy[0].tolist()), batch_size=16, verbose=0)
+    np.testing.assert_allclose(found, model.predict(xy[0], batch_size=16, verbose=0), atol=1e-6)
+
+
 def test_a_pipeline_is_read_on_another_thread(model, xy):
     threads = set()
     dataset = Dataset.from_tensor_slices(xy).batch(16)
