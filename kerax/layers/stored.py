@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from kerax.core import names, serialization, shapes, tensors
+from kerax.core import names, shapes, tensors
 from kerax.layers.calling import signature_of
 from kerax.layers.weighted import _Weighted
 
@@ -17,13 +17,6 @@ class _Stored(_Weighted):
     _build_shapes: dict[str, Any]
     # Placeholders for the first inputs, kept by layers that need dtypes to build.
     _inputs_seen: Any = None
-
-    def get_config(self) -> dict[str, Any]:
-        """The arguments that make a new layer like this one."""
-        config = super().get_config()
-        if penalty := self._call_arguments.kwargs.get("activity_regularizer"):
-            config["activity_regularizer"] = serialization.serialize(penalty)
-        return config
 
     def _note_inputs(self, inputs: Any) -> None:
         if all(hasattr(x, "shape") and hasattr(x, "dtype") for x in tensors.leaves(inputs)):
