@@ -60,6 +60,8 @@ def _port(code: str) -> tuple[str, list[tuple[int, str]]]:
         return code, left
     if module.code != code:
         raise Unreadable(": its white space would not survive. Reformat it first.")
+    if (broken := _syntax_error(ported)) and not _syntax_error(code):
+        raise Unreadable(f": its port would not parse: {broken.msg}. Port that line by hand.")
     return ported, left
 
 

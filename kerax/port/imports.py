@@ -69,6 +69,7 @@ def check_unbound_names(source: Source) -> None:
 
 class ImportRewriter(Tidying):
     def __init__(self, source: Source, originals: dict[Any, Any]) -> None:
+        super().__init__()
         self._source, self._originals = source, originals
         self._imported_at_top: set[str] = set()
 
@@ -102,15 +103,25 @@ class ImportRewriter(Tidying):
             local, path = _bound(original, alias)
             target = None if names.library_of(path) == "kerax" else rebound(path)
             if target:
-                module, _, name = target.rpartition(".")
+                home, _, name = target.rpartition(".")
                 asname = None if name == local else alias.asname or cst.AsName(cst.Name(local))
                 ported = alias.with_changes(name=cst.Name(name), asname=asname)
-                groups.setdefault(module, []).append(ported)
+                groups.setdefault(home, []).append(ported)
             elif self._stays(original, alias, local, path):
                 groups.setdefault(None, []).append(alias)
         if len(groups.get(None, ())) == len(original.names):
             return [updated]
-        return [self._regrouped(updated, *group) for group in groups.items()]
+        is_whole = [len(aliases) for aliases in groups.values()] == [len(original.names)]
+        if is_whole and isinstance(original, cst.ImportFrom) and (module := next(iter(groups))):
+            return [updated.with_changes(module=cst.parse_expression(module), names=groups[module])]
+        self.comments_above += m.findall(original, m.Comment())
+        return [
+            _statement(
+                _module_of(original) if module is None else module,
+                *((a.evaluated_name, a.evaluated_alias or a.evaluated_name) for a in aliases),
+            )
+            for module, aliases in groups.items()
+        ]
 
     def _stays(self, statement: Any, alias: Any, local: str, path: str) -> bool:
         source, library = self._source, names.library_of(path)
@@ -120,16 +131,3 @@ class ImportRewriter(Tidying):
         if _BUILT_ON_THEM.fullmatch(root := path.partition(".")[0]):
             source.leave(alias, "it needs TensorFlow or Keras. Replace what it provides.", root)
         return library in (None, "kerax") or local in source.kept[statement]
-
-    def _regrouped(self, statement: Any, module: str | None, aliases: list[Any]) -> Any:
-        last = aliases[-1]
-        if module == "":
-            aliases = [alias.with_changes(comma=cst.MaybeSentinel.DEFAULT) for alias in aliases]
-        elif not m.findall(last, m.Comment()) and not m.findall(statement.names[-1], m.Comment()):
-            aliases[-1] = last.with_changes(comma=statement.names[-1].comma)
-        if module is None:
-            return statement.with_changes(names=aliases)
-        if not module:
-            return cst.Import(aliases)
-        ported = statement if isinstance(statement, cst.ImportFrom) else _statement("_", ("_", "_"))
-        return ported.with_changes(module=cst.parse_expression(module), names=aliases)

@@ -21,7 +21,16 @@ def unindented(block: cst.With) -> Any:
 class Tidying(cst.CSTTransformer):
     """A transformer whose small statements may go, or turn into several."""
 
+    def __init__(self) -> None:
+        self.comments_above: list[Any] = []  # From inside the statement that is being replaced.
+
     def leave_SimpleStatementLine(self, original_node: Any, updated_node: Any) -> Any:
+        moved = [cst.EmptyLine(comment=comment) for comment in self.comments_above]
+        self.comments_above = []
+        if moved:
+            updated_node = updated_node.with_changes(
+                leading_lines=[*updated_node.leading_lines, *moved]
+            )
         if not updated_node.body:
             comments = _comment_lines(updated_node.trailing_whitespace)
             return cst.FlattenSentinel([*updated_node.leading_lines, *comments])

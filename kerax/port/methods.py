@@ -27,6 +27,8 @@ _CONVERTS = m.Call(m.Name("float") | m.Name("int") | m.Name("print") | m.Name("l
 
 def port_method(source: Source, original: Any, call: Any) -> Any:
     method, receiver = call.func.attr.value, call.func.value
+    if method not in ("numpy", "get_shape", "as_list", *_ADVICE, *_DATASET_METHODS):
+        return call
     ours = [i for i in source.imports if any(map(names.library_of, imports.paths_of(i)))]
     is_users = any(binding.name == method for binding in source.bindings)
     if not ours or (is_users and method != "numpy"):

@@ -16,7 +16,7 @@ _SPELLINGS = {
     r"keras_preprocessing": "keras.preprocessing",
     r"tensorflow_datasets(\.public_api)?": "tfds",
 }
-_ENGINE = r"kerax\.engine(\.[a-z_0-9]+)*"
+_ENGINE = r"kerax\.engine(\.(base_layer|input_layer|input_spec|topology|network|saving))?"
 _MOVES = (
     *((re.escape(old), home) for old, home in legacy_paths.MOVED.items()),
     (r"kerax\.layers\.(pooling|merging|preprocessing|rnn|normalization\w*|\w+_v2)", "kerax.layers"),
@@ -25,7 +25,7 @@ _MOVES = (
     (r"(kerax\.mixed_precision)\.experimental\.set_policy", r"\2.set_global_policy"),
     (r"kerax\.mixed_precision\.experimental", "kerax.mixed_precision"),
     (r"kerax\.[\w.]+\.learning_rate_schedule", "kerax.optimizers.schedules"),
-    (r"kerax\.optimizer_v2(\.[a-z_0-9]+)*", "kerax.optimizers"),
+    (r"kerax\.optimizer_v2(\.[a-z_0-9]+)?", "kerax.optimizers"),
     (r"kerax\.preprocessing(\.image|\.sequence)?(?=\.)", "kerax.utils"),
     (_ENGINE, "kerax.layers"),
     (_ENGINE, "kerax.models"),

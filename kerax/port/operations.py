@@ -263,6 +263,8 @@ def uncalled(path: str) -> str:
     signature, target = OPERATIONS[key]
     if key in ("Variable", "GradientTape"):
         return f"kerax.{key}"
+    if target is _tensor:
+        return "ops.convert_to_tensor"
     if not isinstance(target, str) or "{" in target or "=" in signature:
         raise Unportable("its arguments differ in kerax. Call it in a lambda and port again.")
     return target

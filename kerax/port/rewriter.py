@@ -34,6 +34,7 @@ def _in_place_of(old: Any, new: Any) -> Any:
 
 class _Rewriter(layout.Tidying):
     def __init__(self, source: Source) -> None:
+        super().__init__()
         self._source = source
         self._strategy_parts = strategies.needless(source)
         self._watched: dict[Any, Any] = {}

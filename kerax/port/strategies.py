@@ -16,7 +16,7 @@ _ON_ALL_DEVICES = (
 
 def needless(source: Source) -> dict[Any, list[Any]]:
     """The assignments, `with` items and replica counts to replace, each with its imports."""
-    found = {}
+    found: dict[Any, list[Any]] = {}
     for call in filter(lambda call: _is_strategy(source, call), source.find(cst.Call)):
         parent, uses, assignments = source.parents[call], [call], []
         if m.matches(parent, m.Assign([m.AssignTarget(m.Name())])):

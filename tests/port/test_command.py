@@ -51,6 +51,7 @@ def test_walks_folders_past_broken_files_and_environments(tmp_path, capsys):
         "bad.py": BEFORE.encode() + b"print 'x'\n",
         "bytes.py": BEFORE.encode() + b"# \xff\n",
         "bad.ipynb": b"{",
+        "odd.py": BEFORE.encode() + b"tf.argmax(a for a in x)\n",
         "env/lib.py": BEFORE.encode(),
         ".hidden/a.py": BEFORE.encode(),
         "notes.txt": BEFORE.encode(),
@@ -61,7 +62,7 @@ def test_walks_folders_past_broken_files_and_environments(tmp_path, capsys):
     listed = capsys.readouterr().err
     assert good.read_text() == AFTER
     assert {name: (tmp_path / name).read_bytes() for name in untouched} == untouched
-    for text in ("bad.py:3: does not parse", "bytes.py: cannot be", "bad.ipynb: does", "1 of 4"):
+    for text in ("bad.py:3: does not parse", "bytes.py: cannot be", "bad.ipynb: does", "1 of 5"):
         assert text in listed
 
 

@@ -47,6 +47,7 @@ IMPORTS = {
     "from keras.layers import (\n  Dense,  # a\n  GRU,\n)": (
         "from kerax.layers import (\n  Dense,  # a\n  GRU,\n)"
     ),
+    "from tensorflow import (\n  keras,  # a\n  nn,  # b\n)": "# a\n# b\nimport kerax as keras",
     "# above\nimport tensorflow as tf  # beside\nx = 1": "# above\n# beside\nx = 1",
     "if x:\n    import tensorflow": "if x:\n    pass",
     "from . import keras": "from . import keras",
@@ -190,6 +191,10 @@ def test_what_cannot_be_ported_is_left_and_listed(code, remedy):
 
 
 PARTLY = {
+    "from keras.engine.topology import Layer, get_nothing\n": (
+        "from kerax import Layer\nfrom keras.engine.topology import get_nothing\n",
+        ":1: keras.engine.topology.get_nothing:",
+    ),
     "from keras.layers import Dense, Nope\n": (
         "from kerax.layers import Dense\nfrom keras.layers import Nope\n",
         ":1: keras.layers.Nope:",
