@@ -10,7 +10,7 @@ from typing import Any
 
 from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.logs import LazyLogs
-from kerax.core import errors
+from kerax.core import errors, processes
 from kerax.core.interrupts import uninterrupted
 from kerax.core.variable import Variable
 from kerax.data.feed import Feed, Span
@@ -184,6 +184,8 @@ class Fit:
             logs["step"] = self.first_batch = self.first_batch + self.step
         self.epoch, self.step, self.logs = self.epoch + 1, 0, logs
         self.callbacks.on_epoch_end(self.epoch - 1, logs)
+        if self.executor.placement.spans_processes:
+            self.model.stop_training = processes.any_says(self.model.stop_training)
 
     def finish(self) -> None:
         self.model._finish_training()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from kerax.core import shapes, tensors, tracking
+from kerax.core import registry, shapes, tensors, tracking
 from kerax.core.symbolic import KerasTensor
-from kerax.layers import calling
+from kerax.layers import Lambda, Module, calling
 from kerax.layers.input_layer import Input, InputLayer
 from kerax.layers.layer import Layer
 from kerax.models.graph import Graph
@@ -77,6 +77,14 @@ class Sequential(Model):
     def _connect(self, chain: list[Any]) -> None:
         extras = self._graph.extras if self._graph else ()
         self._graph, self._tensors, self.built = Graph(chain[0], chain[-1], extras), chain, True
+
+    def _call_on_arrays(self, *args: Any, **kwargs: Any) -> Any:
+        # A batch such as {"image": ..., "label": ...} leaves one input under a name.
+        if args and isinstance(args[0], dict) and len(args[0]) == 1 and self._stack:
+            first = self._stack[0]
+            if registry.is_built_in(first) and not isinstance(first, _Network | Lambda | Module):
+                args = (*args[0].values(), *args[1:])
+        return super()._call_on_arrays(*args, **kwargs)
 
     def _build_for(self, arguments: calling.Arguments) -> None:
         inputs = arguments.first

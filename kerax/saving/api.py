@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import jax
 
 from kerax.core import errors, files, lambdas, registry, serialization
 from kerax.core.files import PathLike
@@ -42,7 +45,7 @@ def save_model(
                 f"The function given to add_loss on '{layer.name}' is not saved. Add it again "
                 "after loading, or use a regularizer."
             )
-    containers.write(path, kind, config, functools.partial(state.write, model, include_optimizer))
+    _write(model, path, kind, config, include_optimizer)
 
 
 def save_weights(
@@ -56,7 +59,17 @@ def save_weights(
             f"Model '{model.name}' has no weights yet. Give it an Input, or call it on data."
         )
     kind = "folder" if _is_folder(filepath) else "hdf5"
-    containers.write(path, kind, None, functools.partial(state.write, model, True))
+    _write(model, path, kind, None, include_optimizer=True)
+
+
+def _write(model: Any, path: Path, kind: str, config: Any, include_optimizer: bool) -> None:
+    write_state = functools.partial(state.write, model, include_optimizer)
+    if jax.process_index() == 0:
+        containers.write(path, kind, config, write_state)
+    elif not all(weight._array.is_fully_replicated for weight in model.weights):
+        # Only the first process keeps a file, but it needs the others' shards in the same order.
+        with tempfile.TemporaryDirectory() as discarded:
+            containers.write(Path(discarded, path.name), kind, config, write_state)
 
 
 def _is_folder(filepath: PathLike) -> bool:

@@ -25,7 +25,7 @@ def run(folder, job, devices, processes=1):
             with log.open("w") as output:
                 command = [sys.executable, jobs.__file__, folder, str(devices), job, *cluster]
                 started.append(subprocess.Popen(command, stdout=output, stderr=output))
-        codes = [process.wait(timeout=600) for process in started]
+        codes = [process.wait(timeout=400) for process in started]
     finally:
         for process in started:
             process.kill()

@@ -148,3 +148,11 @@ def test_bad_input_is_named_and_leaves_the_weights(call, message):
     with pytest.raises(ValueError, match=message):
         call(model, *rows())
     assert_same_weights(model, before)
+
+
+def test_a_sequential_takes_the_one_input_of_a_dict_batch():
+    x, y = rows()
+    model = kerax.Sequential([kerax.layers.Dense(3, activation="softmax")])
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    model.fit([{"image": x, "label": y}], verbose=0)
+    assert model.layers[0].kernel.shape == (5, 3)
