@@ -1,5 +1,9 @@
 """Builds one layer in Keras and in kerax, and compares outputs, gradients, state and configs."""
 
+import contextlib
+import itertools
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -39,7 +43,8 @@ def assert_same_as_keras(keras, make, *inputs, masks=None, tolerance=2e-5, **cal
         return [tuple(output.shape) for output in jax.tree.leaves(outputs)]
 
     shapes = symbolic_call(ours, symbolic.KerasTensor)
-    their_shapes = symbolic_call(theirs, keras.KerasTensor)
+    with _drawing_on_the_host(keras):
+        their_shapes = symbolic_call(theirs, keras.KerasTensor)
     # Keras declares attention scores square whatever they are, and leaves its softmax's mask on
     # them. Our declared shapes are held to the real ones below.
     compared = 1 if call_options.get("return_attention_scores") else None
@@ -105,6 +110,22 @@ def assert_config_round_trips(layer):
     copy = layers.deserialize(layers.serialize(layer))
     assert type(copy) is type(layer)
     assert copy.get_config() == layer.get_config()
+
+
+@contextlib.contextmanager
+def _drawing_on_the_host(keras):
+    """Keras's random initializers compile a program for each shape, and any values will do."""
+    seeds = itertools.count()
+
+    def draw(self, shape, dtype=None):
+        return 0.4 * normal(*shape, seed=next(seeds))
+
+    with contextlib.ExitStack() as stack:
+        for name in "VarianceScaling", "Orthogonal", "RandomUniform", "TruncatedNormal":
+            stack.enter_context(
+                mock.patch.object(getattr(keras.initializers, name), "__call__", draw)
+            )
+        yield
 
 
 def _disturbed(weight, seed):
