@@ -44,7 +44,7 @@ class TensorBoard(_BatchCounting):
         if write_images:
             errors.import_extra("PIL", "images")
         self._runs: dict[str, Any] = {}
-        self._is_profiling = False
+        self._is_profiling, self._lacks_graph = False, write_graph
         self._epoch_began = self._latest_batch = 0, time.monotonic()
 
     def _run(self, name: str) -> Any:

@@ -1,5 +1,6 @@
 """Training counted in steps."""
 
-from kerax.trainer.trainer import Checkpoint, Trainer
+from kerax.trainer.checkpoint import Checkpoint
+from kerax.trainer.trainer import Trainer
 
 __all__ = ["Checkpoint", "Trainer"]

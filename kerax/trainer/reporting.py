@@ -13,7 +13,11 @@ from kerax.callbacks.progbar import Progbar
 class Progress(Callback):
     """One bar for the whole run, which leaves a line behind each time the figures are logged."""
 
+    _bar: Any = None
+
     def start(self, step: int, total: int | None) -> None:
+        if self._bar and (self._bar.target, self._bar._current) == (total, step):
+            return
         verbose = self.params["verbose"]
         self._bar = Progbar(
             total, verbose=2 if verbose and total is None else verbose, interval=0.1
@@ -27,6 +31,9 @@ class Progress(Callback):
         figures = dict(logs or {})
         step = figures.pop("step")
         self._bar._show(step, figures, final=True, goes_on=step != self._bar.target)
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._bar = None
 
 
 class WeightsAndBiases(Callback):

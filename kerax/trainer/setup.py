@@ -1,19 +1,38 @@
 """From a Trainer's arguments to the engine's parts."""
 
 import collections
+import sys
 from typing import Any
 
 import numpy as np
 
+from kerax.callbacks import BackupAndRestore, CallbackList
 from kerax.core import errors, seeds, tracking
 from kerax.data.adapters import Loading
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
-from kerax.engine.fitting import Validation
-from kerax.models import feeding, runners
+from kerax.engine.fitting import Fit, Validation
+from kerax.models import Model, feeding, runners
 
 # How much of an iterator or endless dataset one validation reads, unless it is told.
 _DEFAULT_VALIDATION_STEPS = 10
+
+
+def require_compiled(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"model must be a kerax.Model, got a {type(model).__name__}. Wrap it in "
+            "kerax.Model(module) and compile that."
+        )
+    model._require_compiled("Trainer")
+
+
+def listeners(model: Any, callbacks: Any, verbose: Any) -> CallbackList:
+    params = model._callbacks(None, verbose, None).params
+    found = CallbackList(callbacks, add_history=True, model=model, **params)
+    if any(isinstance(each, BackupAndRestore) for each in found.callbacks):
+        raise ValueError("A Trainer resumes by itself. Pass checkpoint_dir, not BackupAndRestore.")
+    return found
 
 
 def reseed(model: Any, seed: int) -> None:
@@ -41,9 +60,18 @@ def training_feed(model: Any, data: Any, batch_size: int | None, shuffle: bool) 
     )
 
 
-def validation(model: Any, data: Any, batch_size: int | None, steps: int | None) -> Validation:
+def validation(model: Any, data: Any, batch_size: Any, steps: int | None) -> Validation | None:
+    if data is None and steps is not None:
+        raise ValueError(f"validation_steps={steps} needs validation_data. Pass some.")
+    if data is None:
+        return None
     feed = feeding.validation_feed(model, _batches_of(data, batch_size), None, batch_size)
     if steps is None and (feed.source.is_endless or not feed.source.can_restart):
         steps = _DEFAULT_VALIDATION_STEPS
     limit = feeding.step_limit(feed, steps, "validation_steps")
     return Validation(runners.for_testing(model), feed, limit, 1)
+
+
+def endless_fit(model: Any, feed: Feed, held_out: Validation | None, callbacks: Any) -> Fit:
+    executor = runners.for_training(model, (), callbacks._nan_stops)
+    return Fit(model, executor, feed, held_out, callbacks, 0, sys.maxsize, None, counts_on=True)

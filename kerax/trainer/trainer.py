@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import dataclasses
 import numbers
 import signal
 import sys
@@ -15,30 +14,21 @@ from typing import Any
 
 import numpy as np
 
-from kerax.callbacks import BackupAndRestore, CallbackList, History
+from kerax.callbacks import CallbackList, History
 from kerax.callbacks.logs import say, to_host
 from kerax.callbacks.signals import HeldSignal
 from kerax.core import errors, files, seeds
 from kerax.distribution import DataParallel
 from kerax.engine import fitting
 from kerax.engine.loop import Steps
-from kerax.models import Model, runners
+from kerax.models import Model
 from kerax.saving import checkpoint_state, checkpoints
 from kerax.trainer import setup
+from kerax.trainer.checkpoint import Checkpoint
 from kerax.trainer.reporting import Progress, WeightsAndBiases
 from kerax.trainer.run import Run
 
 _VALIDATION_STEPS_AVERAGED = 100
-
-
-@dataclasses.dataclass(frozen=True)
-class Checkpoint:
-    """A run after `step` steps and `elapsed` seconds. `state` is `model.state` at that moment."""
-
-    step: int
-    logs: dict[str, Any]
-    state: Any = dataclasses.field(repr=False)
-    elapsed: float
 
 
 class Trainer:
@@ -49,6 +39,7 @@ class Trainer:
     Validation runs at each checkpoint unless `validate_every` is given.
     """
 
+    @errors.entry_point
     def __init__(
         self,
         model: Model,
@@ -71,19 +62,10 @@ class Trainer:
         devices: Sequence[Any] | None = None,
         wandb: Any = None,
     ) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(
-                f"model must be a kerax.Model, got a {type(model).__name__}. Wrap it in "
-                "kerax.Model(module) and compile that."
-            )
-        model._require_compiled("Trainer")
+        setup.require_compiled(model)
         errors.one_of("resume", resume, (True, False))
-        for name, given in {
-            "validate_every": validate_every,
-            "validation_steps": validation_steps,
-        }.items():
-            if given is not None and validation_data is None:
-                raise ValueError(f"{name}={given} needs validation_data. Pass some.")
+        if validate_every is not None and validation_data is None:
+            raise ValueError(f"validate_every={validate_every} needs validation_data. Pass some.")
         self.model = model
         self._checkpoint_every = errors.whole_number("checkpoint_every", checkpoint_every)
         self._log_every = errors.whole_number("log_every", log_every)
@@ -106,22 +88,14 @@ class Trainer:
 
         self._progress = Progress()
         extra = [] if wandb is None else [WeightsAndBiases(wandb, lambda: self.elapsed)]
-        params = model._callbacks(None, verbose, None).params
-        listeners = CallbackList([callbacks, extra, self._progress], True, False, model, **params)
-        if any(isinstance(each, BackupAndRestore) for each in listeners.callbacks):
-            raise ValueError(
-                "A Trainer resumes by itself. Pass checkpoint_dir, not BackupAndRestore."
-            )
+        listeners = setup.listeners(model, [callbacks, extra, self._progress], verbose)
         self.history = next(each for each in listeners.callbacks if isinstance(each, History))
         distribution = None if devices is None else DataParallel(devices=devices)
         with distribution.scope() if distribution else contextlib.nullcontext():
-            feed, validation = setup.training_feed(model, data, batch_size, shuffle), None
-            if validation_data is not None:
-                validation = setup.validation(model, validation_data, batch_size, validation_steps)
-            executor = runners.for_training(model, None, listeners._nan_stops)
-            fit = fitting.Fit(model, executor, feed, validation, listeners, 0, sys.maxsize, None)
-        fit.counts_on = True
-        self._fit, self._run = fit, Run(fit, distribution)
+            feed = setup.training_feed(model, data, batch_size, shuffle)
+            validation = setup.validation(model, validation_data, batch_size, validation_steps)
+            self._fit = fit = setup.endless_fit(model, feed, validation, listeners)
+        self._run = Run(fit, distribution)
         for each in fit._feeds():
             weakref.finalize(self, each.close)
         if seed is not None:
@@ -130,9 +104,10 @@ class Trainer:
         with self._run.entered():
             fit.step_variables() if input_sample is None else model(input_sample)
             if stored := self._folder and self._folder.latest():
-                self._restore(stored) if resume else checkpoint_state.require_same_model(
-                    fit, stored
-                )
+                if resume:
+                    self._restore(stored)
+                else:
+                    checkpoint_state.require_same_model(fit, stored)
 
     @property
     def step(self) -> int:
@@ -203,9 +178,9 @@ class Trainer:
         return self.step + period - self.step % period
 
     def _snapshot(self) -> Checkpoint:
-        state = None if self.model.optimizer is None else self.model.state
-        return Checkpoint(self.step, self.logs, state, self.elapsed)
+        return Checkpoint(self.model, self.step, self.logs, self.elapsed)
 
+    @errors.entry_point
     def _train_to(self, target: int, total: int | None) -> bool:
         """Returns whether training may go on."""
         run = self._run
@@ -256,6 +231,7 @@ class Trainer:
         self._attended = step
         return is_over()
 
+    @errors.entry_point
     def validation_step(self) -> dict[str, Any]:
         """Evaluates the next batch of `validation_data`, and returns that batch's figures."""
         if not (validation := self._fit.validation):

@@ -4,7 +4,6 @@ import contextlib
 import shutil
 
 import numpy as np
-import optax
 import pytest
 
 import kerax
@@ -31,10 +30,10 @@ class Crash(callbacks.Callback):
     on_train_batch_begin.__module__ = "kerax.callbacks"
 
 
-def noisy_model(optimizer="adam", **compiling):
+def noisy_model():
     model = kerax.Sequential([layers.Dense(4), layers.BatchNormalization(), layers.Dropout(0.3)])
     model.add(layers.Dense(1))
-    model.compile(optimizer, "mse", metrics=["mae"], **compiling)
+    model.compile("adam", "mse", metrics=["mae"])
     return model
 
 
@@ -159,8 +158,8 @@ def duel():
 
 @pytest.mark.parametrize(
     "make",
-    [duel, lambda: noisy_model(optax.adam(0.1)), lambda: linear_model(run_eagerly=True)],
-    ids=["custom step", "optax", "eager"],
+    [duel, lambda: linear_model(run_eagerly=True)],
+    ids=["custom step", "eager"],
 )
 def test_all_that_a_step_uses_carries_over(tmp_path, make):
     def script(*extra):

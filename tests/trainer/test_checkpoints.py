@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +31,7 @@ def trainer_of(model, folder=None, **options):
 def test_a_resumed_run_is_the_unbroken_one(tmp_path):
     def start(folder, seed):
         model = kerax.Sequential([layers.Dense(4), layers.Dropout(0.5), layers.Dense(1)])
-        model.compile("adam", "mse")
+        model.compile(optax.inject_hyperparams(optax.adam)(0.01), "mse")
         plateau = callbacks.ReduceLROnPlateau(patience=2, min_delta=99)
         slowing = callbacks.LearningRateScheduler(lambda epoch, rate: rate * 0.9)
         options = {"validate_every": 3, "checkpoint_every": 7, "callbacks": [plateau, slowing]}

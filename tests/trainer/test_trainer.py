@@ -214,7 +214,10 @@ def test_haiku_has_two_objectives_and_runs_a_function_on_its_state():
         seen.append(((outputs - Y) ** 2).mean() + 100)
 
     trainer.every(20, look)
+    early = trainer.next_step()
+    then = model.state
     history = trainer.fit(40).history
+    np.testing.assert_equal(*(jax.device_get(jax.tree.leaves(x)) for x in (early.state, then)))
     np.testing.assert_allclose(history["val_loss"], seen, rtol=1e-6)
     assert history["loss"][1] < history["loss"][0] < 100
 
@@ -230,13 +233,14 @@ def test_equinox_learns_a_density_and_keeps_its_aux():
 
     def objective(model, batch, key):
         log_prob = jax.vmap(model.log_prob)(batch).mean()
-        return -log_prob, {"log_prob": log_prob, "draw": jax.random.uniform(key)}
+        return -log_prob, {"mean": model.mean[0], "draw": jax.random.uniform(key)}
 
     model = kerax.Model(Gaussian(jax.numpy.zeros(3)))
     model.compile(optax.sgd(0.5), objective=objective)
     history = trainer_of(model, [X + 2, X + 2], log_every=1).fit(20).history
     np.testing.assert_allclose(model.module.mean, X.mean(0) + 2, atol=1e-4)
-    assert history["log_prob"] == [-loss for loss in history["loss"]]
+    halving = (X[:, 0].mean() + 2) * (1 - 0.5 ** np.arange(20))
+    np.testing.assert_allclose(history["mean"], halving, rtol=1e-6)
     assert len(set(history["draw"])) == 20
 
 
