@@ -97,8 +97,9 @@ def devices(folder):
         results[kind, 8] = run(model := build(kind))
     results["collectives"] = collectives_of(model)
     with on(8, shard_weights=True):
-        model, wrapped = build(), build("linen")
+        wrapped = build("linen")
         wrapped(X[:2])
+        model = build()
     results["share when built"] = share_of_fullest_device(model.weights)
     results["share of linen"] = share_of_fullest_device(wrapped.trainable_weights[2:3])
     results["sharded"] = train(model)

@@ -1,0 +1,37 @@
+site_name: kerax
+theme:
+  name: readthedocs
+  highlightjs: false
+hooks:
+  - docs/reference.py
+exclude_docs: |
+  *.py
+  __pycache__/
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Getting started: index.md
+  - Coming from elsewhere:
+      - porting.md
+      - differences.md
+      - flax.md
+  - Data:
+      - data.md
+      - preprocessing.md
+      - utilities.md
+  - Training:
+      - metrics.md
+      - callbacks.md
+      - custom-training.md
+      - trainer.md
+      - checks.md
+      - devices.md
+      - bert.md
+  - Saving:
+      - saving.md
+      - resuming.md
+      - formats.md
+  - benchmarks.md
+  - architecture.md
+  - reference.md
