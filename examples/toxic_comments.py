@@ -25,9 +25,8 @@ BATCH_SIZE, WIDTHS = 32 * jax.device_count(), np.array([16, 32, 48, 64, 128])
 
 
 def read(path: str) -> pd.DataFrame:
-    table = pd.read_csv(
-        path, sep=None, engine="python", encoding="utf-8-sig", dtype=str, na_filter=False
-    )
+    separator = max(",;\t", key=lambda sep: pd.read_csv(path, sep=sep, nrows=0).shape[1])
+    table = pd.read_csv(path, sep=separator, encoding="utf-8-sig", dtype=str, na_filter=False)
     table = table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
     for name in {args.text.lower(), args.label.lower()} - set(table):
         parser.error(f"{path} has no column '{name}', only {list(table)}. Set --text and --label.")

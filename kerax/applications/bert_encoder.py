@@ -97,7 +97,8 @@ class _Encoder(layers.Layer):
 def _unpack(inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
     for name in inputs if isinstance(inputs, dict) else ():
         errors.one_of("input", name, _INPUTS)
-    if isinstance(inputs, dict) and getattr(ids := inputs.get("input_ids"), "ndim", 0) == 2:
+    if isinstance(inputs, dict) and getattr(inputs.get("input_ids"), "ndim", 0) == 2:
+        ids = inputs["input_ids"]
         mask = inputs.get("attention_mask", jnp.ones_like(ids))
         types = inputs.get("token_type_ids", jnp.zeros_like(ids))
         if ids.shape == mask.shape == types.shape:

@@ -1,5 +1,6 @@
 """Equinox modules."""
 
+import functools
 import inspect
 from typing import Any
 
@@ -81,12 +82,12 @@ class EquinoxAdapter(Adapter):
             )
 
         def once(inputs: Any, key: Any) -> tuple[Any, Any]:
-            offers = mode_of(training) | {"key": key}
+            (args, kwargs), offers = inputs, mode_of(training) | {"key": key}
             if not (self._has_state or is_required):
-                return call_spread(module.__call__, *inputs, offers), None
+                return call_spread(module.__call__, args, kwargs, offers), None
             # A State can be used only once.
             offers["state"] = jax.tree.map(lambda x: x, state)
-            *outputs, new_state = call_spread(module.__call__, *inputs, offers)
+            *outputs, new_state = call_spread(module.__call__, args, kwargs, offers)
             return outputs[0] if len(outputs) == 1 else tuple(outputs), new_state
 
         def on_each() -> tuple[Any, Any]:
@@ -100,9 +101,10 @@ class EquinoxAdapter(Adapter):
                 axis_name=self._axis_name,
             )(arrays, keys)
 
-        ways = {True: [lambda: once(inputs, key)], False: [on_each]}
+        whole = functools.partial(once, inputs, key)
+        ways: Any = {None: [on_each, whole], False: [on_each], True: [whole]}
         failures = []
-        for way in ways.get(self._batched) or ways[False] + ways[True]:
+        for way in ways[self._batched]:
             try:
                 outputs, new_state = way()
                 return outputs, state if new_state is None else new_state

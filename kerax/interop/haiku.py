@@ -67,7 +67,8 @@ class HaikuAdapter(Adapter):
 
 
 def _note_ids(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-    outputs, module = method(*args, **kwargs), context.module
-    if isinstance(module, hk.Embed) and context.method_name == "__call__" and args:
+    outputs = method(*args, **kwargs)
+    module: Any = context.module
+    if issubclass(type(module), hk.Embed) and context.method_name == "__call__" and args:
         return ids.noted(outputs, args[0], f"Embed '{module.module_name}'", module.vocab_size)
     return outputs

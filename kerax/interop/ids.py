@@ -69,7 +69,7 @@ def checked(apply: Callable[[], tuple[Any, Any]]) -> tuple[Any, Any]:
 
 def watch(embedding: Any) -> None:
     """Makes our own copy of an NNX or Equinox embedding note its lookups, as neither has hooks."""
-    object.__setattr__(embedding, "__class__", _noting(type(embedding)))
+    object.__setattr__(embedding, "__class__", _noting(embedding.__class__))
 
 
 @functools.cache

@@ -30,6 +30,7 @@ class LinenAdapter(Adapter):
 
     def __init__(self, module: Any, mutable: Any = None, rngs: Any = ()) -> None:
         self.needs_inputs = module.scope is None
+        self._given: Any
         self.module, self._given = (module, None) if self.needs_inputs else module.unbind()
         self._mutable = None if mutable is None else _names("mutable", mutable)
         # Any other stream falls back on "params", which a lifted scan or vmap does not split.

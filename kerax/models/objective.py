@@ -97,8 +97,8 @@ def _run(model: Any, function: Any, batch: Any, key: Any, training: bool) -> Any
 def _parts(result: Any) -> tuple[Tensor, dict[str, Tensor]]:
     """The loss, and each figure of the aux under its name in the logs."""
     loss, aux = result if isinstance(result, tuple | list) and len(result) == 2 else (result, None)
-    is_named = isinstance(aux, dict) or hasattr(aux, "_asdict")
-    entries = dict(getattr(aux, "_asdict", lambda: aux)()) if is_named else {"aux": aux}
+    named: Any = getattr(aux, "_asdict", lambda: aux)()
+    entries = named if isinstance(named, dict) else {"aux": aux}
     figures = {
         f"{name}/{path}".rstrip("/").replace("/", "_"): value
         for name, entry in entries.items()

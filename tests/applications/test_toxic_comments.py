@@ -26,7 +26,7 @@ def test_it_learns_from_an_untidy_file(run_on):
         for word in words
     ]
     options = "--model=google/bert_uncased_L-2_H-128_A-2", "--epochs=6", "--learning-rate=1e-3"
-    output = run_on("Id;Comment_Text;TOXIC\n" + "".join(rows), *options)
+    output = run_on("\nId;Comment_Text;TOXIC\n" + "".join(rows), *options)
     assert float(re.findall(r"val_f1: ([\d.]+)", output)[-1]) > 0.9
     rates = [float(rate) for rate in re.findall(r"learning_rate: (\S+)", output)]
     assert len(rates) == 6
