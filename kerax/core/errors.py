@@ -1,17 +1,23 @@
 """Argument checks and warnings that name the argument, its value and the remedy."""
 
 import difflib
+import functools
 import importlib
 import numbers
-import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextvars import ContextVar
+from types import FrameType, TracebackType
 from typing import Any, TypeVar
 
-T = TypeVar("T")
+import jax
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MACHINERY = ("kerax", "jax", "flax", "optax", "contextlib")
+_warned: ContextVar[set[str] | None] = ContextVar("warned", default=None)
 
 
 def unknown_name(kind: str, name: Any, known: Iterable[Any]) -> ValueError:
@@ -55,8 +61,46 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def warn(message: str) -> None:
-    """Warns from the first line outside kerax, so that the warning points at the user's code."""
+    """Warns from the user's nearest line, and only once within a call of an `entry_point`."""
+    if (warned := _warned.get()) is not None:
+        if message in warned:
+            return
+        warned.add(message)
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and _is_machinery(frame):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
+
+
+def entry_point(method: F) -> F:
+    """Leaves in a traceback only the user's frames and the one that raised."""
+
+    @functools.wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        token = _warned.set(set()) if _warned.get() is None else None
+        try:
+            return method(*args, **kwargs)
+        except Exception as error:
+            if jax.config.values["jax_traceback_filtering"] != "off":
+                error.__traceback__ = _shortened(error.__traceback__)
+            raise
+        finally:
+            if token:
+                _warned.reset(token)
+
+    return call  # type: ignore[return-value]
+
+
+def _shortened(trace: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while trace:
+        if not trace.tb_next or not _is_machinery(trace.tb_frame):
+            entries.append(trace)
+        trace = trace.tb_next
+    for entry in reversed(entries):
+        entry.tb_next, trace = trace, entry
+    return trace
+
+
+def _is_machinery(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _MACHINERY

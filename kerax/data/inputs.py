@@ -140,5 +140,8 @@ def classes_only_in(validation_labels: Any, training_labels: Any) -> list[int]:
         is_one_hot = labels.ndim > 1 and labels.shape[-1] > 1 and np.all(labels.sum(-1) == 1)
         return np.unique(labels.argmax(-1) if is_one_hot else labels)
 
-    unseen = np.setdiff1d(classes(validation_labels), classes(training_labels))
-    return [int(label) for label in unseen if label == int(label)]
+    if training_labels.dtype.kind in "OSUT":
+        return []
+    held_out, seen = classes(validation_labels), classes(training_labels)
+    are_whole = all(np.array_equal(x, np.round(np.nan_to_num(x * 1.0))) for x in (held_out, seen))
+    return [int(label) for label in np.setdiff1d(held_out, seen) if are_whole and label >= 0]

@@ -59,7 +59,9 @@ class Steps:
             if self.mode == "train" and not self.executor.is_introduced:
                 self._introduce_devices(span.block)
             self.callbacks._batch_begin(self.mode, self.done)
-            outputs = self.executor.run(span, self.done)
+            # Checks name a training step by its number in the whole run, not in the epoch.
+            index = self.feed.taken if self.mode == "train" else self.done
+            outputs = self.executor.run(span, index)
             self.feed.advance(count)
             self.done += count
             if count == due:

@@ -51,6 +51,9 @@ class Embedding(Layer):
             f"{self.input_dim}. Ids must be from 0 to {self.input_dim - 1}: set input_dim to the "
             "largest id plus one.",
         )
+        if ids.dtype.kind == "f":
+            message = f"Embedding '{self.name}' got the id {{value}}, and drops its fraction."
+            checks.advise(ids == jnp.floor(ids), ids, f"{message} Pass whole ids, unscaled.")
         vectors = jnp.take(self.embeddings.value, ids.astype("int32"), axis=0, mode="clip")
         return vectors.astype(self.compute_dtype)
 

@@ -77,6 +77,7 @@ class Layer(_Stored):
         """The output's mask. By default it is the input's if `supports_masking`, else None."""
         return mask if self.supports_masking else None
 
+    @errors.entry_point
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if "_nodes" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")

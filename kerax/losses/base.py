@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from kerax.core import dtypes, errors, names, registry, serialization, symbolic, tags
-from kerax.core.tensors import Tensor, as_tensor, tree_map
+from kerax.core.tensors import Tensor, as_tensor, describe, tree_map
 from kerax.losses import pairing
 
 MEAN = "sum_over_batch_size"
@@ -94,6 +94,7 @@ def per_sample(
         values = function(tree_map(pairing.as_float, y_true), y_pred)
     except (TypeError, ValueError, IndexError, AssertionError) as with_floats:
         # Keras code expects float targets, and Optax and indexing refuse them.
+        with_floats.add_note(f"The targets and the outputs are {describe((y_true, y_pred))}.")
         if not (hasattr(y_true, "dtype") and jnp.issubdtype(y_true.dtype, jnp.integer)):
             raise
         try:

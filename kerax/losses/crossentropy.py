@@ -22,12 +22,15 @@ def is_activated(y_pred: Tensor) -> bool:
 
 
 def advise_probabilities(y_pred: Tensor, reader: str, remedy: str) -> None:
-    outside = (y_pred < -1e-3) | (y_pred > 1 + 1e-3)
-    checks.advise(
-        pairing.unless_masked(~outside, y_pred),
-        y_pred,
-        f"{reader} expects probabilities, but the output holds {{value}}. {remedy}",
-    )
+    message = f"{reader} expects probabilities, but the output holds {{value}}. {remedy}"
+    pairing.advise_against((y_pred < -1e-3) | (y_pred > 1 + 1e-3), y_pred, y_pred, message)
+
+
+def advise_unit_targets(y_true: Tensor, y_pred: Tensor, reader: str, remedy: str) -> None:
+    if tags.get_tag(y_pred, "softmax_of") is not None and y_pred.shape[-1:] == (1,):
+        errors.warn("A softmax over one unit is always 1, so nothing is learnt. Use a sigmoid.")
+    message = f"{reader} expects targets in the range 0 to 1, but one is {{value}}. {remedy}"
+    pairing.advise_against(jnp.abs(y_true - 0.5) > 0.5 + _LABEL_NOISE, y_true, y_pred, message)
 
 
 def _logits(y_pred: Tensor, from_logits: bool, activation: str) -> Tensor | None:
@@ -74,13 +77,8 @@ def _log_probabilities(y_pred: Tensor, from_logits: bool, axis: int) -> Tensor:
 
 def _dense_pair(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_crossentropy")
-    outside = jnp.abs(y_true - 0.5) > 0.5 + _LABEL_NOISE
-    checks.advise(
-        pairing.unless_masked(~outside, y_pred),
-        y_true,
-        "A crossentropy expects targets in the range 0 to 1, but one is {value}. Rescale them, "
-        "or for class labels use sparse_categorical_crossentropy and a unit for each class.",
-    )
+    remedy = "Rescale them, or for class labels use sparse_categorical_crossentropy."
+    advise_unit_targets(y_true, y_pred, "A crossentropy", remedy)
     return y_true, y_pred
 
 
@@ -161,6 +159,14 @@ def categorical_crossentropy(
 ) -> Tensor:
     """The crossentropy of one-hot or soft targets, with the classes along `axis`."""
     y_true, y_pred = _dense_pair(y_true, y_pred)
+    mass = y_true.sum(axis)
+    pairing.advise_against(
+        mass > 1 + 2 * _LABEL_NOISE,
+        mass,
+        y_pred,
+        "categorical_crossentropy expects one-hot targets, but a row sums to {value}. For several "
+        "labels a sample, use a sigmoid and binary_crossentropy.",
+    )
     targets = _smoothed(y_true, label_smoothing, y_pred.shape[axis])
     return _expected(targets, -_log_probabilities(y_pred, from_logits, axis), axis)
 

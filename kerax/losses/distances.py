@@ -10,7 +10,8 @@ import optax
 from kerax.core.dtypes import epsilon
 from kerax.core.symbolic import lifted
 from kerax.core.tensors import Tensor
-from kerax.losses.pairing import elementwise
+from kerax.losses.crossentropy import advise_probabilities, advise_unit_targets, is_activated
+from kerax.losses.pairing import advise_against, elementwise
 
 
 def _last_axis_mean(values: Tensor) -> Tensor:
@@ -19,7 +20,25 @@ def _last_axis_mean(values: Tensor) -> Tensor:
 
 def _error(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = elementwise(y_true, y_pred)
+    if is_activated(y_pred):
+        remedy = "Rescale them, or drop the last layer's activation."
+        advise_unit_targets(y_true, y_pred, "A sigmoid or softmax output", remedy)
     return y_pred - y_true
+
+
+def _proportions(y_true: Any, y_pred: Any, loss: str, for_ids: str | None = None) -> Any:
+    y_true, y_pred = elementwise(y_true, y_pred, for_ids)
+    advise_unit_targets(y_true, y_pred, loss, "Rescale them.")
+    if not is_activated(y_pred):
+        advise_probabilities(y_pred, loss, "End the model with a sigmoid or a softmax.")
+    return y_true, y_pred
+
+
+def _counts(y_true: Any, y_pred: Any, loss: str) -> tuple[Tensor, Tensor]:
+    y_true, y_pred = elementwise(y_true, y_pred)
+    message = f"{loss} cannot take negative targets, but one is {{value}}. Shift them, or use mse."
+    advise_against(y_true < 0, y_true, y_pred, message)
+    return y_true, y_pred
 
 
 @lifted
@@ -38,13 +57,15 @@ def mean_absolute_error(y_true: Any, y_pred: Any) -> Tensor:
 def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Tensor:
     """The absolute error in percent of the target, averaged over the last axis."""
     y_true, y_pred = elementwise(y_true, y_pred)
+    message = "A target is 0, so its percentage error is huge and means nothing. Use mae."
+    advise_against((y_true == 0) & (y_pred != 0), y_true, y_pred, message)
     return 100 * _last_axis_mean(jnp.abs(y_true - y_pred) / jnp.maximum(jnp.abs(y_true), epsilon()))
 
 
 @lifted
 def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Tensor:
     """The squared error between `log(1 + y)` of both, averaged over the last axis."""
-    true, pred = (jnp.log1p(jnp.maximum(y, epsilon())) for y in elementwise(y_true, y_pred))
+    true, pred = (jnp.log1p(jnp.maximum(y, epsilon())) for y in _counts(y_true, y_pred, "msle"))
     return _last_axis_mean(jnp.square(true - pred))
 
 
@@ -74,6 +95,8 @@ def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
 
 def _shortfall(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = elementwise(y_true, y_pred)
+    message = "A hinge expects the labels -1 (or 0) and 1, but one is {value}. One-hot encode them."
+    advise_against(jnp.abs(y_true) > 1.25, y_true, y_pred, message)
     return jnp.maximum(1 - jnp.where(y_true == 0, -1, y_true) * y_pred, 0)
 
 
@@ -99,7 +122,7 @@ def categorical_hinge(y_true: Any, y_pred: Any) -> Tensor:
 @lifted
 def kl_divergence(y_true: Any, y_pred: Any) -> Tensor:
     """The Kullback-Leibler divergence of the predicted distribution from the true one."""
-    both = elementwise(y_true, y_pred, "sparse_categorical_crossentropy")
+    both = _proportions(y_true, y_pred, "kl_divergence", "sparse_categorical_crossentropy")
     y_true, y_pred = (jnp.clip(y, epsilon(), 1) for y in both)
     return (y_true * jnp.log(y_true / y_pred)).sum(-1)
 
@@ -107,14 +130,16 @@ def kl_divergence(y_true: Any, y_pred: Any) -> Tensor:
 @lifted
 def poisson(y_true: Any, y_pred: Any) -> Tensor:
     """The Poisson negative log-likelihood of counts, without its constant term."""
-    y_true, y_pred = elementwise(y_true, y_pred)
+    y_true, y_pred = _counts(y_true, y_pred, "poisson")
+    message = "poisson expects rates, but the output holds {value}. End the model with a softplus."
+    advise_against(y_pred < 0, y_pred, y_pred, message)
     return _last_axis_mean(y_pred - y_true * jnp.log(y_pred + epsilon()))
 
 
 @lifted
 def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Tensor:
     """One minus the Dice overlap along `axis`, by default that of the whole batch."""
-    y_true, y_pred = elementwise(y_true, y_pred)
+    y_true, y_pred = _proportions(y_true, y_pred, "dice")
     return 1 - 2 * (y_true * y_pred).sum(axis) / ((y_true + y_pred).sum(axis) + epsilon())
 
 
@@ -123,7 +148,7 @@ def tversky(
     y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
 ) -> Tensor:
     """Like `dice`, with false positives weighted by `alpha` and false negatives by `beta`."""
-    y_true, y_pred = elementwise(y_true, y_pred)
+    y_true, y_pred = _proportions(y_true, y_pred, "tversky")
     overlap = (y_true * y_pred).sum(axis)
     wrong = (alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred)).sum(axis)
     return 1 - overlap / (overlap + wrong + epsilon())

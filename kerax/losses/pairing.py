@@ -5,7 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import dtypes, tags
+from kerax.core import checks, dtypes, tags
 from kerax.core.tensors import Tensor, as_tensor, leaves
 
 LOGIT_TAGS = ("softmax_of", "sigmoid_of")
@@ -139,6 +139,11 @@ def unless_masked(valid: Tensor, y_pred: Tensor) -> Tensor:
         if mask is None or not leads(mask, valid.shape)
         else valid | ~spread_mask(mask, valid.shape)
     )
+
+
+def advise_against(wrong: Tensor, values: Tensor, y_pred: Tensor, message: str) -> None:
+    """Warns of one of `values` where `wrong` holds and the output is not padding."""
+    checks.advise(unless_masked(~wrong, y_pred), values, message)
 
 
 def masking_unweighted(y_pred: Tensor, weights: Tensor | None) -> Tensor:

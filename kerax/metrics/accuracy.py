@@ -14,21 +14,44 @@ from kerax.metrics.means import _MeanOf
 
 def _equal(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
+    pairing.advise_against(
+        (y_true % 1 == 0).all() & (y_pred % 1 > 0),
+        y_pred,
+        y_pred,
+        "Accuracy() counts outputs that equal their labels, but one is {value}. For scores, pass "
+        'the name "accuracy".',
+    )
     return pairing.as_float(y_true == y_pred)
+
+
+def _chosen_class(y_pred: Tensor) -> Tensor:
+    if y_pred.shape[-1] == 1:
+        errors.warn(
+            f"A categorical accuracy always picks class 0 on outputs of shape {y_pred.shape}. Use "
+            "binary_accuracy, or give the model a unit for each class."
+        )
+    return y_pred.argmax(-1)
 
 
 @lifted
 def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
     """1 for each output on the side of `threshold` that its 0 or 1 label asks for."""
-    scores = reading.scores_for([threshold], pairing.as_float(y_pred))
-    return _equal(y_true, scores > threshold)
+    y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
+    pairing.advise_against(
+        (y_true != 0) & (y_true != 1),
+        y_true,
+        y_pred,
+        "A binary accuracy needs the labels 0 and 1, so the target {value} always counts as "
+        "wrong. Convert the labels, or for a regression use a metric such as mae.",
+    )
+    return pairing.as_float(y_true == (reading.scores_for([threshold], y_pred) > threshold))
 
 
 @lifted
 def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     """1 for each sample whose highest output is at the class of its one-hot target."""
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
-    return pairing.as_float(y_true.argmax(-1) == y_pred.argmax(-1))
+    return pairing.as_float(y_true.argmax(-1) == _chosen_class(y_pred))
 
 
 @lifted
@@ -36,7 +59,7 @@ def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     """1 for each sample whose highest output is at its integer label."""
     y_pred = as_tensor(y_pred)
     labels = pairing.class_ids(y_true, y_pred, "categorical_accuracy")
-    return pairing.as_float(labels == y_pred.argmax(-1))
+    return pairing.as_float(labels == _chosen_class(y_pred))
 
 
 def _in_top_k(labels: Tensor, scores: Tensor, k: int) -> Tensor:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors
+from kerax.core import errors, tags
 from kerax.core.tensors import Tensor
 from kerax.losses import crossentropy
 from kerax.metrics import reading
@@ -45,6 +45,9 @@ class _Thresholded(_Recorded):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         y_true, y_pred, weights, from_ids = reading.per_class(y_true, y_pred, sample_weight)
+        if not from_ids and tags.get_tag(y_pred, "are_logits") is None:
+            labels, reader = jnp.where(weights == 0, 0, y_true), f"The metric '{self.name}'"
+            crossentropy.advise_unit_targets(labels, y_pred, reader, "Use the labels 0 and 1.")
         scores = self._scores(y_pred, from_ids)
         if self.top_k is not None:
             if self.top_k > scores.shape[-1]:

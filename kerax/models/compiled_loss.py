@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from kerax import metrics
 from kerax.core import registry, tags, tensors
 from kerax.core.tensors import Tensor
-from kerax.losses.base import as_loss, reads_logits
+from kerax.losses.base import as_loss, output_tags, reads_logits
 from kerax.models.outputs import Outputs
 
 
@@ -73,8 +73,8 @@ class CompiledLoss:
             )
         return jnp.mean(self._losses(y, y_pred, sample_weight)), None
 
-    def logit_outputs(self, outputs: Outputs) -> list[bool | None]:
-        return [loss and reads_logits(loss) for loss in outputs.each(self._losses, "loss")]
+    def output_tags(self, outputs: Outputs) -> list[dict[str, bool | None]]:
+        return [output_tags(loss) if loss else {} for loss in outputs.each(self._losses, "loss")]
 
     def is_for_classes(self) -> bool:
         return _is_one_loss(self._losses) and reads_logits(self._losses) is not None

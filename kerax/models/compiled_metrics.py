@@ -77,8 +77,8 @@ class _CompiledMetrics(Metric):
         if not self._requests.flat:
             return
         outputs = self._outputs_of(y_pred)
-        hints = self._loss.logit_outputs(outputs) if self._loss else [None] * len(outputs)
-        outputs.values = list(map(_with_hint, outputs.values, hints))
+        for index, facts in enumerate(self._loss.output_tags(outputs) if self._loss else ()):
+            outputs.values[index] = tags.retagged(outputs.values[index], **facts)
         targets = outputs.arrays(y_true, "y")
         weights = outputs.arrays(sample_weight, "sample_weight")
         if self._entries is None:
@@ -117,13 +117,6 @@ class _Requests:
 
 def _name_of(request: Any) -> str:
     return str(getattr(request, "name", None) or getattr(request, "__name__", request))
-
-
-def _with_hint(output: Tensor, are_logits: bool | None) -> Tensor:
-    is_known = any(tags.get_tag(output, name) is not None for name in ("softmax_of", "sigmoid_of"))
-    return (
-        output if is_known or are_logits is None else tags.retagged(output, are_logits=are_logits)
-    )
 
 
 def _masked(weight: Tensor | None, mask: Tensor | None) -> Tensor | None:

@@ -8,9 +8,13 @@ import numpy as np
 from kerax.core import errors, tensors
 from kerax.data import inputs
 from kerax.data.adapters import Loading
+from kerax.data.array_source import ArraySource
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
 from kerax.models import host_stage
+
+# Beyond this, and in a stream, it is the step that looks for NaN.
+_MAX_SCANNED_BYTES = 2**26
 
 
 def feed(
@@ -28,14 +32,27 @@ def feed(
     shapes = [each.shape[1:] for each in model._graph.flat_inputs] if model._graph else []
     options = batch_size, shuffle, argument, loading, shapes, size_argument
     source = inputs.make_source(x, y, sample_weight, *options)
+    if loading and loading.is_training and not _is_known_finite(source):
+        model._compilation.has_unchecked_data = True
     is_training = bool(shuffle) or (batch_size == sys.maxsize and y is not None)
     return Feed(host_stage.staged(model, source, rounds_every_length=is_training))
 
 
-def single_batch(model: Any, x: Any, y: Any, sample_weight: Any) -> Feed:
+def has_gaps(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" and not np.isfinite(array).all()
+
+
+def _is_known_finite(source: Any) -> bool:
+    return isinstance(source, ArraySource) and not any(
+        not isinstance(x, np.ndarray) or x.nbytes > _MAX_SCANNED_BYTES or has_gaps(x)
+        for x in tensors.leaves(source.arrays)
+    )
+
+
+def single_batch(model: Any, x: Any, y: Any, weights: Any, loading: Loading | None = None) -> Feed:
     if not inputs.is_in_memory(x, y):
         raise TypeError(f"x must be the arrays of one batch, got a {type(x).__name__}.")
-    return feed(model, x, y, sample_weight, sys.maxsize)
+    return feed(model, x, y, weights, sys.maxsize, loading=loading)
 
 
 def validation_feed(
@@ -52,15 +69,26 @@ def validation_feed(
 def split(model: Any, x: Any, y: Any, sample_weight: Any, fraction: float) -> tuple[Any, Any]:
     x, y = _stack_rows(model, x, y)
     training, held_out = inputs.split_off_validation(x, y, sample_weight, fraction)
-    loss = model._compilation.loss
-    is_classifier = loss and loss.is_for_classes() and is_array_like(y)
-    if is_classifier and (unseen := inputs.classes_only_in(held_out[1], training[1])):
+    labels = (_class_labels(model, part[1]) for part in (held_out, training))
+    for unseen in filter(None, map(inputs.classes_only_in, *labels)):
         errors.warn(
             f"validation_split={fraction} holds out every row of the classes {unseen[:10]}, so "
             "training never sees them. It takes the last rows as they are: shuffle sorted data "
             "before fit."
         )
     return training, held_out
+
+
+def _class_labels(model: Any, y: Any) -> list[Any]:
+    """The targets of the outputs that have a crossentropy."""
+    loss, graph = model._compilation.loss, model._graph
+    if not loss or y is None or not (graph or (is_array_like(y) and loss.is_for_classes())):
+        return []
+    outputs = model._outputs_of(graph.outputs if graph else y)
+    if not outputs.pairs_with(y):
+        return []
+    pairs = zip(outputs.arrays(y, "y"), loss.output_tags(outputs), strict=True)
+    return [x for x, facts in pairs if x is not None and facts.get("are_logits") is not None]
 
 
 def step_limit(feed: Feed, steps: Any, argument: str) -> int | None:

@@ -12,6 +12,7 @@ from kerax.callbacks import CallbackList, History
 from kerax.core import errors
 from kerax.core.scope import current_scope
 from kerax.data.adapters import Loading
+from kerax.data.feed import Feed
 from kerax.data.inputs import DEFAULT_BATCH_SIZE
 from kerax.engine import fitting
 from kerax.engine.executor import Executor
@@ -33,6 +34,7 @@ class Model(_Saveable, Keras2Methods):
     stop_training = stop_evaluating = stop_predicting = False
     _fit: fitting.Fit | None = None
 
+    @errors.entry_point
     def fit(
         self,
         x: Any = None,
@@ -65,6 +67,11 @@ class Model(_Saveable, Keras2Methods):
         self._require_compiled("fit")
         epochs = errors.whole_number("epochs", epochs, 0)
         initial_epoch = errors.whole_number("initial_epoch", initial_epoch, 0)
+        if initial_epoch > epochs:
+            errors.warn(
+                f"initial_epoch={initial_epoch} is past epochs={epochs}, so nothing is trained. "
+                f"epochs is the total: for that many more, pass epochs={initial_epoch + epochs}."
+            )
         if not isinstance(validation_freq, Container):
             validation_freq = errors.whole_number("validation_freq", validation_freq)
         class_weights = checked_class_weight(class_weight)
@@ -102,6 +109,7 @@ class Model(_Saveable, Keras2Methods):
         if self.optimizer is not None and self.optimizer.built:
             self.optimizer.finalize_variable_values(self.trainable_weights)
 
+    @errors.entry_point
     def evaluate(
         self,
         x: Any = None,
@@ -155,6 +163,7 @@ class Model(_Saveable, Keras2Methods):
             return logs
         return list(logs.values()) if len(logs) != 1 else next(iter(logs.values()))
 
+    @errors.entry_point
     def predict(
         self,
         x: Any,
@@ -170,7 +179,7 @@ class Model(_Saveable, Keras2Methods):
         """Returns the outputs for all the data as NumPy arrays, computed batch by batch."""
         is_plain = verbose == 0 and batch_size is steps is callbacks is workers is None
         if is_plain and (outputs := runners.predict_again(self, x, DEFAULT_BATCH_SIZE)) is not None:
-            return outputs
+            return runners.checked_predictions(self, x, outputs)
         loading = Loading(workers, use_multiprocessing, max_queue_size)
         feed = feeding.feed(self, x, None, None, batch_size, loading=loading)
         steps = feeding.step_limit(feed, steps, "steps")
@@ -183,8 +192,9 @@ class Model(_Saveable, Keras2Methods):
             outputs = run.all_outputs()
         run.require_data("x", "steps")
         listeners.on_predict_end()
-        return outputs
+        return runners.checked_predictions(self, x, outputs)
 
+    @errors.entry_point
     def train_on_batch(
         self,
         x: Any,
@@ -195,27 +205,29 @@ class Model(_Saveable, Keras2Methods):
     ) -> Any:
         """Takes one training step, and returns that batch's loss and metrics."""
         self._require_compiled("train_on_batch")
+        feed = feeding.single_batch(self, x, y, sample_weight, Loading(is_training=True))
         executor = runners.for_training(self, checked_class_weight(class_weight))
         with runners.trainable_as_compiled(self):
-            return self._figures(self._on_batch(executor, x, y, sample_weight), return_dict)
+            return self._figures(self._on_batch(executor, feed), return_dict)
 
+    @errors.entry_point
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         """Returns one batch's loss and metrics."""
         self._require_compiled("test_on_batch")
-        logs = self._on_batch(runners.for_testing(self), x, y, sample_weight)
-        return self._figures(logs, return_dict)
+        feed = feeding.single_batch(self, x, y, sample_weight)
+        return self._figures(self._on_batch(runners.for_testing(self), feed), return_dict)
 
+    @errors.entry_point
     def predict_on_batch(self, x: Any) -> Any:
         """Returns one batch's outputs as NumPy arrays."""
-        if (outputs := runners.predict_again(self, x, sys.maxsize)) is not None:
-            return outputs
-        feed = feeding.single_batch(self, x, None, None)
-        return Steps("predict", runners.for_predicting(self), feed, CallbackList(), 1).all_outputs()
+        if (outputs := runners.predict_again(self, x, sys.maxsize)) is None:
+            feed, executor = feeding.single_batch(self, x, None, None), runners.for_predicting(self)
+            outputs = Steps("predict", executor, feed, CallbackList(), 1).all_outputs()
+        return runners.checked_predictions(self, x, outputs)
 
-    def _on_batch(self, executor: Executor, x: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
-        feed = feeding.single_batch(self, x, y, sample_weight)
+    def _on_batch(self, executor: Executor, feed: Feed) -> dict[str, Any]:
         with fitting.metrics_set_aside(self):
             self.reset_metrics()
             return Steps("test", executor, feed, CallbackList(), 1).last_logs()

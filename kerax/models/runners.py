@@ -7,34 +7,66 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, tensors
+from kerax.core import checks, errors, tensors, tracing
+from kerax.core.dtypes import is_float
 from kerax.core.placement import Placement, default_placement
 from kerax.core.scope import current_scope
 from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.engine import finite
 from kerax.engine.executor import Executor
-from kerax.models import host_stage
+from kerax.models import feeding, host_stage
 from kerax.models.class_weights import ClassWeights, weights_by_class
 from kerax.models.compiled_metrics import flatten_logs
 
 
 def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True) -> Executor:
+    guards = nan_stops and model._compilation.has_unchecked_data
+
     def step(batch: Any, index: Any) -> Any:
         x, y, weights = unpack_x_y_sample_weight(batch) if class_weights else (None,) * 3
+        if any(leaf.shape[:1] == (0,) for leaf in tensors.leaves(batch)):
+            raise ValueError(
+                "A training batch has no rows. Stop the data one batch sooner: n rows make "
+                "math.ceil(n / batch_size) batches."
+            )
         _build_on(model, batch)
         if class_weights:
             batch = x, y, weights_by_class(class_weights, y, model._rehearse(x), weights)
-        return _checked(model.train_step(batch), "train_step", batch, index, nan_stops)
+        logs = _checked(model, "train_step", batch, index, nan_stops)
+        if guards:
+            _guard_weights([weight.value for weight in model.trainable_weights], batch, index)
+        return logs
 
-    return _executor(model, ("train", class_weights, nan_stops, model.optimizer), step)
+    return _executor(model, ("train", class_weights, nan_stops, guards, model.optimizer), step)
+
+
+def _guard_weights(weights: list[Any], batch: Any, index: Any) -> None:
+    """A saturated unit or an `ops.where` can keep NaN out of the loss, but not the gradients."""
+    is_innocent = _are_finite(batch)
+    if tracing.is_traced(is_innocent):
+        is_innocent = jax.lax.cond(is_innocent, lambda: True, lambda: _are_finite(weights))
+    elif not is_innocent:
+        is_innocent = _are_finite(weights)
+    checks.require(
+        is_innocent,
+        index + 1,
+        "The data of step {value} holds NaN or infinite values, which would make the weights NaN. "
+        "Fill in or drop those rows, or replace the values before any arithmetic on them.",
+    )
+
+
+def _are_finite(tree: Any) -> Any:
+    arrays = [x for x in tensors.leaves(tree) if isinstance(x, jax.Array) and is_float(x.dtype)]
+    return jnp.array([jnp.isfinite(x).all() for x in arrays]).all()
 
 
 def for_testing(model: Any) -> Executor:
     def step(batch: Any, index: Any) -> Any:
-        return _checked(model.test_step(batch), "test_step", batch, index, nan_stops=False)
+        return _checked(model, "test_step", batch, index, nan_stops=False)
 
     return _executor(model, "test", step)
 
@@ -59,6 +91,23 @@ def predict_again(model: Any, x: Any, max_rows: int) -> Any:
     return for_predicting(model).run_again(x) if x.ndim and len(x) <= max_rows else None
 
 
+def checked_predictions(model: Any, x: Any, outputs: Any) -> Any:
+    """Warns of NaN, and of infinity other than a masked logit's."""
+    for output in tensors.leaves(outputs):
+        if output.dtype.kind in "fV" and not np.isfinite(output).all():
+            arrays = x if isinstance(x, list | tuple) else [x]
+            is_x = any(isinstance(a, np.ndarray) and feeding.has_gaps(a) for a in arrays)
+            rows = np.nonzero(~np.isfinite(output) if is_x else ~(output < np.inf))[0]
+            if len(rows):
+                errors.warn(
+                    f"Model '{model.name}' predicted NaN or infinite values, first in row "
+                    f"{rows[0]}. "
+                    + ("x holds such values" if is_x else "Look for them in x and in the weights")
+                    + ": np.isfinite finds them."
+                )
+    return outputs
+
+
 def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executor:
     placement = Placement.chosen or model._placement or default_placement()
     fused = model.steps_per_execution
@@ -80,7 +129,9 @@ def _build_on(model: Any, batch: Any) -> None:
         model._build_on(unpack_x_y_sample_weight(batch)[0] if has_parts else batch)
 
 
-def _checked(logs: Any, method: str, batch: Any, index: Any, nan_stops: bool) -> Any:
+def _checked(model: Any, method: str, batch: Any, index: Any, nan_stops: bool) -> Any:
+    earlier_loss = None if nan_stops else model._compilation.loss_tracker.result()
+    logs = getattr(model, method)(batch)
     if not isinstance(logs, dict):
         raise TypeError(
             f"{method} must return a dict of figures, such as {{'loss': loss}}, got "
@@ -91,6 +142,9 @@ def _checked(logs: Any, method: str, batch: Any, index: Any, nan_stops: bool) ->
     losses = [value.sum() for name, value in logs.items() if name.endswith("loss")]
     if losses:
         loss = logs["loss"] if "loss" in logs and len(losses) == 1 else sum(losses)
+        if earlier_loss is not None:
+            # The loss is a running mean, which later steps are not to blame for.
+            loss = jnp.where(jnp.isfinite(earlier_loss), loss, 0)
         numbers = [x for x in tensors.leaves(batch) if isinstance(x, jnp.ndarray)]
         finite.check_loss(loss, numbers, index, stops=nan_stops)
     return logs

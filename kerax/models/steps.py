@@ -268,7 +268,7 @@ class _Compilation:
         self.confusion = _CompiledMetrics(None, [ConfusionCounts], self.loss, model._outputs_of)
         self.evaluated_names: list[str] = []
         self.trainable_layers = [x for x in model._all_layers() if x.trainable and model.trainable]
-        self.has_warned_of_freezing = False
+        self.has_warned_of_freezing = self.has_unchecked_data = False
         self.objective: Any = None
         self.validation_objective: Any = None
         # The means of what the objectives return beside the loss, and the names last returned.
