@@ -177,8 +177,8 @@ def _with_contents(arrays: hdf5.Reader, assets: Path, texts: dict[str, Any], pat
         assets = path / "assets"
     for name in (CONFIG, METADATA) if path.is_dir() and not manifest.get("config") else ():
         if (path / name).is_file():
-            with (path / name).open("rb") as content:
-                texts[name] = _read_json(content)
+            with (path / name).open("rb") as file:
+                texts[name] = _read_json(file)
     version = texts.get(METADATA, {}).get("keras_version") or arrays.attribute("", "keras_version")
     config = texts.get(CONFIG) or manifest.get("config")
     if text := arrays.attribute("", "model_config"):

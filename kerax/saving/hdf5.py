@@ -115,7 +115,7 @@ class Reader:
     def __init__(self, file: Any, size: int) -> None:
         self.groups: dict[str, Any] = {}
         self.datasets: dict[str, dict[str, Any]] = {}
-        pending, seen = [("", file["/"])], set()
+        pending, seen = [("", file["/"])], set[Any]()
         while pending:
             path, group = pending.pop()
             limits.require(group.id not in seen, f"its group '{path}' is linked twice")

@@ -10,11 +10,11 @@ from kerax.models import load_model, model_from_json
 from tests.saving import samples
 from tests.saving.samples import FIXTURES, assert_close, mlp, normal, randomized
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+# The second filter is for a warning of Keras's own.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*destroy the mask")
 KERAS_2 = FIXTURES / "keras2"
 
 
-@pytest.mark.filterwarnings("ignore:.*destroy the mask")
 @pytest.mark.parametrize("make", samples.STANDARD)
 def test_a_model_goes_from_keras_to_kerax_and_back(keras, make, tmp_path):
     theirs, x = make(keras)
