@@ -56,7 +56,8 @@ def recurrent(lib):
     x = layers.Embedding(7, 3, mask_zero=True)(tokens)
     _, *states = layers.LSTM(2, return_state=True)(x)
     both = layers.Bidirectional(layers.GRU(2))(x)
-    again = layers.RNN(layers.LSTMCell(2))(x, initial_state=states)
+    # Unmasked, because Keras 3.16 drops the mask of a call with an initial state, and we do not.
+    again = layers.RNN(layers.LSTMCell(2))(layers.Embedding(7, 3)(tokens), initial_state=states)
     ids = np.random.default_rng(0).integers(1, 7, (4, 5)) * np.tri(4, 5, 1, "int32")
     return lib.Model(tokens, layers.Concatenate()([both, again])), ids
 
