@@ -1,6 +1,7 @@
 """Every loss against Keras, and against NumPy in float64 under any split into batches."""
 
 import inspect
+import itertools
 
 import jax
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 
 from kerax import losses
 from kerax.core import tags
-from tests.losses.samples import CLASSES, batch, in_float64, seeds, sigmoid, softmax, splits
+from tests.losses.samples import CLASSES, ROWS, batch, in_float64, seeds, sigmoid, softmax, splits
 
 
 def binary(y, p):
@@ -169,6 +170,27 @@ def test_any_split_gives_numpys_mean(name, options, kind, formula, seed, parts):
     total = sum(len(rows) * float(loss(y[rows], p[rows], w[rows])) for rows in parts)
     want = formula(*in_float64([y, p])).reshape(len(y), -1).mean(1) * w
     assert total / len(y) == pytest.approx(want.mean(), rel=2e-5, abs=1e-6)
+
+
+@settings(max_examples=5)
+@given(seeds, splits())
+def test_any_split_gives_the_ctc_of_all_paths(seed, parts):
+    rng, loss = np.random.default_rng(seed), jax.jit(losses.CTC())
+    logits = rng.normal(size=(ROWS, 3, CLASSES)).astype("float32")
+    labels = rng.integers((1, 0), CLASSES, (ROWS, 2))
+    p, likelihood = softmax(logits.astype("float64")), np.zeros(ROWS)
+    for path in itertools.product(range(CLASSES), repeat=3):
+        spelt = [label for label, _ in itertools.groupby(path) if label]
+        spells_row = [spelt == row[row > 0].tolist() for row in labels]
+        likelihood += p[:, range(3), path].prod(1) * spells_row
+    total = sum(len(rows) * float(loss(labels[rows], logits[rows])) for rows in parts)
+    assert total / ROWS == pytest.approx(-np.log(likelihood).mean(), rel=2e-5)
+
+
+def test_every_loss_has_a_property_based_test():
+    classes = {getattr(losses, name) for name in losses.__all__}
+    untested = {each.__name__ for each in classes if isinstance(each, type)}
+    assert untested - {row[0] for row in FORMULAS} <= {"Loss", "Reduction", "CTC"}
 
 
 @given(seeds, splits())

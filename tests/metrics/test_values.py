@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from sklearn import metrics as skm
 
 from kerax import metrics
+from kerax.metrics.report import ConfusionCounts
 from tests.losses.samples import CLASSES, batch, in_float64, seeds, splits
 from tests.losses.test_values import FORMULAS, cosine, picked
 
@@ -236,6 +237,22 @@ def test_any_split_gives_the_float64_figure(name, options, kind, reference, seed
         metric.update_state(y[rows], p[rows], w[rows])
     want = reference(*in_float64([y, p, w]))
     np.testing.assert_allclose(metric.result(), want, rtol=2e-5, atol=2e-6)
+
+
+@settings(max_examples=5)
+@given(seeds, splits())
+def test_any_split_gives_the_same_wrapped_function_f1_and_report(seed, parts):
+    y, p, w = batch("ids", seed)
+    wrapped = metrics.MeanMetricWrapper(metrics.sparse_top_k_categorical_accuracy, k=2)
+    f1, counts = metrics.get("f1"), ConfusionCounts()
+    for rows in parts:
+        for metric in (wrapped, f1, counts):
+            metric.update_state(y[rows], p[rows], w[rows])
+    data = in_float64([y, p, w])
+    assert wrapped.result() == pytest.approx(mean_of(in_top_2)(*data), rel=1e-5)
+    assert f1.result() == pytest.approx(on_classes(skm.f1_score, average="macro")(*data), rel=1e-5)
+    want = on_classes(skm.confusion_matrix)(*data)
+    np.testing.assert_allclose(counts.report(None).confusion_matrix, want, rtol=1e-5)
 
 
 @given(seeds, splits())
