@@ -11,7 +11,9 @@ import kerax
 
 def _heading(name: str, thing: Any) -> str:
     try:
-        parameters = inspect.signature(thing.__init__ if isinstance(thing, type) else thing).parameters
+        parameters = inspect.signature(
+            thing.__init__ if isinstance(thing, type) else thing
+        ).parameters
     except (TypeError, ValueError):
         return f"**`{name}`**"
     shown = [p.replace(annotation=p.empty) for key, p in parameters.items() if key != "self"]

@@ -128,7 +128,8 @@ class LayoutMap(collections.UserDict[str, Any]):
             raise ValueError(f"The LayoutMap already has the key '{key}'. Delete that one first.")
         if not isinstance(layout, TensorLayout | tuple | list):
             raise ValueError(f"A layout is a tuple of mesh axes and None, got {layout!r}.")
-        self.data[key] = TensorLayout(getattr(layout, "axes", layout), self.device_mesh)
+        axes = layout.axes if isinstance(layout, TensorLayout) else layout
+        self.data[key] = TensorLayout(axes, self.device_mesh)
 
     def __missing__(self, path: str) -> TensorLayout | None:
         keys = [key for key in self.data if re.search(key, path)]
@@ -249,7 +250,7 @@ def set_distribution(value: Any) -> None:
     """Sets a `DataParallel` or `ModelParallel`, or None for the default. Do it before building."""
     if value is not None and not isinstance(value, _Distribution):
         raise TypeError(f"value must be a DataParallel, a ModelParallel or None, got {value!r}.")
-    _Distribution.current, Placement.chosen = value, value and value._placement
+    _Distribution.current, Placement.chosen = value, value._placement if value else None
 
 
 def distribute_tensor(tensor: Any, layout: TensorLayout) -> Any:

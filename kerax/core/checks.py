@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import operator
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -81,25 +82,15 @@ class Watchlist:
     def watching(self) -> contextlib.AbstractContextManager[Any]:
         return setting(_watchlist, self)
 
-    def undo_if_failed(
-        self, before: Mapping[Variable, Any], writes: Mapping[Variable, Any]
-    ) -> dict[Variable, Any]:
-        """`writes`, with the old values kept once a fatal check has failed."""
-        now = {**before, **writes}
-        failures = [
-            now[v] != _PASSED for check, v in self._slots.items() if check.fatal and v in now
-        ]
-        if not failures:
-            return dict(writes)
-        failed, slots = functools.reduce(jnp.logical_or, failures), set(self.variables)
-        return {
-            variable: new if variable in slots else jnp.where(failed, before[variable], new)
-            for variable, new in writes.items()
-        }
+    @property
+    def can_stop(self) -> bool:
+        return any(check.fatal for check in self._slots)
 
-    def any_failed(self, values: Mapping[Variable, Any]) -> Any:
-        """One flag that tells the host whether `report` has anything to say."""
-        return jnp.any(jnp.array([values[v] != _PASSED for v in self.variables if v in values]))
+    def any_failed(self, values: Mapping[Variable, Any], fatal_only: bool) -> Any:
+        """One flag that tells whether `report` has anything to say, or anything to raise."""
+        slots = [v for check, v in self._slots.items() if check.fatal or not fatal_only]
+        failures = (values[slot] != _PASSED for slot in slots if slot in values)
+        return functools.reduce(operator.or_, failures, np.False_)
 
     def report(self) -> None:
         """Waits for the device, then raises or warns for each failed check, and clears it."""

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
-from kerax.core import tracing
+from kerax.core import cpu_rewrites, tracing
 from kerax.core.checks import Watchlist
 from kerax.core.interrupts import uninterrupted
 from kerax.core.scope import Scope, commit, nested_scope
@@ -31,7 +32,7 @@ class Program:
         # Only a trace shows which variables take part, and only then can they become arguments.
         for _ in range(_MAX_TRACES):
             self._unknown: list[Variable] = []
-            self._traced_step = jax.jit(lambda values, inputs: self._step(values, inputs))
+            self._traced_step: Any = jax.jit(lambda values, inputs: self._step(values, inputs))
             values = [jax.ShapeDtypeStruct(v.shape, v.dtype) for v in self.variables]
             try:
                 traced = self._traced_step.trace(values, inputs)
@@ -52,7 +53,10 @@ class Program:
         self._written_at = sorted(writes)
         self.written = [self.variables[index] for index in self._written_at]
         self.read = [v for index, v in enumerate(self.variables) if index not in writes]
-        self.primitives = tracing.primitive_names(traced.jaxpr)
+        is_on_cpu = jax.default_backend() == "cpu"
+        self.can_loop = not (is_on_cpu and cpu_rewrites.is_slow_in_a_loop(traced.jaxpr))
+        if is_on_cpu and (faster := cpu_rewrites.rewritten(traced.jaxpr)) is not traced.jaxpr:
+            self._traced_step = tracing.as_function(faster, traced.out_info)
         self._trainable = [v.trainable for v in self.variables]
         self.compiled: dict[Hashable, Callable[..., Any]] = {}
 
@@ -63,7 +67,7 @@ class Program:
         self._unknown = [v for v in {**scope.reads, **scope.writes} if v not in before]
         if self._unknown:
             return {}, None
-        writes = self.checks.undo_if_failed(before, scope.writes)
+        writes = scope.writes
         return {i: writes[v] for i, v in enumerate(self.variables) if v in writes}, outputs
 
     def is_current(self) -> bool:
@@ -71,12 +75,25 @@ class Program:
         return self._trainable == [v.trainable for v in self.variables]
 
     def pure(self, state: list[Any], constants: list[Any], inputs: Any) -> tuple[list[Any], Any]:
+        """A step that leaves the state as it was once a fatal check has failed."""
+        after, outputs = self.unguarded(state, constants, inputs)
+        if not self.checks.can_stop:
+            return after, outputs
+        failed, slots = self.any_check_failed(after, fatal_only=True), set(self.checks.variables)
+        changes = zip(self.written, state, after, strict=True)
+        return [
+            new if v in slots else jnp.where(failed, old, new) for v, old, new in changes
+        ], outputs
+
+    def unguarded(
+        self, state: list[Any], constants: list[Any], inputs: Any
+    ) -> tuple[list[Any], Any]:
         values = dict(zip(self.written + self.read, state + constants, strict=True))
         writes, outputs = self._traced_step([values[v] for v in self.variables], inputs)
         return [writes[index] for index in self._written_at], outputs
 
-    def any_check_failed(self, state: list[Any]) -> Any:
-        return self.checks.any_failed(dict(zip(self.written, state, strict=True)))
+    def any_check_failed(self, state: list[Any], fatal_only: bool = False) -> Any:
+        return self.checks.any_failed(dict(zip(self.written, state, strict=True)), fatal_only)
 
     def dispatch(self, compiled: Callable[..., Any], *arguments: Any) -> Any:
         """Calls a jitted function shaped like `pure` that donates `state`, and stores the state."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import random
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -70,6 +72,21 @@ def key_from(seed: Any) -> Any:
     if jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
         return seed
     return jax.random.wrap_key_data(jax.numpy.asarray(seed, "uint32"), impl="threefry2x32")
+
+
+def random_mask(seed: Any, share: Any, shape: Sequence[int]) -> Any:
+    """True at about `share` of the places. A hash is random enough here, and far cheaper."""
+
+    def mixed(bits: Any) -> Any:  # The last step of the public-domain MurmurHash3.
+        bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+        bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+        return bits ^ (bits >> 16)
+
+    words = jax.random.key_data(key_from(seed))
+    first = mixed(words[0] + mixed(words[-1] + np.uint32(0x9E3779B9)))
+    places = jax.lax.iota("uint32", math.prod(shape)).reshape(shape)
+    bits = mixed(mixed(places + first) ^ mixed(first + words[0]))
+    return (bits >> 8).astype("int32").astype("float32") < share * 2**24
 
 
 def set_random_seed(seed: int) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -44,13 +44,41 @@ def untraced() -> Iterator[None]:
         yield
 
 
-def primitive_names(jaxpr: Any) -> set[str]:
-    """The names of all operations in a traced program, nested programs included."""
-    names = set()
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """All operations of a traced program, nested programs included."""
     for equation in jaxpr.eqns:
-        names.add(equation.primitive.name)
+        yield equation
         for parameter in equation.params.values():
             for inner in parameter if isinstance(parameter, tuple) else (parameter,):
                 if hasattr(inner, "eqns"):
-                    names |= primitive_names(inner)
-    return names
+                    yield from equations(inner)
+
+
+def with_replacements(traced: Any, rules: Mapping[str, Callable[..., Any]]) -> Any:
+    """A traced program with other functions for some operations, or itself if it has none.
+
+    A rule takes an operation's settings, and returns a function of its operands or None.
+    """
+    if type(traced) is tuple:
+        return tuple(with_replacements(each, rules) for each in traced)
+    if not hasattr(traced, "eqns") or not any(e.primitive.name in rules for e in equations(traced)):
+        return traced
+    if getattr(traced, "jaxpr", traced) is not traced:
+        return traced.replace(jaxpr=with_replacements(traced.jaxpr, rules))
+
+    def replaced(equation: Any) -> Any:
+        rule = rules.get(equation.primitive.name)
+        if function := rule and rule(**equation.params):
+            operands = [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars]
+            (call,) = jax.make_jaxpr(jax.jit(function))(*operands).eqns
+            return equation.replace(primitive=call.primitive, params=call.params)
+        inner = {name: with_replacements(value, rules) for name, value in equation.params.items()}
+        return equation.replace(params=inner)
+
+    return traced.replace(eqns=[replaced(equation) for equation in traced.eqns])
+
+
+def as_function(jaxpr: Any, outputs_like: Any) -> Callable[..., Any]:
+    """A traced program as a function of the structures that it was traced with."""
+    run, structure = jax.extend.core.jaxpr_as_fun(jaxpr), jax.tree.structure(outputs_like)
+    return lambda *arguments: jax.tree.unflatten(structure, run(*jax.tree.leaves(arguments)))

@@ -23,11 +23,12 @@ from kerax.core.variable import Variable
 from kerax.data.batches import narrowed
 from kerax.data.feed import Span
 from kerax.data.source import Block
+from kerax.engine import fusion
 
-_MAX_BLOCK_BYTES = 2**21
+_MAX_BLOCK_BYTES = 2**22
 _MAX_BLOCK_STEPS = 256
 # A dispatch cannot be interrupted, so Ctrl-C and the progress bar need them to stay short.
-_SECONDS_PER_DISPATCH = 0.05
+_SECONDS_PER_DISPATCH = 0.2
 _ONE_LEAF = jax.tree.structure(0)
 _FIRST_STEP = np.array([0, 1, 0], "int32")
 
@@ -72,8 +73,7 @@ class Executor:
         if self._eager or self._max_fused == 1:
             return 1
         program = self._program(batch, 0)
-        # XLA's CPU convolution is many times slower inside a loop.
-        if jax.default_backend() == "cpu" and "conv_general_dilated" in program.primitives:
+        if not program.can_loop:
             return 1
         moved = jax.tree.leaves((batch, program.output_shapes if self._collects else None))
         size = sum(math.prod(x.shape) * x.dtype.itemsize for x in moved)
@@ -118,7 +118,11 @@ class Executor:
             self.placement.place_variables(program.variables)
             self._placed.add(program)
         if block.capacity not in program.compiled:
-            run = _looped(program, block.capacity, self._collects) if batch_axis else _once(program)
+            run = (
+                fusion.looped(program, block.capacity, self._collects)
+                if batch_axis
+                else fusion.once(program)
+            )
             shardings = self.placement.shardings_of(program.written)
             program.compiled[block.capacity] = jax.jit(
                 run, donate_argnums=0, out_shardings=shardings
@@ -173,37 +177,3 @@ class Executor:
             if np.asarray(self._unread[0]):
                 self._programs.checks.report()
             self._unread.popleft()
-
-
-def _once(program: Program) -> Callable[..., Any]:
-    def step(state: list[Any], constants: list[Any], batch: Any, bounds: Any) -> Any:
-        state, outputs = program.pure(state, constants, (batch, bounds[2]))
-        return state, (outputs, program.any_check_failed(state))
-
-    return step
-
-
-def _looped(program: Program, capacity: int, collects: bool) -> Callable[..., Any]:
-    """One loop for any number of steps, so that results do not depend on how they are grouped."""
-
-    def steps(state: list[Any], constants: list[Any], block: Any, bounds: Any) -> Any:
-        start, stop, first_index = bounds
-
-        def step(position: Any, carry: Any) -> Any:
-            def at_position(array: Any) -> Any:
-                return jax.lax.dynamic_index_in_dim(
-                    array, position, keepdims=False, allow_negative_indices=False
-                )
-
-            inputs = jax.tree.map(at_position, block), first_index + position - start
-            state, outputs = program.pure(carry[0], constants, inputs)
-            if collects:
-                outputs = jax.tree.map(lambda kept, x: kept.at[position].set(x), carry[1], outputs)
-            return state, outputs
-
-        leading = (capacity,) if collects else ()
-        blank = jax.tree.map(lambda x: jnp.zeros(leading + x.shape, x.dtype), program.output_shapes)
-        state, outputs = jax.lax.fori_loop(start, stop, step, (state, blank))
-        return state, (outputs, program.any_check_failed(state))
-
-    return steps

@@ -12,9 +12,8 @@ def check_loss(loss: Any, batch: Any, index: Any, *, stops: bool) -> None:
     """Bad data raises if it `stops`. Divergence only warns, as learning-rate searches expect it."""
     floats = [x for x in jax.tree.leaves(batch) if jnp.issubdtype(x.dtype, jnp.floating)]
     is_finite = jnp.isfinite(loss).all()
-    data_is_innocent = jax.lax.cond(
-        is_finite, lambda: True, lambda: jnp.array([jnp.isfinite(x).all() for x in floats]).all()
-    )
+    # Looking at every batch is cheaper than a branch in the compiled step.
+    data_is_innocent = is_finite | jnp.array([jnp.isfinite(x).all() for x in floats]).all()
     (checks.require if stops else checks.advise)(
         data_is_innocent,
         index + 1,
@@ -24,7 +23,7 @@ def check_loss(loss: Any, batch: Any, index: Any, *, stops: bool) -> None:
     checks.advise(
         is_finite | ~data_is_innocent,
         index + 1,
-        "The loss is NaN or infinite from step {value} on, though that step's data is finite, so "
-        "the optimization has diverged or the model has overflowed. Lower the learning rate, "
-        "scale the inputs, or clip the gradients.",
+        "The loss is NaN or infinite from step {value} on, though that step's data is finite. If "
+        "it was finite before, the optimization has diverged: lower the learning rate, scale the "
+        "inputs, or clip the gradients. Otherwise look at the weights and the loss function.",
     )

@@ -74,9 +74,11 @@ class Shares:
 
             def spread(array: Any, rows: np.ndarray = rows) -> Any:
                 shape, sharding = (len(rows), *array.shape[1:]), self._sharding(len(rows))
-                return jax.make_array_from_callback(
-                    shape, sharding, lambda index: narrowed(np.asarray(array[rows[index[0]]]))
-                )
+
+                def shard(place: Any) -> Any:
+                    return narrowed(np.asarray(array[rows[place[0]]]))
+
+                return jax.make_array_from_callback(shape, sharding, shard)
 
             yield SharedBlock(jax.tree.map(spread, arrays), 1, 1)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from kerax import regularizers
 from kerax.core import errors, tensors
-from kerax.core.seeds import SeedGenerator, key_from
+from kerax.core.seeds import SeedGenerator, key_from, random_mask
 from kerax.core.tensors import Shape, Tensor, as_tensor
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
@@ -56,8 +56,7 @@ class _Dropout(_Noise):
         return tuple(size if n is None else n for n, size in pairs)
 
     def _kept(self, inputs: Tensor) -> Tensor:
-        key = key_from(self.seed_generator)
-        return jax.random.bernoulli(key, 1 - self.rate, self._mask_shape(inputs))
+        return random_mask(self.seed_generator, 1 - self.rate, self._mask_shape(inputs))
 
 
 class Dropout(_Dropout):

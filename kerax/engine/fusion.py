@@ -1,0 +1,77 @@
+"""A program as a function that takes one step, or any number of steps of a block."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from kerax.core.program import Program
+
+# A state up to this size is copied once a dispatch, which is cheaper than guarding each step.
+_MAX_COPIED_BYTES = 2**24
+
+
+def once(program: Program) -> Callable[..., Any]:
+    def step(state: list[Any], constants: list[Any], batch: Any, bounds: Any) -> Any:
+        state, outputs = program.pure(state, constants, (batch, bounds[2]))
+        return state, (outputs, program.any_check_failed(state))
+
+    return step
+
+
+def looped(program: Program, capacity: int, collects: bool) -> Callable[..., Any]:
+    """One loop for any number of steps, so that results do not depend on how they are grouped."""
+    size = sum(math.prod(v.shape) * v._array.dtype.itemsize for v in program.written)
+    goes_back = program.checks.can_stop and size <= _MAX_COPIED_BYTES
+    take_step = program.unguarded if goes_back else program.pure
+
+    def steps(state: list[Any], constants: list[Any], block: Any, bounds: Any) -> Any:
+        start, stop, first_index = bounds
+        leading = (capacity,) if collects else ()
+        blank = jax.tree.map(lambda x: jnp.zeros(leading + x.shape, x.dtype), program.output_shapes)
+
+        def step(carry: Any) -> Any:
+            position, state, kept = carry
+
+            def at_position(array: Any) -> Any:
+                return jax.lax.dynamic_index_in_dim(
+                    array, position, keepdims=False, allow_negative_indices=False
+                )
+
+            inputs = jax.tree.map(at_position, block), first_index + position - start
+            state, outputs = take_step(state, constants, inputs)
+            if collects:
+                outputs = jax.tree.map(lambda rows, x: rows.at[position].set(x), kept, outputs)
+            return position + 1, state, outputs
+
+        def run_to(stop: Any) -> Any:
+            def goes_on(carry: Any) -> Any:
+                return (carry[0] < stop) & ~program.any_check_failed(carry[1], fatal_only=True)
+
+            return jax.lax.while_loop(goes_on, step, (start, state, blank))
+
+        result = _short_of_failure(program, run_to, stop, (state, blank)) if goes_back else None
+        state, outputs = result or run_to(stop)[1:]
+        return state, (outputs, program.any_check_failed(state))
+
+    return steps
+
+
+def _short_of_failure(program: Program, run_to: Callable[..., Any], stop: Any, like: Any) -> Any:
+    """Runs the steps, and if one fails a fatal check, runs them again up to the one before it."""
+    slots = [i for i, v in enumerate(program.written) if v in program.checks.variables]
+
+    def attempt(carry: Any) -> Any:
+        attempts, _, stop, (earlier, _) = carry
+        position, state, outputs = run_to(stop)
+        again = (attempts == 0) & program.any_check_failed(state, fatal_only=True)
+        for index in slots:
+            state[index] = jnp.where(attempts == 0, state[index], earlier[index])
+        return attempts + 1, again, position - 1, (state, outputs)
+
+    first = 0, True, stop, jax.tree.map(jnp.zeros_like, like)
+    return jax.lax.while_loop(lambda carry: carry[1], attempt, first)[-1]

@@ -1,0 +1,55 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from kerax import ops
+from kerax.core import cpu_rewrites, seeds, tracing
+from tests.layers.parity import assert_close, normal
+
+
+def _in_a_scan(x, kernel):
+    return jax.lax.map(lambda rows: ops.conv(rows, kernel), x)
+
+
+def _channels_first(x, kernel):
+    return jax.lax.conv(x, kernel, (2, 1), "SAME")
+
+
+@pytest.mark.parametrize("all_gradients", [False, True])
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda x, k: ops.conv(x, k, 2, "same"), [(3, 8, 7, 2), (3, 2, 2, 4)]),
+        (lambda x, k: ops.conv(x, k, 3), [(2, 9, 8, 9), (2, 3, 9, 10)]),
+        (lambda x, k: ops.conv(x, k, 1, "causal", None, 2), [(3, 9, 2), (3, 2, 4)]),
+        (lambda x, k: ops.conv_transpose(x, k, 2), [(2, 3, 4, 3), (3, 3, 2, 3)]),
+        (_in_a_scan, [(2, 2, 4, 3, 3, 1), (2, 2, 2, 1, 3)]),
+        (_channels_first, [(2, 3, 6, 5), (4, 3, 3, 2)]),
+        (lambda x, k: x @ k, [(2, 3, 4, 5), (5, 6)]),
+        (lambda x: ops.max_pool(x.round() + (x - jax.lax.stop_gradient(x)), 2), [(2, 7, 6, 3)]),
+        (lambda x: ops.max_pool(x, (3, 2), padding="same"), [(2, 7, 5, 3)]),
+    ],
+)
+def test_a_rewritten_program_computes_the_same(function, shapes, all_gradients, monkeypatch):
+    monkeypatch.setattr(cpu_rewrites, "_KERNEL_GRADIENTS_ARE_SLOW", all_gradients)
+    arrays = [normal(*shape) for shape in shapes]
+    step = jax.jit(jax.value_and_grad(lambda arrays: jnp.sin(function(*arrays)).sum()))
+    traced = step.trace(arrays)
+    faster = tracing.as_function(cpu_rewrites.rewritten(traced.jaxpr), traced.out_info)
+    assert str(jax.make_jaxpr(faster)(arrays)).count("jit") > str(traced.jaxpr).count("jit")
+    assert_close(jax.jit(faster)(arrays), step(arrays), 1e-4)
+
+
+def test_only_grouped_convolutions_stay_out_of_loops():
+    x = normal(2, 5, 5, 4)
+    assert cpu_rewrites.is_slow_in_a_loop(jax.make_jaxpr(ops.depthwise_conv)(x, normal(3, 3, 4, 1)))
+    assert not cpu_rewrites.is_slow_in_a_loop(jax.make_jaxpr(ops.conv)(x, normal(3, 3, 4, 1)))
+
+
+def test_masks_are_independent_across_places_steps_and_seeds():
+    generators = [seeds.SeedGenerator(seed) for seed in range(4)]
+    masks = np.array([seeds.random_mask(g, 0.3, (40_000,)) for g in generators for _ in range(8)])
+    assert np.abs(masks.mean(axis=1) - 0.3).max() < 0.01
+    shifted = np.concatenate([masks, np.roll(masks, 1, axis=1), np.roll(masks, 128, axis=1)])
+    assert np.abs(np.corrcoef(shifted) - np.eye(len(shifted))).max() < 0.025
