@@ -9,6 +9,13 @@ import pytest
 from tests.models.samples import assert_same_weights, classifier, rows
 
 
+def press_ctrl_c(delay, has_stopped):
+    """Presses again after a while, since Python drops an interrupt that lands in a finalizer."""
+    while not has_stopped.wait(delay):
+        os.kill(os.getpid(), signal.SIGINT)
+        delay = 5
+
+
 def test_ctrl_c_at_any_moment_leaves_the_weights_of_a_finished_step():
     x, y = rows(64)
     model, twin = classifier(noisy=True), classifier(noisy=True)
@@ -17,11 +24,13 @@ def test_ctrl_c_at_any_moment_leaves_the_weights_of_a_finished_step():
     delays = random.Random(0)
     for _ in range(20):
         before = int(model.optimizer.iterations)
-        timer = threading.Timer(delays.uniform(0, 0.02), os.kill, (os.getpid(), signal.SIGINT))
+        delay, has_stopped = delays.uniform(0, 0.02), threading.Event()
+        user = threading.Thread(None, press_ctrl_c, args=(delay, has_stopped), daemon=True)
         with pytest.raises(KeyboardInterrupt):
-            timer.start()
+            user.start()
             model.fit(x, y, 8, 10**6, shuffle=False, verbose=0, validation_data=(x, y))
-        timer.join()
+        has_stopped.set()
+        user.join()
         if steps := int(model.optimizer.iterations) - before:
             twin.fit(x, y, 8, shuffle=False, verbose=0, steps_per_epoch=steps)
         assert_same_weights(model, twin)
