@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import dtypes, errors
-from kerax.core.seeds import SeedGenerator, key_from, random_mask
+from kerax.core.seeds import SeedGenerator, key_from
 from kerax.core.symbolic import lifted
 from kerax.core.tensors import Tensor, as_tensor
 
@@ -131,5 +131,5 @@ def dropout(
     keep = 1 - (errors.in_range("rate", rate, 0, 1) if isinstance(rate, int | float) else rate)
     shape = inputs.shape if noise_shape is None else noise_shape
     sizes = [inputs.shape[i - len(shape)] if n is None else n for i, n in enumerate(shape)]
-    kept = random_mask(seed, keep, sizes)
+    kept = _draw(jax.random.uniform, sizes, "float32", seed) < keep
     return jnp.where(kept, inputs / jnp.where(keep > 0, keep, 1.0), 0)
