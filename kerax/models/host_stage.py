@@ -21,7 +21,7 @@ from kerax.core.host import HostColumn, Recipe, Rows
 from kerax.core.scope import nested_scope
 from kerax.core.tape import run_replayable
 from kerax.data.array_source import ArraySource
-from kerax.data.batches import as_array, is_array_like, narrowed, unpack_x_y_sample_weight
+from kerax.data.batches import as_array, is_array_like, narrowed
 from kerax.data.read_ahead import ReadAhead
 from kerax.data.source import Reader, Source
 from kerax.layers.preprocessing.base import is_wide
@@ -108,7 +108,7 @@ def _find_recipes(model: Any, plan: _Plan, columns: list[Any]) -> tuple[Recipe, 
             run_replayable(lambda: step(plan.batch_of(numbers, len(columns[0]), result_of)))
 
     def forward(batch: Any) -> None:
-        model(unpack_x_y_sample_weight(batch)[0], training=False)
+        model(model._parts_of(batch)[0], training=False)
 
     numbers = [x if x is None else narrowed(_for_device(x)) for x in plan.numbers_among(columns)]
     own_steps = [

@@ -12,7 +12,6 @@ from kerax import metrics
 from kerax.core import seeds, tensors
 from kerax.core.scope import nested_scope, setting
 from kerax.core.tensors import Tensor
-from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.layers import calling
 from kerax.layers.weighted import added_losses
 
@@ -72,7 +71,7 @@ def loss_of(model: Any, batch: Any, training: bool) -> Tensor:
         compiled.aux[name].update_state(jnp.mean(value), rows)
     compiled.latest_aux = set(aux)
     if not compiled.metrics.is_empty:
-        x, y, sample_weight = unpack_x_y_sample_weight(batch)
+        x, y, sample_weight = model._parts_of(batch)
         compiled.metrics.update_state(y, model(x, training=False), sample_weight)
     return loss
 

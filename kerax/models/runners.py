@@ -15,7 +15,6 @@ from kerax.core import checks, errors, tensors, tracing
 from kerax.core.dtypes import is_float
 from kerax.core.placement import Placement, default_placement
 from kerax.core.scope import current_scope
-from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.engine import finite
 from kerax.engine.executor import Executor
 from kerax.models import feeding, host_stage
@@ -27,7 +26,7 @@ def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True
     guards = nan_stops and model._compilation.has_unchecked_data
 
     def step(batch: Any, index: Any) -> Any:
-        x, y, weights = unpack_x_y_sample_weight(batch) if class_weights else (None,) * 3
+        x, y, weights = model._parts_of(batch) if class_weights else (None,) * 3
         if any(leaf.shape[:1] == (0,) for leaf in tensors.leaves(batch)):
             raise ValueError(
                 "A training batch has no rows. Stop the data one batch sooner: n rows make "
@@ -73,7 +72,7 @@ def for_testing(model: Any) -> Executor:
 
 def for_report(model: Any) -> Executor:
     def step(batch: Any, index: Any) -> Any:
-        x, y, weights = unpack_x_y_sample_weight(batch)
+        x, y, weights = model._parts_of(batch)
         model._compilation.confusion.update_state(y, model(x, training=False), weights)
         return {}
 
@@ -126,7 +125,7 @@ def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executo
 def _build_on(model: Any, batch: Any) -> None:
     has_parts = isinstance(batch, dict) or (isinstance(batch, tuple) and len(batch) <= 3)
     if model._compilation.objective is None:
-        model._build_on(unpack_x_y_sample_weight(batch)[0] if has_parts else batch)
+        model._build_on(model._parts_of(batch)[0] if has_parts else batch)
 
 
 def _checked(model: Any, method: str, batch: Any, index: Any, nan_stops: bool) -> Any:

@@ -101,13 +101,28 @@ class _Stepping(_Network):
         graph = self._graph
         return Outputs(y_pred, graph.output_names, graph.outputs) if graph else Outputs(y_pred, ())
 
+    def _parts_of(self, batch: Any) -> tuple[Any, Any, Any]:
+        """A dict's target stays among the inputs if an Input has its name, or no loss takes it."""
+        x, y, sample_weight = unpack_x_y_sample_weight(batch)
+        if not isinstance(batch, dict):
+            return x, y, sample_weight
+        if graph := self._graph:
+            names = [layer.name for layer in graph.input_layers]
+            names += graph.inputs if isinstance(graph.inputs, dict) else []
+            is_input = not (batch.keys() - x.keys()).isdisjoint(names)
+        else:
+            has_own_loss = type(self).compute_loss is not _Stepping.compute_loss
+            has_objective = self._compilation.objective is not None
+            is_input = self.compiled and self.loss is None and not (has_own_loss or has_objective)
+        return batch if is_input else x, y, sample_weight
+
     def train_step(self, data: Any) -> dict[str, Tensor]:
         """Trains on one batch and returns the logs. Override it in TensorFlow's stateful style."""
         has_objective = self._compilation.objective is not None
         if has_objective:
             objectives.build(self, data)
         else:
-            x, y, sample_weight = unpack_x_y_sample_weight(data)
+            x, y, sample_weight = self._parts_of(data)
 
         def scaled_loss() -> tuple[Tensor, Any]:
             if has_objective:
@@ -135,14 +150,14 @@ class _Stepping(_Network):
         if self._compilation.validation_objective is not None:
             objectives.loss_of(self, data, training=False)
             return objectives.logs_of(self)
-        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        x, y, sample_weight = self._parts_of(data)
         y_pred = self(x, training=False)
         self._total_loss(x, y, y_pred, sample_weight, training=False)
         return self.compute_metrics(x, y, y_pred, sample_weight)
 
     def predict_step(self, data: Any) -> Any:
         """Returns the outputs for one batch."""
-        return self(unpack_x_y_sample_weight(data)[0], training=False)
+        return self(self._parts_of(data)[0], training=False)
 
     def _total_loss(self, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Tensor:
         takes_mode = "training" in signature_of(self.compute_loss).parameters

@@ -156,3 +156,26 @@ def test_a_sequential_takes_the_one_input_of_a_dict_batch():
     model.compile("sgd", "sparse_categorical_crossentropy")
     model.fit([{"image": x, "label": y}], verbose=0)
     assert model.layers[0].kernel.shape == (5, 3)
+
+
+class _OwnLoss(kerax.Model):
+    def __init__(self):
+        super().__init__()
+        self.dense = kerax.layers.Dense(1, kernel_initializer="zeros")
+
+    def call(self, inputs):
+        self.add_loss(kerax.ops.mean((self.dense(inputs["image"])[:, 0] - inputs["label"]) ** 2))
+        return inputs["label"]
+
+
+@pytest.mark.parametrize("is_functional", [False, True])
+def test_a_label_reaches_a_model_that_takes_it_as_an_input(is_functional):
+    x, y = rows()
+    data, model = {"image": x, "label": y.astype("float32")}, _OwnLoss()
+    if is_functional:
+        image, label = kerax.Input((5,), name="image"), kerax.Input((), name="label")
+        model = kerax.Model([image, label], model({"image": image, "label": label}))
+    model.compile("sgd")
+    history = model.fit(data, batch_size=len(x), verbose=0)
+    assert history.history["loss"] == [pytest.approx(np.mean(y**2))]
+    np.testing.assert_array_equal(model.predict(data, verbose=0), y)
