@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+from jax.custom_derivatives import SymbolicZero
 
-from kerax.core import tensors
+from kerax.core import errors, tensors
 from kerax.core.scope import Scope, commit, nested_scope
 from kerax.core.tags import Tagged
 from kerax.core.variable import Variable
@@ -27,8 +28,10 @@ def value_and_grad(
                 "model.trainable_weights, or use jax.grad for plain arrays."
             )
     written: list[Variable] = []
+    reached: list[bool] = []
 
     def loss_of(values: list[Any]) -> tuple[Any, Any]:
+        values = _noting_gradients(values, reached)
         with nested_scope(dict(zip(sources, values, strict=True))) as scope:
             result = function()
             tagged = Tagged(result)
@@ -37,8 +40,28 @@ def value_and_grad(
         return result[0] if has_aux else result, (tagged, list(scope.writes.values()))
 
     grads, (tagged, values) = jax.grad(loss_of, has_aux=True)([v.value for v in sources])
+    if sources and not any(reached):
+        errors.warn(
+            "No gradient leads from the loss to any weight, so training changes nothing. argmax, "
+            "round, comparisons and casts to integers have none: keep them for metrics."
+        )
     commit(dict(zip(written, values, strict=True)))
     return tagged.unwrap(), structure.unflatten(grads)
+
+
+def _noting_gradients(values: list[Any], reached: list[bool]) -> list[Any]:
+    """The same values. The backward pass notes for each whether any gradient can reach it."""
+
+    def forward(primals: list[Any]) -> Any:
+        return [primal.value for primal in primals], None
+
+    def backward(_: None, gradients: list[Any]) -> Any:
+        reached.extend(not isinstance(gradient, SymbolicZero) for gradient in gradients)
+        return (gradients,)
+
+    identity = jax.custom_vjp(lambda values: values)
+    identity.defvjp(forward, backward, symbolic_zeros=True)
+    return identity(values)
 
 
 def require_any_read(sources: Sequence[Variable], scope: Scope) -> None:

@@ -61,6 +61,8 @@ def as_array(value: Any, what: str) -> Any:
         return value
     if hasattr(value, "iloc"):
         return _from_pandas(value, what)
+    if np.ma.is_masked(value):
+        return np.where(value.mask, np.nan, value.data)
     if hasattr(value, "detach"):
         value = value.detach().cpu()
     if isinstance(value, list) and value and isinstance(value[0], str | bytes):

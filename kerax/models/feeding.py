@@ -1,5 +1,6 @@
 """From the data arguments of a model's methods to feeds, with what the model knows of its input."""
 
+import math
 import sys
 from typing import Any
 
@@ -94,6 +95,8 @@ def _class_labels(model: Any, y: Any) -> list[Any]:
 def step_limit(feed: Feed, steps: Any, argument: str) -> int | None:
     if steps is None and feed.source.is_endless:
         raise ValueError(f"The data repeats for ever, so {argument} must say where to stop.")
+    if isinstance(steps, float) and 0 < steps < math.inf:
+        steps = math.ceil(steps)  # Keras 2 scripts pass len(x) / batch_size.
     return None if steps is None else errors.whole_number(argument, steps)
 
 

@@ -75,7 +75,12 @@ class Model(_Saveable, Keras2Methods):
         if not isinstance(validation_freq, Container):
             validation_freq = errors.whole_number("validation_freq", validation_freq)
         class_weights = checked_class_weight(class_weight)
-        if validation_split and validation_data is None:
+        if validation_split and validation_data is not None:
+            errors.warn(
+                f"validation_split={validation_split} holds nothing out, since validation_data is "
+                "given too. Pass one of them."
+            )
+        elif validation_split:
             (x, y, sample_weight), validation_data = feeding.split(
                 self, x, y, sample_weight, validation_split
             )

@@ -146,3 +146,27 @@ def test_valid_scripts_print_no_warning():
         assert np.isfinite(model.fit(x, y, verbose=0, **options).history["loss"]).all()
     masking = kerax.Sequential([layers.Lambda(lambda x: ops.where(x > 0, x, -np.inf))])
     assert np.isneginf(masking.predict(X, verbose=0)).any()
+
+
+@pytest.mark.parametrize("harden", [ops.round, lambda p: ops.cast(p > 0.5, "float32")])
+def test_a_loss_without_a_gradient_is_named(harden):
+    model = dense(1, "sigmoid")
+    model.compile("sgd", lambda y, p: ops.mean(ops.abs(y - harden(p))))
+    with pytest.warns(UserWarning, match="No gradient"):
+        model.fit(X, BITS, verbose=0)
+
+
+def test_masked_out_entries_count_as_missing():
+    with pytest.raises(ValueError, match="NaN"):
+        dense(1).fit(np.ma.masked_greater(X, X.mean()), BITS, verbose=0)
+
+
+def test_a_split_beside_validation_data_is_named():
+    with pytest.warns(UserWarning, match="validation_split=0.5"):
+        dense(1).fit(X, BITS, validation_split=0.5, validation_data=(X, BITS), verbose=0)
+
+
+def test_a_fractional_number_of_steps_rounds_up():
+    model = dense(1)
+    model.fit(X, BITS, batch_size=2, steps_per_epoch=2.5, verbose=0)
+    assert int(model.optimizer.iterations) == 3
