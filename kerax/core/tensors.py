@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes
+from kerax.core import dtypes, host
 from kerax.core.variable import Variable
 
 # A JAX or NumPy array, a Variable or a symbolic tensor: they share operators but no base class.
@@ -27,6 +27,11 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
     if isinstance(value, bool | int | float) or jax.export.is_symbolic_dim(value):
         return jnp.asarray(value, wanted)
     array = np.asarray(value)
+    if array.dtype.kind in "SUTO" and not dtypes.is_float(wanted) and host.is_text(array):
+        raise TypeError(
+            f"Got text such as {array.item(0)!r:.60} where numbers are needed. Work on text with "
+            "NumPy, or encode it with StringLookup or TextVectorization."
+        )
     return jnp.asarray(
         array.astype(wanted) if dtypes.is_float(wanted) else dtypes.narrow(array), wanted
     )

@@ -85,8 +85,10 @@ fliplr = unary(jnp.fliplr, "Reverses the second axis.")
 flipud = unary(jnp.flipud, "Reverses the first axis.")
 flip = op(lambda x, axis=None: jnp.flip(x, axis), "Reverses the order along `axis`.")
 broadcast_to = op(lambda x, shape: jnp.broadcast_to(x, shape), "Repeats `x` to fill `shape`.")
-expand_dims = op(lambda x, axis: jnp.expand_dims(x, axis), "Inserts an axis of size one.")
-squeeze = op(lambda x, axis=None: jnp.squeeze(x, axis), "Removes axes of size one.")
+expand_dims = op(
+    lambda x, axis: jnp.expand_dims(x, axis), "Inserts an axis of size one.", np.expand_dims
+)
+squeeze = op(lambda x, axis=None: jnp.squeeze(x, axis), "Removes axes of size one.", np.squeeze)
 swapaxes = op(lambda x, axis1, axis2: jnp.swapaxes(x, axis1, axis2), "Exchanges two axes.")
 transpose = op(lambda x, axes=None: jnp.transpose(x, axes), "Reorders the axes, or reverses them.")
 moveaxis = op(lambda x, source, destination: jnp.moveaxis(x, source, destination), "Moves axes.")
@@ -97,10 +99,13 @@ view = op(lambda x, dtype=None: x.view(dtype or x.dtype), "The same bits, read a
 reshape = op(
     lambda x, newshape: jnp.reshape(x, _with_unknown_size(newshape)),
     "The same elements in a new shape, in which one size may be -1 or None.",
+    lambda x, newshape: np.reshape(x, _with_unknown_size(newshape)),
 )
 
 append = op(lambda x1, x2, axis=None: jnp.append(x1, x2, axis), "`x1` followed by `x2`.")
-concatenate = op(lambda xs, axis=0: jnp.concatenate(xs, axis), "Joins along an existing axis.")
+concatenate = op(
+    lambda xs, axis=0: jnp.concatenate(xs, axis), "Joins along an existing axis.", np.concatenate
+)
 column_stack = op(lambda xs: jnp.column_stack(xs), "Joins vectors as the columns of a matrix.")
 dstack = op(lambda xs: jnp.dstack(xs), "Joins along the third axis.")
 hstack = op(lambda xs: jnp.hstack(xs), "Joins along the second axis, or vectors end to end.")

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, registry, tensors, tracing
+from kerax.core import dtypes, host, registry, tensors, tracing
 from kerax.core.symbolic import lifted
 from kerax.core.tensors import Tensor, as_tensor
 from kerax.core.variable import Variable
@@ -78,10 +78,21 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def op(function: F, doc: str | None = None) -> F:
+def as_text(value: Any) -> np.ndarray | None:
+    """Strings as a NumPy array, since JAX cannot hold them, and None for anything else."""
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if isinstance(first, str | bytes) or host.is_text(first):
+        return np.array(value, object)
+    return None
+
+
+def op(function: F, doc: str | None = None, on_text: Callable[..., Any] | None = None) -> F:
     """Makes a function of JAX arrays take variables, NumPy arrays, lists and symbolic tensors.
 
-    A parameter's name says how its argument is converted: see `_CONVERTERS`.
+    A parameter's name says how its argument is converted: see `_CONVERTERS`. If the first argument
+    holds strings, `on_text` is called instead.
     """
     parameters = inspect.signature(function).parameters.values()
     names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -92,6 +103,8 @@ def op(function: F, doc: str | None = None) -> F:
 
     @functools.wraps(function)
     def converting(*args: Any, **kwargs: Any) -> Any:
+        if on_text and args and as_text(args[0]) is not None:
+            return on_text(*args, **kwargs)
         with keeping_sizes_known(args[:operands]):
             named = [convert(name, value) for name, value in zip(names, args, strict=False)]
             keywords = {name: convert(name, value) for name, value in kwargs.items()}

@@ -114,3 +114,12 @@ def test_vectorized_map_draws_anew_for_each_slice():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_text_can_be_converted_and_reshaped_but_not_computed_with():
+    text = ops.convert_to_tensor(["a", "bc"])
+    column = ops.expand_dims(text, -1)
+    assert column.tolist() == ops.reshape(text, (-1, 1)).tolist() == [["a"], ["bc"]]
+    assert ops.concatenate([ops.squeeze(column, axis=1), text]).tolist() == ["a", "bc"] * 2
+    with pytest.raises(TypeError, match="text such as 'a'"):
+        ops.sum(text)
