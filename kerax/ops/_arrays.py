@@ -24,6 +24,12 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _cuts(cuts: Any, size: int) -> Any:
+    """NumPy counts a negative position from the end, which older JAX refuses."""
+    is_list = isinstance(cuts, list | tuple)
+    return [cut + size if cut < 0 else cut for cut in cuts] if is_list else cuts
+
+
 def _splitter(function: Callable[..., Any], doc: str) -> Callable[..., list[Tensor]]:
     return op(lambda x, indices_or_sections: function(x, indices_or_sections), doc)
 
@@ -114,7 +120,9 @@ dsplit = _splitter(jnp.dsplit, "`split` along the third axis.")
 hsplit = _splitter(jnp.hsplit, "`split` along the second axis.")
 vsplit = _splitter(jnp.vsplit, "`split` along the first axis.")
 split = op(
-    lambda x, indices_or_sections, axis=0: jnp.split(x, indices_or_sections, axis),
+    lambda x, indices_or_sections, axis=0: jnp.split(
+        x, _cuts(indices_or_sections, x.shape[axis]), axis
+    ),
     "Cuts into a number of equal parts, or at given positions.",
 )
 array_split = op(

@@ -36,9 +36,8 @@ def constant(path: str) -> str | None:
 
 
 def _tensor(arguments: Arguments) -> str:
-    is_text = re.match(r"""[\s\[(]*[bfru]*["']""", arguments.code("value"))
-    if is_text or "string" in arguments.code("dtype"):
-        raise Unportable("JAX has no string arrays. Use the strings themselves, or numpy.array.")
+    if "string" in arguments.code("dtype"):
+        raise Unportable("JAX has no string dtype. Leave it out, and text stays in NumPy.")
     return "ops.convert_to_tensor"
 
 

@@ -1,4 +1,5 @@
 import pickle
+import re
 import socket
 import subprocess
 import sys
@@ -82,7 +83,9 @@ def test_two_processes_match_one_device(tmp_path):
 @pytest.mark.parametrize(("devices", "processes", "resumed_on"), [(8, 1, 2), (1, 2, 1)])
 def test_a_killed_job_resumes_on_other_devices(tmp_path, devices, processes, resumed_on):
     *survivors, _ = run(tmp_path, "killed", devices, processes)
-    assert all("lost another process" in output for output in survivors), survivors
+    # One that is waiting for the other's part of a checkpoint is stopped by JAX, in its words.
+    reasons = "lost another process|another task died"
+    assert all(re.search(reasons, output) for output in survivors), survivors
     (results,) = run(tmp_path, "resumed", resumed_on)
     assert_same(results, jobs.train(jobs.build()))
     assert 0 < results["steps"] < 10

@@ -165,7 +165,7 @@ LEFT = {
     "tf.image.resize(x, s, 'bicubic')": "bicubic",
     "tf.image.random_flip_up_down(load())": "twice",
     "tf.reduce_sum(*args)": "hides",
-    "tf.constant(['a'])": "string",
+    "tf.constant(['a'], dtype='string')": "string",
     "tf.math.top_k(x).indices": "pair",
     "tf.norm(x, ord=1)": "matrix norm",
     "s = tf.shape(x); s[1:3] * 2": "tuple",
