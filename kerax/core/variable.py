@@ -28,6 +28,8 @@ class Variable(Operators):
     """
 
     _placed_by: int | None
+    # Set while training steps are owed to this variable. See `engine/lookahead.py`.
+    _before_use: Callable[[], None] | None = None
 
     def __init__(
         self,
@@ -50,7 +52,7 @@ class Variable(Operators):
             value = self._initial_value(initializer, shape, dtype)
             self.shape: tuple[int, ...] = tuple(np.shape(value) if shape is None else shape)
             self.dtype: str = dtypes.storage_dtype(dtype or dtypes.dtype_of(value))
-            self._array: Any = None
+            self._array = None
             self._shared, self._placed_by = True, None
             if trainable and Placement.chosen and np.shape(value) == self.shape:
                 self._array = Placement.chosen.place_new(self, value)
@@ -76,6 +78,23 @@ class Variable(Operators):
                 "step. Create it in __init__ or build."
             )
         return initializer
+
+    @property
+    def _array(self) -> Any:
+        if before_use := self._before_use:
+            before_use()
+        return self._held
+
+    @_array.setter
+    def _array(self, array: Any) -> None:
+        if before_use := self._before_use:
+            before_use()
+        self._held = array
+
+    def __getstate__(self) -> dict[str, Any]:
+        if before_use := self._before_use:
+            before_use()
+        return vars(self)
 
     @property
     def value(self) -> Any:

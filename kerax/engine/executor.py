@@ -27,6 +27,7 @@ from kerax.engine import fusion
 
 _MAX_BLOCK_BYTES = 2**22
 _MAX_BLOCK_STEPS = 256
+_MAX_PREVIEWED_VALUES = 1024
 # A dispatch cannot be interrupted, so Ctrl-C and the progress bar need them to stay short.
 _SECONDS_PER_DISPATCH = 0.2
 _ONE_LEAF = jax.tree.structure(0)
@@ -60,6 +61,7 @@ class Executor:
         self._warned = self._has_run_one_array = False
         self.pace = 1
         self.is_introduced = False
+        self.lookahead: Any = None
 
     def begin(self) -> None:
         """Forgets what an interrupted run left behind."""
@@ -136,9 +138,32 @@ class Executor:
         if self._eager:
             batch = jax.tree.map(jnp.asarray, block.arrays)
             return run_eagerly(lambda: self._step(batch, first_index), self._programs.checks)
+        self._keep_staged(block)
+        return self.run_as_staged(span, first_index)
+
+    def _keep_staged(self, block: Block) -> None:
         if block.staged is None or not block.staged.program.is_current():
             block.staged = self._stage(block)
-        staged, began = block.staged, time.monotonic()
+
+    def preview(self, span: Span, first_index: int) -> list[dict[str, Any]]:
+        """The logs that each step of a span would give, or none if they cannot be foreseen."""
+        block = span.block
+        self._keep_staged(block)
+        program, key = block.staged.program, ("preview", block.capacity)
+        logged = sum(shape.size for shape in jax.tree.leaves(program.output_shapes))
+        if program.has_effects or logged > _MAX_PREVIEWED_VALUES or not self.placement.is_plain:
+            return []
+        if key not in program.compiled:
+            steps = fusion.looped(program, block.capacity, collects=True)
+            program.compiled[key] = jax.jit(lambda *arguments: steps(*arguments)[1])
+        values = ([v._array for v in variables] for variables in (program.written, program.read))
+        bounds = np.array([span.start, span.stop, first_index], "int32")
+        logs, failed = jax.device_get(program.compiled[key](*values, block.staged.arrays, bounds))
+        positions = () if failed else range(span.start, span.stop)
+        return [{name: rows[at] for name, rows in logs.items()} for at in positions]
+
+    def run_as_staged(self, span: Span, first_index: int) -> Any:
+        staged, began = span.block.staged, time.monotonic()
         bounds = np.array([span.start, span.stop, first_index], "int32")
         outputs, failed = staged.program.dispatch(staged.compiled, staged.arrays, bounds)
         self._unread.append(failed)

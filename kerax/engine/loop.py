@@ -15,6 +15,7 @@ from kerax.core import errors, processes
 from kerax.data.feed import Feed, Span
 from kerax.data.source import Block
 from kerax.engine.executor import Executor
+from kerax.engine.lookahead import Lookahead
 from kerax.engine.shares import SharedBlock, Shares
 
 
@@ -51,17 +52,24 @@ class Steps:
             )
 
     def _dispatches(self, should_stop: Callable[[], bool]) -> Iterator[tuple[Span, Any]]:
+        lookahead = self.executor.lookahead = self.executor.lookahead or Lookahead(self.executor)
+        # An error or Ctrl-C may have left steps owed.
+        lookahead.catch_up()
         self.executor.begin()
-        while span := self._next_span():
+        looks_ahead = self.mode == "train" and self.callbacks._sees_every_batch("train")
+        while ready := self._next_span():
             due = self.callbacks._steps_until_due(self.mode, self.done)
-            count = min(span.stop - span.start, self._left(), self.executor.pace, due)
-            span = span._replace(stop=span.start + count)
+            ready = ready._replace(stop=min(ready.stop, ready.start + self._left()))
+            count = min(ready.stop - ready.start, self.executor.pace, due)
+            span = ready._replace(stop=ready.start + count)
             if self.mode == "train" and not self.executor.is_introduced:
                 self._introduce_devices(span.block)
             self.callbacks._batch_begin(self.mode, self.done)
             # Checks name a training step by its number in the whole run, not in the epoch.
             index = self.feed.taken if self.mode == "train" else self.done
-            outputs = self.executor.run(span, index)
+            outputs = (
+                lookahead.step(ready, index) if looks_ahead else self.executor.run(span, index)
+            )
             self.feed.advance(count)
             self.done += count
             if count == due:
@@ -71,6 +79,7 @@ class Steps:
             self.callbacks._batch_end(self.mode, self.done - 1, logs)
             if should_stop():
                 break
+        lookahead.catch_up()
         self.executor.settle()
 
     def _introduce_devices(self, block: Block) -> None:
