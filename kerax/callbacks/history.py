@@ -50,6 +50,9 @@ class History(Callback):
         figure = pyplot.figure(figsize=(4.2 * columns, 3.2 * rows), layout="constrained")
         for index, name in enumerate(sorted(panels, key=lambda name: name != "loss"), 1):
             self._draw(figure.add_subplot(rows, columns, index), name)
+        if "inline" in pyplot.get_backend():
+            # A notebook would show it as the cell's result, and again as an open figure.
+            figure._repr_mimebundle_ = lambda **options: pyplot.close(figure)
         return figure
 
     def _draw(self, axes: Any, name: str) -> None:

@@ -91,7 +91,7 @@ class Progbar:
             full, empty = "━·" if is_unicode else "=."
             head += " " + full * filled + empty * (self.width - filled)
         per_step, clock = self._seconds_per_step(), _duration(time.monotonic() - self._began)
-        if target and not final:
+        if target and self._current < target and not final:
             clock = f"{_duration(per_step * (target - self._current))} left"
         parts = [head, clock, f"{_duration(per_step)}/{self.unit_name}"]
         return " - ".join(parts + [f"{name}: {_figure(value)}" for name, value in figures.items()])
