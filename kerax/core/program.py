@@ -53,7 +53,9 @@ class Program:
         self._written_at = sorted(writes)
         self.written = [self.variables[index] for index in self._written_at]
         self.read = [v for index, v in enumerate(self.variables) if index not in writes]
-        self.has_effects = bool(traced.jaxpr.effects)
+        self.has_effects = bool(traced.jaxpr.effects) or any(
+            each.primitive.name == "pure_callback" for each in tracing.equations(traced.jaxpr)
+        )
         is_on_cpu = jax.default_backend() == "cpu"
         self.can_loop = not (is_on_cpu and cpu_rewrites.is_slow_in_a_loop(traced.jaxpr))
         if is_on_cpu and (faster := cpu_rewrites.rewritten(traced.jaxpr)) is not traced.jaxpr:

@@ -7,11 +7,15 @@ are owed, and run together as soon as anyone uses one of their variables. No hoo
 
 from __future__ import annotations
 
-import collections
+import contextlib
+import dataclasses
 import math
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
+
+import jax
 
 from kerax.core import tracing
 from kerax.core.interrupts import uninterrupted
@@ -27,13 +31,32 @@ _FEWEST_STEPS = 8
 _MAX_LOST_RACES = 3
 
 
+@dataclasses.dataclass
+class _Preview:
+    """The logs of the steps from the start of `span`, and how many were `shown` and `run`."""
+
+    span: Span
+    first_index: int
+    logs: list[Any]
+    settings: tuple[bool, str | None]
+    shown: int = 0
+    run: int = 0
+
+    def has_more(self) -> bool:
+        return self.shown < len(self.logs)
+
+    def owed(self) -> tuple[Span, int]:
+        block, start, _ = self.span
+        return Span(block, start + self.run, start + self.shown), self.first_index + self.run
+
+
 class Lookahead:
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
         self._lock = threading.RLock()
         self._watched: Program | None = None
-        self._coming_logs: collections.deque[Any] = collections.deque()
-        self._owed: tuple[Span, int] | None = None
+        self._preview: _Preview | None = None
+        self._is_catching_up = False
         self._quiet_steps = 0
         self._single_seconds = math.inf
         self._lost_races = 0
@@ -41,25 +64,32 @@ class Lookahead:
     def step(self, span: Span, index: int) -> Any:
         """The logs of the first step of `span`. The following calls must go on through it."""
         with self._lock:
-            if not (self._coming_logs and self._watched and self._watched.is_current()):
+            if self._watched and not self._watched.is_current():
+                self._on_use()
+            if not (self._watched and self._preview and self._preview.has_more()):
                 self.catch_up()
                 self._look_ahead(span, index)
             self._quiet_steps += 1
-            if not self._coming_logs:
+            if not (preview := self._preview):
                 return self._run_alone(span, index)
-            owed, first_index = self._owed or (span, index)
-            self._owed = owed._replace(stop=span.start + 1), first_index
-            return self._coming_logs.popleft()
+            preview.shown += 1
+            if not self._watched:  # A signal handler has just used the model.
+                self.catch_up()
+            return preview.logs[preview.shown - 1]
 
     def catch_up(self) -> None:
-        """Runs the steps that are owed, and forgets those that were to follow."""
+        """Runs the steps that are owed. Other threads that use the variables wait for that."""
         with self._lock:
-            self._coming_logs.clear()
-            if self._owed:
-                with uninterrupted(), tracing.untraced():
-                    self._watch(None)
-                    owed, self._owed = self._owed, None
-                    self._executor.run_as_staged(*owed)
+            if self._is_catching_up:
+                return
+            if (preview := self._preview) and preview.run < preview.shown:
+                with uninterrupted(), tracing.untraced(), _under(*preview.settings):
+                    self._is_catching_up = True
+                    try:
+                        self._executor.run_as_staged(*preview.owed())
+                        preview.run = preview.shown
+                    finally:
+                        self._is_catching_up = False
             self._watch(None)
 
     def _run_alone(self, span: Span, index: int) -> Any:
@@ -75,6 +105,7 @@ class Lookahead:
         return self._single_seconds < _QUICK_STEP_SECONDS and self._lost_races < _MAX_LOST_RACES
 
     def _look_ahead(self, span: Span, index: int) -> None:
+        self._preview = None
         # The last step runs for real, so that an epoch's figures never come from a preview.
         count = min(span.stop - span.start - 1, self._quiet_steps)
         if not self._pays() or self._quiet_steps < _QUIET_STEPS or count < _FEWEST_STEPS:
@@ -83,8 +114,10 @@ class Lookahead:
         logs = self._executor.preview(span._replace(stop=span.start + count), index)
         has_won = logs and 2 * (time.monotonic() - began) < count * self._single_seconds
         self._lost_races = 0 if has_won else self._lost_races + 1
-        self._watch(span.block.staged.program if logs else None)
-        self._coming_logs.extend(logs)
+        if logs:
+            settings = jax.enable_x64.value, jax.default_matmul_precision.value
+            self._preview = _Preview(span, index, logs, settings)
+            self._watch(span.block.staged.program)
 
     def _watch(self, program: Program | None) -> None:
         for variable in self._watched.variables if self._watched else ():
@@ -94,5 +127,19 @@ class Lookahead:
             variable._before_use = self._on_use
 
     def _on_use(self) -> None:
-        self._quiet_steps = 0
-        self.catch_up()
+        with self._lock:
+            if not self._is_catching_up:
+                self._quiet_steps = 0
+                self.catch_up()
+
+
+@contextlib.contextmanager
+def _under(x64: bool, precision: str | None) -> Iterator[None]:
+    """Undoes the settings of JAX that a hook may have entered."""
+    with (
+        jax.disable_jit(False),
+        jax.transfer_guard("allow"),
+        jax.enable_x64(x64),
+        jax.default_matmul_precision(precision),
+    ):
+        yield

@@ -27,7 +27,7 @@ __all__ = [
 def _cuts(cuts: Any, size: int) -> Any:
     """NumPy counts a negative position from the end, which older JAX refuses."""
     is_list = isinstance(cuts, list | tuple)
-    return [cut + size if cut < 0 else cut for cut in cuts] if is_list else cuts
+    return [max(cut + size, 0) if cut < 0 else cut for cut in cuts] if is_list else cuts
 
 
 def _splitter(function: Callable[..., Any], doc: str) -> Callable[..., list[Tensor]]:

@@ -78,14 +78,10 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def as_text(value: Any) -> np.ndarray | None:
-    """Strings as a NumPy array, since JAX cannot hold them, and None for anything else."""
-    first = value
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
-    if isinstance(first, str | bytes) or host.is_text(first):
-        return np.array(value, object)
-    return None
+def holds_text(value: Any) -> bool:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, str | bytes) or host.is_text(value)
 
 
 def op(function: F, doc: str | None = None, on_text: Callable[..., Any] | None = None) -> F:
@@ -103,8 +99,8 @@ def op(function: F, doc: str | None = None, on_text: Callable[..., Any] | None =
 
     @functools.wraps(function)
     def converting(*args: Any, **kwargs: Any) -> Any:
-        if on_text and args and as_text(args[0]) is not None:
-            return on_text(*args, **kwargs)
+        if on_text and holds_text(args[0] if args else kwargs.get(names[0])):
+            return on_text(*(args or [kwargs.pop(names[0])]), **kwargs)
         with keeping_sizes_known(args[:operands]):
             named = [convert(name, value) for name, value in zip(names, args, strict=False)]
             keywords = {name: convert(name, value) for name, value in kwargs.items()}

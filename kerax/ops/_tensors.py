@@ -10,7 +10,7 @@ import numpy as np
 from kerax.core import dtypes, errors, tensors
 from kerax.core.symbolic import KerasTensor, lifted
 from kerax.core.tensors import Shape, Tensor, as_tensor
-from kerax.ops._define import as_text, keeping_sizes_known, op
+from kerax.ops._define import holds_text, keeping_sizes_known, op
 
 __all__ = [
     "cast", "convert_to_numpy", "convert_to_tensor", "custom_gradient", "dtype", "is_tensor",
@@ -62,8 +62,8 @@ def convert_to_tensor(
     """`x` as a JAX array, or as a NumPy array if it holds strings."""
     if sparse or ragged:
         raise ValueError(f"Got sparse={sparse} and ragged={ragged}, but all tensors are dense.")
-    if dtype in (None, "string") and (text := as_text(x)) is not None:
-        return text
+    if dtype in (None, "string") and holds_text(x):
+        return np.array(x, object)
     return x if isinstance(x, KerasTensor) and dtype is None else cast(x, dtype)
 
 

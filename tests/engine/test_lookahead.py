@@ -2,7 +2,7 @@
 
 import copy
 import math
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -14,18 +14,21 @@ from kerax.engine.executor import Executor
 from tests.models.samples import assert_same_weights, classifier, rows
 
 
-def on_a_thread(model):
-    found = []
-    thread = threading.Thread(target=lambda: found.append(int(model.optimizer.iterations)))
-    thread.start()
-    thread.join()
-    return found
+def on_threads(model):
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(lambda _: int(model.optimizer.iterations), range(4)))
+
+
+def without_jit(model):
+    with jax.disable_jit():
+        return model.get_weights()[0].tolist()
 
 
 ACTIONS = {
     "reads": lambda model: model.get_weights()[0].tolist(),
     "copies": lambda model: copy.deepcopy(model.weights[0]).numpy().tolist(),
-    "reads on a thread": on_a_thread,
+    "reads on threads": on_threads,
+    "reads without jit": without_jit,
     "reads in a trace": lambda model: float(jax.jit(lambda: model.weights[0].value.sum())()),
     "evaluates": lambda model: model.evaluate(*rows(8), verbose=0),
     "sets the rate": lambda model: setattr(model.optimizer, "learning_rate", 0.1),
@@ -74,3 +77,16 @@ def test_no_hook_can_tell(run, action):
     assert seen == expected
     assert_same_weights(got, want)
     assert int(got.optimizer.iterations) == int(want.optimizer.iterations)
+
+
+def test_a_host_callback_in_the_step_runs_once_a_step(monkeypatch):
+    monkeypatch.setattr(lookahead, "_QUICK_STEP_SECONDS", math.inf)
+    calls, model = [], classifier()
+
+    def counted(y_true, y_pred):
+        return jax.pure_callback(lambda y: calls.append(1) or y, y_true, y_true)
+
+    model.compile("sgd", "sparse_categorical_crossentropy", metrics=[counted])
+    hook = kerax.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: None)
+    model.fit(*rows(200), batch_size=2, verbose=0, callbacks=[hook])
+    assert len(calls) == 100

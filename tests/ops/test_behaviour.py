@@ -121,5 +121,12 @@ def test_text_can_be_converted_and_reshaped_but_not_computed_with():
     column = ops.expand_dims(text, -1)
     assert column.tolist() == ops.reshape(text, (-1, 1)).tolist() == [["a"], ["bc"]]
     assert ops.concatenate([ops.squeeze(column, axis=1), text]).tolist() == ["a", "bc"] * 2
+    assert ops.concatenate(xs=[column, np.tile(column, 2)], axis=1).shape == (2, 3)
     with pytest.raises(TypeError, match="text such as 'a'"):
         ops.sum(text)
+
+
+@pytest.mark.parametrize("cuts", [[-7], [1, -1], [-3, -2]])
+def test_negative_cuts_count_from_the_end(cuts):
+    ours, theirs = (library.split(np.arange(5), cuts) for library in (ops, np))
+    assert [part.tolist() for part in ours] == [part.tolist() for part in theirs]
