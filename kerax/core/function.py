@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import errors, tensors, tracing
+from kerax.core import dtypes, errors, tensors, tracing
 from kerax.core.program import Programs
 from kerax.core.scope import current_scope
 from kerax.core.tape import is_replayable, run_replayable
@@ -43,7 +43,7 @@ class _Function:
         if current_scope() or any(map(tracing.is_traced, leaves)):
             inline = functools.partial(self._step, *args, **kwargs)
             return inline() if is_replayable() else run_replayable(inline)
-        arrays = {i: tensors.as_tensor(x) for i, x in enumerate(leaves) if _is_array(x)}
+        arrays = {i: _as_argument(x) for i, x in enumerate(leaves) if _is_array(x)}
         constants = tuple(None if i in arrays else leaf for i, leaf in enumerate(leaves))
 
         def call(arrays: dict[int, Any]) -> Any:
@@ -73,3 +73,10 @@ def _is_array(leaf: Any) -> bool:
     if isinstance(leaf, Variable):
         return False
     return isinstance(leaf, float | np.generic) or hasattr(leaf, "__array__")
+
+
+def _as_argument(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        # A compiled call takes a host array faster than jnp.asarray does, but may read it later.
+        return np.array(dtypes.narrow(value))
+    return tensors.as_tensor(value)

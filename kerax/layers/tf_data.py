@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerax.core import dtypes, shapes, tensors
+from kerax.core.function import function
 from kerax.core.symbolic import KerasTensor
 from kerax.layers.calling import Arguments
 
@@ -39,10 +40,17 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     # Parallel calls would otherwise draw the same random numbers.
     lock = threading.Lock()
 
+    def apply(*arrays: Any) -> Any:
+        its_args, its_kwargs = arguments(arrays)
+        return layer(*its_args, **its_kwargs)
+
+    # Called on each sample, a layer spends its time dispatching one operation after another.
+    compiles = is_in_graph(given) and _compiles_once(layer, given, specs)
+    fastest = function(apply) if compiles else apply
+
     def run(*arrays: Any) -> list[np.ndarray]:
-        its_args, its_kwargs = arguments(map(np.asarray, arrays))
         with lock:
-            outputs = tensors.leaves(layer(*its_args, **its_kwargs))
+            outputs = tensors.leaves(fastest(*map(np.asarray, arrays)))
         return [_as_declared(output, spec) for output, spec in zip(outputs, specs, strict=True)]
 
     if not is_in_graph(given):
@@ -51,6 +59,14 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)
     return structure.unflatten(results)
+
+
+def _compiles_once(layer: Any, given: list[Any], specs: list[Any]) -> bool:
+    return (
+        type(layer).__module__.startswith("kerax.layers.images")
+        and all(x.shape.is_fully_defined() and x.dtype.name in ("float32", "uint8") for x in given)
+        and all(None not in spec.shape for spec in specs)
+    )
 
 
 def _as_declared(output: Any, spec: shapes.Placeholder) -> np.ndarray:
