@@ -1,6 +1,7 @@
 """What surrounds the steps: import, first step, progress bar, checks, scaling and memory."""
 
 import argparse
+import compileall
 import contextlib
 import gc
 import io
@@ -40,6 +41,8 @@ def peak_megabytes() -> float:
 
 
 def imports() -> None:
+    # pip compiles what it installs, but an editable install may have no bytecode.
+    compileall.compile_dir(Path(__file__).parents[1] / "kerax", quiet=1)
     runs = map(in_new_process, ("import kerax", "import jax, flax.linen, optax"))
     ours, theirs = medians_in_turns(*runs, repeats=7)
     print(f"import kerax: {ours:.2f} s, {ours / theirs:.2f} times JAX, linen and Optax")
@@ -62,20 +65,20 @@ class _Terminal(io.StringIO):
 
 
 def progress_bar() -> None:
-    (x, y), (_, model) = TABULAR.data(3), compiled_model("kerax", "tabular")
+    (x, y), (_, model) = TABULAR.data(), compiled_model("kerax", "tabular")
     with contextlib.redirect_stdout(_Terminal()):
         runs = [lambda verbose=verbose: model.fit(x, y, verbose=verbose) for verbose in (1, 0)]
-        shown, quiet = medians_in_turns(*runs, repeats=21)
+        shown, quiet = medians_in_turns(*runs, repeats=101)
     print(f"progress bar on tabular: {shown / quiet - 1:+.1%}")
 
 
 def checks() -> None:
-    x, y = TABULAR.data(3)
+    x, y = TABULAR.data()
     checked, unchecked = (compiled_model("kerax", "tabular")[1] for _ in range(2))
     with mock.patch("kerax.core.checks._check"):
         unchecked.fit(x, y, verbose=0)
     runs = [lambda model=model: model.fit(x, y, verbose=0) for model in (checked, unchecked)]
-    with_checks, without = medians_in_turns(*runs, repeats=21)
+    with_checks, without = medians_in_turns(*runs, repeats=101)
     print(f"checks on tabular: {with_checks / without - 1:+.1%}")
 
 
@@ -83,7 +86,7 @@ def scaling() -> None:
     _, model = compiled_model("kerax", "mlp")
     for scale in (1, 10):
         x, y = WORKLOADS["mlp"].data(scale)
-        model.fit(x[:3200], y[:3200], verbose=0)
+        model.fit(x[:32_000], y[:32_000], verbose=0)
         began = time.perf_counter()
         model.fit(x, y, verbose=0)
         seconds, size = time.perf_counter() - began, x.nbytes / 2**20
