@@ -18,6 +18,8 @@ from unittest import mock
 from measure import compiled_model
 from workloads import WORKLOADS
 
+import kerax
+
 TABULAR = WORKLOADS["tabular"]
 
 
@@ -95,9 +97,12 @@ def scaling() -> None:
 
 
 def rounds() -> None:
-    x, y = TABULAR.data(0.002)
+    x, y = TABULAR.data(0.001)
     for done in range(1, 1001):
-        compiled_model("kerax", "tabular")[1].fit(x, y, verbose=0)
+        model = kerax.Sequential([kerax.Input(TABULAR.shape), kerax.layers.Dense(1)])
+        model.compile("adam", "mse")
+        model.fit(x, y, verbose=0)
+        del model
         gc.collect()
         if done % 100 == 0:
             print(f"{done} models fitted and dropped: peak {peak_megabytes():.0f} MiB", flush=True)

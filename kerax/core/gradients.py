@@ -7,7 +7,7 @@ import jax
 from jax.custom_derivatives import SymbolicZero
 
 from kerax.core import errors, tensors
-from kerax.core.scope import Scope, commit, nested_scope
+from kerax.core.scope import Scope, commit, nested_scope, uncached
 from kerax.core.tags import Tagged
 from kerax.core.variable import Variable
 
@@ -39,7 +39,8 @@ def value_and_grad(
         written.extend(scope.writes)
         return result[0] if has_aux else result, (tagged, list(scope.writes.values()))
 
-    grads, (tagged, values) = jax.grad(loss_of, has_aux=True)([v.value for v in sources])
+    gradient_of = jax.grad(uncached(loss_of), has_aux=True)
+    grads, (tagged, values) = gradient_of([v.value for v in sources])
     if sources and not any(reached):
         errors.warn(
             "No gradient leads from the loss to any weight, so training changes nothing. argmax, "

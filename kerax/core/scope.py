@@ -17,7 +17,30 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _current: ContextVar[Scope | None] = ContextVar("scope", default=None)
-current_scope = _current.get
+
+
+def current_scope() -> Scope | None:
+    note_dependence()
+    return _current.get()
+
+
+def note_dependence() -> None:
+    """What is being traced depends on the current scope, so no other may reuse that trace."""
+    scope = _current.get()
+    if scope and scope.compiling and tracing.trace_state() not in scope.uncached_traces:
+        scope.may_be_cached = True
+
+
+def uncached(function: Callable[..., T]) -> Callable[..., T]:
+    """A function for one JAX transformation, whose trace can never be looked up again."""
+    scope = current_scope()
+
+    def once(*args: Any) -> T:
+        if scope:
+            scope.uncached_traces.append(tracing.trace_state())
+        return function(*args)
+
+    return once
 
 
 @contextlib.contextmanager
@@ -43,6 +66,8 @@ class Scope:
         self.reads: dict[Variable, None] = {}
         self.added_losses: dict[Any, list[Any]] = {}
         self.trace_state = tracing.trace_state()
+        self.uncached_traces = [self.trace_state]
+        self.may_be_cached = False
 
     def read(self, variable: Variable) -> Any:
         """The variable's value here, or None where it is the variable's own array."""
@@ -61,8 +86,8 @@ class Scope:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[Scope]:
-        cache = tracing.fresh_trace_cache() if self.compiling else contextlib.nullcontext()
-        with setting(_current, self), cache:
+        cache = tracing.own_trace_cache(lambda: self.may_be_cached)
+        with setting(_current, self), cache if self.compiling else contextlib.nullcontext():
             yield self
 
 
@@ -102,7 +127,7 @@ def written_by(function: Callable[..., Any], *args: Any) -> list[Variable]:
             function(*args)
         written.extend(scope.writes)
 
-    jax.eval_shape(rehearse, *args)
+    jax.eval_shape(uncached(rehearse), *args)
     return written
 
 

@@ -1,6 +1,7 @@
 """Output shapes, found by tracing the code that computes the outputs."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 
 from kerax.core import dtypes, tags, tensors
 from kerax.core.host import HostColumn
-from kerax.core.scope import nested_scope
+from kerax.core.scope import nested_scope, uncached
 
 # Pairs of sizes tried for unknown axes: large ones survive pooling, small ones fit short tables.
 _PROBES = ((32, 64), (2, 3))
@@ -37,6 +38,7 @@ def infer(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     raise failures[0]
 
 
+@functools.cache
 def _symbolic_sizes() -> Callable[..., Any]:
     # Unknown axes are named by position, so that those of two inputs can be added.
     scope = jax.export.SymbolicScope()
@@ -72,7 +74,8 @@ def _trace(
             outputs.append(jax.tree.map(placeholder_of, function(*args, **kwargs)))
 
     placeholders = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, Placeholder)}
-    jax.eval_shape(call, {i: (struct(x), struct(x.mask)) for i, x in placeholders.items()})
+    structs = {i: (struct(x), struct(x.mask)) for i, x in placeholders.items()}
+    jax.eval_shape(uncached(call), structs)
     return outputs[0]
 
 

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 
 from kerax.core import tensors
 from kerax.core.gradients import require_any_read
-from kerax.core.scope import Scope, commit, current_scope, nested_scope, setting
+from kerax.core.scope import Scope, commit, current_scope, nested_scope, setting, uncached
 from kerax.core.variable import Variable
 
 # A gradient source is a variable, or the position of an array among those that its tape watches.
@@ -163,4 +163,4 @@ class GradientTape:
 
         with self._scope_at_opening.entered():
             values = [self._watched_arrays[s] if isinstance(s, int) else s.value for s in sources]
-        return jax.grad(target_of)(values)
+        return jax.grad(uncached(target_of))(values)

@@ -10,6 +10,7 @@ import jax.extend.core
 
 _cache_key = jax.make_user_context(0)
 _unused_keys = itertools.count(1)
+_spare_keys: list[int] = []
 
 
 def is_traced(value: Any) -> bool:
@@ -32,9 +33,22 @@ def trace_state() -> Any:
     return jax.extend.core.get_opaque_trace_state()
 
 
-def fresh_trace_cache() -> contextlib.AbstractContextManager[Any]:
-    """Hides cached traces, in which `jax.jit(layer)` would hold an earlier scope's weights."""
-    return _cache_key(next(_unused_keys))
+@contextlib.contextmanager
+def own_trace_cache(is_spoilt: Callable[[], bool]) -> Iterator[None]:
+    """Hides cached traces in which `jax.jit(layer)` would hold another scope's weights.
+
+    A cache that holds no such trace is used again, since JAX keeps each one for a long time.
+    """
+    try:
+        key = _spare_keys.pop()
+    except IndexError:
+        key = next(_unused_keys)
+    try:
+        with _cache_key(key):
+            yield
+    finally:
+        if not is_spoilt():
+            _spare_keys.append(key)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from kerax import regularizers
 from kerax.core import errors, legacy, shapes, symbolic, tensors
-from kerax.core.scope import outside_scopes, run_stateless, setting
+from kerax.core.scope import note_dependence, outside_scopes, run_stateless, setting
 from kerax.core.tensors import Tensor
 from kerax.core.variable import autocast_dtype
 from kerax.layers import calling, tf_data
@@ -91,6 +91,7 @@ class Layer(_Stored):
         return outputs
 
     def _call_on_arrays(self, *args: Any, **kwargs: Any) -> Any:
+        note_dependence()
         if self._converts_inputs:
             floats = self.compute_dtype if self.autocast else None
             args = tuple(calling.as_arrays(x, floats, i == 0) for i, x in enumerate(args))

@@ -141,3 +141,15 @@ def test_nested_tapes_may_watch_one_name():
         return outer.gradient(slope, x)
 
     assert curvature(2.0) == 12
+
+
+def test_a_trace_cache_is_used_again_unless_it_may_hold_a_scopes_values():
+    traces, weight = [], Variable(2.0)
+    double = jax.jit(lambda x: traces.append("pure") or 2 * x)
+    scale = jax.jit(lambda x: traces.append("reads") or weight * x)
+    for _ in range(3):
+        assert function(lambda x: double(x) * weight)(1.0) == 4
+    assert traces == ["pure"]
+    for value in (3.0, 4.0):
+        weight.assign(value)
+        assert function(lambda x: scale(x))(1.0) == value

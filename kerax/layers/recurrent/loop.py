@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import control_flow, tensors
-from kerax.core.scope import nested_scope, setting
+from kerax.core.scope import nested_scope, setting, uncached
 from kerax.core.tensors import Tensor
 from kerax.layers.recurrent.cells import _Cell, scaled, sequence_keys
 
@@ -74,7 +74,7 @@ def _scan(
         ]
         return new, new[0] if layer.return_sequences else None
 
-    last, outputs = scan(body, first, (steps, mask), unroll=bool(layer.unroll))
+    last, outputs = scan(uncached(body), first, (steps, mask), unroll=bool(layer.unroll))
     if not layer.return_sequences:
         outputs, mask = last[0], None if mask is None else mask[-1]
     return _where(mask, outputs, 0) if layer.zero_output_for_mask else outputs, last
