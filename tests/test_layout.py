@@ -53,7 +53,8 @@ def test_imports_run_one_way_and_never_to_keras_or_tensorflow():
 def test_importing_loads_nothing_heavy_and_leaves_the_devices_open():
     script = """
 import sys, kerax, jax
-heavy = "flax.nnx grain orbax tensorflow_datasets h5py pandas matplotlib PIL libcst keras"
+heavy = "flax.nnx grain orbax tensorflow_datasets h5py pandas matplotlib PIL libcst"
+heavy += " keras tensorflow"
 assert not (loaded := set(heavy.split()) & set(sys.modules)), loaded
 jax.config.update("jax_num_cpu_devices", 2)
 assert jax.device_count() == 2
