@@ -27,7 +27,7 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
     if isinstance(value, bool | int | float) or jax.export.is_symbolic_dim(value):
         return jnp.asarray(value, wanted)
     array = np.asarray(value)
-    if array.dtype.kind in "SUTO" and not dtypes.is_float(wanted) and host.is_text(array):
+    if host.is_text(array) and not dtypes.is_float(wanted):
         raise TypeError(
             f"Got text such as {array.item(0)!r:.60} where numbers are needed. Work on text with "
             "NumPy, or encode it with StringLookup or TextVectorization."
@@ -35,6 +35,13 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
     return jnp.asarray(
         array.astype(wanted) if dtypes.is_float(wanted) else dtypes.narrow(array), wanted
     )
+
+
+def first_element(value: Any) -> Any:
+    """What nested lists or tuples start with. Anything else is returned itself."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return value
 
 
 def _is_variable(node: Any) -> bool:

@@ -38,10 +38,8 @@ def unpack_x_y_sample_weight(data: Any) -> tuple[Any, Any, Any]:
 
 def is_array_like(value: Any) -> bool:
     """Whether `value` is one array: it converts itself, or it is a nested list of scalars."""
-    while isinstance(value, list | tuple) and value:
-        value = value[0]
-        if not isinstance(value, list | tuple):
-            return isinstance(value, int | float | str | bytes | np.generic)
+    if isinstance(value, list | tuple) and value:
+        return isinstance(tensors.first_element(value), int | float | str | bytes | np.generic)
     return hasattr(value, "__array__") or hasattr(value, "toarray")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes
+from kerax.core import dtypes, tensors
 from kerax.data.batches import as_array
 
 
@@ -64,9 +64,7 @@ def as_value(leaf: Any, what: str = "an element") -> Any:
         return leaf
     array = np.asarray(as_array(leaf, what))
     if isinstance(leaf, list | int | float) and array.size:
-        first = leaf
-        while isinstance(first, list | tuple):
-            first = first[0]
+        first = tensors.first_element(leaf)
         if array.dtype.kind == "f" and type(first) in (int, float):
             array = array.astype(dtypes.floatx())
         elif array.dtype.kind == "i" and type(first) is int and np.abs(array).max() < 2**31:

@@ -5,15 +5,19 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import checks
+from kerax.core import checks, dtypes, tensors
+
+
+def are_finite(tree: Any) -> Any:
+    arrays = (x for x in tensors.leaves(tree) if isinstance(x, jax.Array))
+    return jnp.array([jnp.isfinite(x).all() for x in arrays if dtypes.is_float(x.dtype)]).all()
 
 
 def check_loss(loss: Any, batch: Any, index: Any, *, stops: bool) -> None:
     """Bad data raises if it `stops`. Divergence only warns, as learning-rate searches expect it."""
-    floats = [x for x in jax.tree.leaves(batch) if jnp.issubdtype(x.dtype, jnp.floating)]
     is_finite = jnp.isfinite(loss).all()
     # Looking at every batch is cheaper than a branch in the compiled step.
-    data_is_innocent = is_finite | jnp.array([jnp.isfinite(x).all() for x in floats]).all()
+    data_is_innocent = is_finite | are_finite(batch)
     (checks.require if stops else checks.advise)(
         data_is_innocent,
         index + 1,

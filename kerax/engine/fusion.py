@@ -54,8 +54,10 @@ def looped(program: Program, capacity: int, collects: bool) -> Callable[..., Any
 
             return jax.lax.while_loop(goes_on, step, (start, state, blank))
 
-        result = _short_of_failure(program, run_to, stop, (state, blank)) if goes_back else None
-        state, outputs = result or run_to(stop)[1:]
+        if goes_back:
+            state, outputs = _short_of_failure(program, run_to, stop, (state, blank))
+        else:
+            _, state, outputs = run_to(stop)
         return state, (outputs, program.any_check_failed(state))
 
     return steps

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax.core import checks, errors, tensors, tracing
-from kerax.core.dtypes import is_float
 from kerax.core.placement import Placement, default_placement
 from kerax.core.scope import current_scope
 from kerax.engine import finite
@@ -45,22 +44,17 @@ def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True
 
 def _guard_weights(weights: list[Any], batch: Any, index: Any) -> None:
     """A saturated unit or an `ops.where` can keep NaN out of the loss, but not the gradients."""
-    is_innocent = _are_finite(batch)
+    is_innocent = finite.are_finite(batch)
     if tracing.is_traced(is_innocent):
-        is_innocent = jax.lax.cond(is_innocent, lambda: True, lambda: _are_finite(weights))
+        is_innocent = jax.lax.cond(is_innocent, lambda: True, lambda: finite.are_finite(weights))
     elif not is_innocent:
-        is_innocent = _are_finite(weights)
+        is_innocent = finite.are_finite(weights)
     checks.require(
         is_innocent,
         index + 1,
         "The data of step {value} holds NaN or infinite values, which would make the weights NaN. "
         "Fill in or drop those rows, or replace the values before any arithmetic on them.",
     )
-
-
-def _are_finite(tree: Any) -> Any:
-    arrays = [x for x in tensors.leaves(tree) if isinstance(x, jax.Array) and is_float(x.dtype)]
-    return jnp.array([jnp.isfinite(x).all() for x in arrays]).all()
 
 
 def for_testing(model: Any) -> Executor:
@@ -144,8 +138,7 @@ def _checked(model: Any, method: str, batch: Any, index: Any, nan_stops: bool) -
         if earlier_loss is not None:
             # The loss is a running mean, which later steps are not to blame for.
             loss = jnp.where(jnp.isfinite(earlier_loss), loss, 0)
-        numbers = [x for x in tensors.leaves(batch) if isinstance(x, jnp.ndarray)]
-        finite.check_loss(loss, numbers, index, stops=nan_stops)
+        finite.check_loss(loss, batch, index, stops=nan_stops)
     return logs
 
 

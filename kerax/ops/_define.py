@@ -79,9 +79,8 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
 
 
 def holds_text(value: Any) -> bool:
-    while isinstance(value, list | tuple) and value:
-        value = value[0]
-    return isinstance(value, str | bytes) or host.is_text(value)
+    first = tensors.first_element(value)
+    return isinstance(first, str | bytes) or host.is_text(first)
 
 
 def op(function: F, doc: str | None = None, on_text: Callable[..., Any] | None = None) -> F:
