@@ -15,6 +15,7 @@ EVERYTHING = {"return_sequences": True, "return_state": True}
 MASKED = {
     "lstm": lambda L: L.LSTM(2, **EVERYTHING),
     "lstm backwards": lambda L: L.LSTM(2, "relu", "hard_sigmoid", False, go_backwards=True),
+    "lstm with softmax gates": lambda L: L.LSTM(2, recurrent_activation="softmax"),
     "gru zeroed": lambda L: L.GRU(2, return_sequences=True, zero_output_for_mask=True),
     "gru reset before": lambda L: L.GRU(2, reset_after=False, go_backwards=True, **EVERYTHING),
     "simple unrolled": lambda L: L.SimpleRNN(2, unroll=True, return_sequences=True),
@@ -149,6 +150,28 @@ def test_dropout_keeps_one_mask_for_a_whole_sequence(kind, stacked):
     assert 0.4 < np.mean(first[:, -1] == kept[-1]) < 0.6
     assert (first != second).any()
     assert (plain[:, -1] == 3).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*mask")
+@pytest.mark.parametrize("kind", ["SimpleRNN", "GRU", "LSTM"])
+def test_the_derivative_shortcuts_hold_with_dropout_in_every_mode(kind):
+    def derivatives(activation):
+        layer = getattr(layers, kind)(2, activation, recurrent_dropout=0.4, seed=1, **EVERYTHING)
+        layer.build(X.shape)
+        weights = [jnp.asarray(normal(*weight.shape)) for weight in layer.trainable_variables]
+        seeds = [variable.value for variable in layer.non_trainable_variables]
+
+        def loss(weights):
+            outputs, _ = layer.stateless_call(weights, seeds, X, mask=MASK, training=True)
+            return sum(jnp.sum(output**2) for output in outputs)
+
+        def first_and_second():
+            reverse = jax.jvp(jax.grad(jax.checkpoint(loss)), [weights], [weights])
+            return jax.jvp(loss, [weights], [weights]), reverse
+
+        return jax.jit(first_and_second)()
+
+    assert_close(derivatives("tanh"), derivatives(lambda x: jnp.tanh(x)), 1e-4)
 
 
 def test_mixed_precision_computes_in_the_low_dtype():

@@ -1,6 +1,6 @@
 """One time step of each built-in recurrent layer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -12,9 +12,11 @@ from kerax import activations
 from kerax.core import errors, seeds, tensors
 from kerax.core.tensors import Shape, Tensor
 from kerax.layers.layer import Layer
+from kerax.layers.recurrent import derivatives
 
 # The random key of each cell for the sequence under way, so that all steps drop the same units.
 sequence_keys: ContextVar[Mapping[Any, Any] | None] = ContextVar("sequence_keys", default=None)
+_ELEMENTWISE = [activations.get(x) for x in ("tanh", "sigmoid", "hard_sigmoid", "relu", "linear")]
 
 
 class _Cell(Layer):
@@ -23,6 +25,8 @@ class _Cell(Layer):
     _gate_count = 1
     _state_count = 1
     _feature_axis = -1
+    # The next states, from the sum, the other projected arrays and the states.
+    _gate: Callable[..., list[Tensor]]
 
     def __init__(
         self,
@@ -81,7 +85,8 @@ class _Cell(Layer):
     def call(self, inputs: Tensor, states: Any, training: bool = False) -> tuple[Tensor, Any]:
         flat = tensors.leaves(states)
         input_scale, state_scale = self._dropout_scales(inputs.shape, flat[0].shape, training)
-        new = self._advance(self._project(scaled(inputs, input_scale)), flat, state_scale)
+        projected = self._project(scaled(inputs, input_scale))
+        new = self._advance(projected, flat, state_scale, self.recurrent_kernel.value)
         return new[0], new if isinstance(states, list | tuple) else new[0]
 
     def _draw_key(self) -> Any:
@@ -102,16 +107,31 @@ class _Cell(Layer):
 
         return [scale(0, self.dropout, input_shape), scale(1, self.recurrent_dropout, state_shape)]
 
-    def _project(self, inputs: Tensor) -> Tensor:
+    def _project(self, inputs: Tensor) -> list[Tensor]:
+        """What a step takes from its input. The recurrent product is added to the first array."""
         outputs = inputs @ self.kernel.value
-        return outputs if self.bias is None else outputs + self.bias.value
+        return [outputs if self.bias is None else outputs + self.bias.value]
 
-    def _recur(self, state: Tensor) -> Tensor:
-        return state @ self.recurrent_kernel.value
+    def _recur(self, state: Tensor, kernel: Tensor) -> Tensor:
+        return state @ kernel
 
-    def _advance(self, projected: Tensor, states: Sequence[Tensor], scale: Tensor) -> list[Tensor]:
+    def _advance(
+        self, projected: Sequence[Tensor], states: Sequence[Tensor], scale: Tensor, kernel: Tensor
+    ) -> list[Tensor]:
         """The next states, of which the first is the output."""
-        raise NotImplementedError
+        summed = projected[0] + self._recur(scaled(states[0], scale), kernel)
+        return self._gate(summed, *projected[1:], *states)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the shortcuts in `derivatives.py` hold. Softmax or a PReLU would break them."""
+        used = self.activation, getattr(self, "recurrent_activation", self.activation)
+        return all(activation in _ELEMENTWISE for activation in used)
+
+    def _mix(self, formula: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+        if self._is_plain:
+            return derivatives.through_slopes(formula, *operands)
+        return formula(*operands)
 
 
 def scaled(values: Tensor, scale: Tensor) -> Tensor:
@@ -127,8 +147,8 @@ def passed_on(arguments: Mapping[str, Any], *kept: str) -> dict[str, Any]:
 class SimpleRNNCell(_Cell):
     """One step of `SimpleRNN`."""
 
-    def _advance(self, projected: Tensor, states: Sequence[Tensor], scale: Tensor) -> list[Tensor]:
-        return [self.activation(projected + self._recur(scaled(states[0], scale)))]
+    def _gate(self, summed: Tensor, state: Tensor) -> list[Tensor]:
+        return [self.activation(summed)]
 
 
 class GRUCell(_Cell):
@@ -164,24 +184,39 @@ class GRUCell(_Cell):
     def _add_bias(self, width: int) -> Any:
         return self._add_described_weight("bias", (2, width) if self.reset_after else (width,))
 
-    def _project(self, inputs: Tensor) -> Tensor:
-        if self.bias is None or not self.reset_after:
-            return super()._project(inputs)
-        return inputs @ self.kernel.value + self.bias.value[0]
+    @property
+    def _is_plain(self) -> bool:
+        return self.reset_after and super()._is_plain
 
-    def _advance(self, projected: Tensor, states: Sequence[Tensor], scale: Tensor) -> list[Tensor]:
-        state, cut = scaled(states[0], scale), [2 * self.units]
-        gates, candidate = jnp.split(projected, cut, -1)
+    def _project(self, inputs: Tensor) -> list[Tensor]:
+        if not self.reset_after:
+            return super()._project(inputs)
+        outputs = inputs @ self.kernel.value
+        outputs = outputs if self.bias is None else outputs + self.bias.value[0]
+        gates, candidate = jnp.split(outputs, [2 * self.units], -1)
+        summand = jnp.concatenate([gates, jnp.zeros_like(candidate)], -1)
+        return [summand if self.bias is None else summand + self.bias.value[1], candidate]
+
+    def _advance(
+        self, projected: Sequence[Tensor], states: Sequence[Tensor], scale: Tensor, kernel: Tensor
+    ) -> list[Tensor]:
         if self.reset_after:
-            recurrent = self._recur(state)
-            recurrent = recurrent if self.bias is None else recurrent + self.bias.value[1]
-            from_state, memory = jnp.split(recurrent, cut, -1)
-        else:
-            gate_kernel, candidate_kernel = jnp.split(self.recurrent_kernel.value, cut, -1)
-            from_state = state @ gate_kernel
-        update, reset = map(self.recurrent_activation, jnp.split(gates + from_state, 2, -1))
-        memory = reset * memory if self.reset_after else (reset * state) @ candidate_kernel
-        return [update * states[0] + (1 - update) * self.activation(candidate + memory)]
+            return super()._advance(projected, states, scale, kernel)
+        state, cut = scaled(states[0], scale), [2 * self.units]
+        gates, candidate = jnp.split(projected[0], cut, -1)
+        gate_kernel, candidate_kernel = jnp.split(kernel, cut, -1)
+        update, reset = map(
+            self.recurrent_activation, jnp.split(gates + state @ gate_kernel, 2, -1)
+        )
+        candidate += (reset * state) @ candidate_kernel
+        return [update * states[0] + (1 - update) * self.activation(candidate)]
+
+    def _gate(self, summed: Tensor, candidate: Tensor, state: Tensor) -> list[Tensor]:
+        def blend(update: Any, reset: Any, memory: Any, candidate: Any, state: Any) -> Tensor:
+            update, reset = map(self.recurrent_activation, (update, reset))
+            return update * state + (1 - update) * self.activation(candidate + reset * memory)
+
+        return [self._mix(blend, *jnp.split(summed, 3, -1), candidate, state)]
 
 
 class LSTMCell(_Cell):
@@ -221,12 +256,15 @@ class LSTMCell(_Cell):
             bias.assign(np.where(np.arange(width) // self.units == 1, 1, bias.numpy()))
         return bias
 
-    def _advance(self, projected: Tensor, states: Sequence[Tensor], scale: Tensor) -> list[Tensor]:
-        gate, (output, memory) = self.recurrent_activation, states
-        summed = projected + self._recur(scaled(output, scale))
-        write, keep, candidate, read = jnp.split(summed, 4, self._feature_axis)
-        memory = gate(keep) * memory + gate(write) * self.activation(candidate)
-        return [gate(read) * self.activation(memory), memory]
+    def _gate(self, summed: Tensor, output: Tensor, memory: Tensor) -> list[Tensor]:
+        gate, squash = self.recurrent_activation, self.activation
+
+        def remember(write: Any, keep: Any, candidate: Any, memory: Any) -> Tensor:
+            return gate(keep) * memory + gate(write) * squash(candidate)
+
+        *parts, read = jnp.split(summed, 4, self._feature_axis)
+        memory = self._mix(remember, *parts, memory)
+        return [self._mix(lambda read, memory: gate(read) * squash(memory), read, memory), memory]
 
 
 class StackedRNNCells(Layer):

@@ -38,7 +38,7 @@ class _ConvLSTMCell(cells.LSTMCell):
     def build(self, input_shape: Shape) -> None:
         self._add_weights(self.kernel_size, input_shape[self._feature_axis])
 
-    def _project(self, inputs: Tensor) -> Tensor:
+    def _project(self, inputs: Tensor) -> list[Tensor]:
         leading, frame = inputs.shape[: -1 - self.rank], inputs.shape[-1 - self.rank :]
         frames = inputs.reshape(math.prod(leading), *frame)
         outputs = conv(
@@ -46,10 +46,10 @@ class _ConvLSTMCell(cells.LSTMCell):
         )
         if self.bias is not None:
             outputs += self.bias.value.reshape(-1, *[1] * (-1 - self._feature_axis))
-        return outputs.reshape(*leading, *outputs.shape[1:])
+        return [outputs.reshape(*leading, *outputs.shape[1:])]
 
-    def _recur(self, state: Tensor) -> Tensor:
-        return conv(state, self.recurrent_kernel, 1, "same", self.data_format)
+    def _recur(self, state: Tensor, kernel: Tensor) -> Tensor:
+        return conv(state, kernel, 1, "same", self.data_format)
 
 
 class _ConvLSTM(_WithOwnCell):
@@ -92,7 +92,7 @@ class _ConvLSTM(_WithOwnCell):
     def _default_state(self, sequences_shape: Shape) -> list[Any]:
         frames = (sequences_shape[0], *sequences_shape[2:])
         projected = jax.eval_shape(self.cell._project, jax.ShapeDtypeStruct(frames, "float32"))
-        shape = list(projected.shape)
+        shape = list(projected[0].shape)
         shape[self.cell._feature_axis] = self.cell.filters
         return [jnp.zeros(shape, self.compute_dtype)] * 2
 

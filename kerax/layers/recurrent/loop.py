@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from kerax.core import control_flow, tensors
 from kerax.core.scope import nested_scope, setting, uncached
 from kerax.core.tensors import Tensor
+from kerax.layers.recurrent import derivatives
 from kerax.layers.recurrent.cells import _Cell, scaled, sequence_keys
 
 
@@ -32,14 +33,15 @@ def run(
         with nested_scope():
             return step(steps[0], flat)[0]
 
-    def step_keeping_output(inputs: Tensor, carried: list[Tensor]) -> list[Tensor]:
+    def step_keeping_output(inputs: Tensor, carried: list[Tensor]) -> tuple[list[Tensor], None]:
         output, flat = step(inputs, carried[1:])
-        return [output, *flat]
+        return [output, *flat], None
 
     built_in = [each for each in cell._all_layers() if training and isinstance(each, _Cell)]
     with setting(sequence_keys, {each: each._draw_key() for each in built_in}):
         first = [jnp.zeros_like(jax.eval_shape(rehearse, steps, flat)), *flat]
-        output, last = _scan(control_flow.scan, layer, step_keeping_output, steps, first, mask)
+        scan = _reading_variables(control_flow.scan)
+        (output, last), _ = _scan(scan, layer, step_keeping_output, steps, first, mask)
     return output, structure.unflatten(last[1:])
 
 
@@ -50,34 +52,49 @@ def _run_built_in(
     input_scale, state_scale = cell._dropout_scales(steps.shape[1:], states[0].shape, training)
     projected = cell._project(scaled(steps, input_scale))
 
-    def advance(projected: Tensor, states: list[Tensor]) -> list[Tensor]:
-        return cell._advance(projected, states, state_scale)
+    def loop(projected: Any, states: Any, kernel: Tensor, constants: Any) -> tuple[Any, Tensor]:
+        mask, scale = constants
 
-    # Nothing here assigns a variable, so the plain scan serves, and traces once less.
-    return _scan(jax.lax.scan, layer, advance, projected, states, mask)
+        def advance(projected: list[Tensor], states: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+            return cell._advance(projected, states, scale, kernel), scaled(states[0], scale)
+
+        # Nothing here assigns a variable, so JAX's own scan serves, and traces once less.
+        scan = jax.lax.scan if cell._is_plain else _reading_variables(jax.lax.scan)
+        return _scan(scan, layer, advance, projected, states, mask)
+
+    arguments = projected, states, cell.recurrent_kernel.value, (mask, state_scale)
+    if cell._is_plain:
+        return derivatives.with_kernel_lifted(loop, cell._recur)(*arguments)
+    return loop(*arguments)[0]
+
+
+def _reading_variables(scan: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda body, *args, **kwargs: scan(uncached(body), *args, **kwargs)
 
 
 def _scan(
     scan: Callable[..., Any],
     layer: Any,
-    advance: Callable[[Tensor, list[Tensor]], list[Tensor]],
-    steps: Tensor,
+    advance: Callable[[Any, list[Tensor]], tuple[list[Tensor], Any]],
+    steps: Any,
     first: list[Tensor],
     mask: Tensor,
-) -> tuple[Tensor, list[Tensor]]:
-    """`advance` maps the carried arrays, the first of which is the output, to the next ones."""
+) -> tuple[tuple[Tensor, list[Tensor]], Any]:
+    """`advance` maps the carried arrays, of which the first is the output, to the next ones.
 
-    def body(carried: list[Tensor], step: tuple[Tensor, Tensor]) -> tuple[list[Tensor], Tensor]:
+    What it returns beside them comes back stacked, after the output and the last arrays.
+    """
+
+    def body(carried: list[Tensor], step: tuple[Any, Tensor]) -> tuple[list[Tensor], Any]:
         inputs, is_real = step
-        new = [
-            _where(is_real, *pair) for pair in zip(advance(inputs, carried), carried, strict=True)
-        ]
-        return new, new[0] if layer.return_sequences else None
+        new, beside = advance(inputs, carried)
+        new = [_where(is_real, *pair) for pair in zip(new, carried, strict=True)]
+        return new, (new[0] if layer.return_sequences else None, beside)
 
-    last, outputs = scan(uncached(body), first, (steps, mask), unroll=bool(layer.unroll))
+    last, (outputs, beside) = scan(body, first, (steps, mask), unroll=bool(layer.unroll))
     if not layer.return_sequences:
         outputs, mask = last[0], None if mask is None else mask[-1]
-    return _where(mask, outputs, 0) if layer.zero_output_for_mask else outputs, last
+    return (_where(mask, outputs, 0) if layer.zero_output_for_mask else outputs, last), beside
 
 
 def _where(mask: Tensor, real: Tensor, padded: Tensor) -> Tensor:
