@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kerax import ops
-from kerax.core import cpu_rewrites, seeds, tracing
+from kerax.core import cpu_convolutions, cpu_rewrites, seeds, tracing
 from tests.layers.parity import assert_close, normal
 
 
@@ -32,13 +32,28 @@ def _channels_first(x, kernel):
     ],
 )
 def test_a_rewritten_program_computes_the_same(function, shapes, all_gradients, monkeypatch):
-    monkeypatch.setattr(cpu_rewrites, "_KERNEL_GRADIENTS_ARE_SLOW", all_gradients)
+    monkeypatch.setattr(cpu_convolutions, "_KERNEL_GRADIENTS_ARE_SLOW", all_gradients)
     arrays = [normal(*shape) for shape in shapes]
     step = jax.jit(jax.value_and_grad(lambda arrays: jnp.sin(function(*arrays)).sum()))
     traced = step.trace(arrays)
     faster = tracing.as_function(cpu_rewrites.rewritten(traced.jaxpr), traced.out_info)
     assert str(jax.make_jaxpr(faster)(arrays)).count("jit") > str(traced.jaxpr).count("jit")
     assert_close(jax.jit(faster)(arrays), step(arrays), 1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 2e-2)])
+@pytest.mark.parametrize("samples", [16, 18, 29])
+@pytest.mark.parametrize("convolve", [ops.conv, lambda x, k: ops.conv_transpose(x, k, 2)])
+def test_a_kernels_gradient_is_summed_over_chunks(convolve, samples, dtype, tolerance, monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda: 1)
+    x, kernel = jnp.asarray(normal(samples, 14, 14, 8), dtype), jnp.ones((3, 3, 8, 8), dtype)
+    step = jax.jit(jax.grad(lambda kernel: jnp.square(convolve(x, kernel)).sum()))
+    traced = step.trace(kernel)
+    rewritten = cpu_rewrites.rewritten(traced.jaxpr)
+    assert any(each.primitive.name == "scan" for each in tracing.equations(rewritten))
+    ours, theirs = jax.jit(tracing.as_function(rewritten, traced.out_info))(kernel), step(kernel)
+    assert ours.dtype == dtype
+    assert abs(ours - theirs).max() < tolerance * abs(theirs).max()
 
 
 def test_only_grouped_convolutions_stay_out_of_loops():
