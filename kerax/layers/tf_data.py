@@ -2,14 +2,17 @@
 
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes, shapes, tensors
+from kerax.core import dtypes, registry, shapes, tensors
 from kerax.core.function import function
 from kerax.core.symbolic import KerasTensor
 from kerax.layers.calling import Arguments
+
+_MAX_COMPILED_SHAPES = 4
 
 
 def tensors_in(tree: Any) -> list[Any]:
@@ -37,6 +40,10 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         layer._prepare(Arguments(layer.call, its_args, its_kwargs))
         spec = layer.compute_output_spec(*its_args, **its_kwargs)
     specs, structure = tensors.flatten(spec)
+    # Read from the class itself, since a subclass may compute something else.
+    natively = vars(type(layer)).get("_in_tensorflow")
+    if natively and not kwargs and len(args) == 1 and given and args[0] is given[0]:
+        return natively(layer, tf, args[0])
     # Parallel calls would otherwise draw the same random numbers.
     lock = threading.Lock()
 
@@ -44,9 +51,9 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         its_args, its_kwargs = arguments(arrays)
         return layer(*its_args, **its_kwargs)
 
-    # Called on each sample, a layer spends its time dispatching one operation after another.
-    compiles = is_in_graph(given) and _compiles_once(layer, given, specs)
-    fastest = function(apply) if compiles else apply
+    # Uncompiled, a layer spends its time dispatching one operation after another.
+    compiles = is_in_graph(given) and _can_compile(layer, given)
+    fastest = _compiled_for_first_shapes(apply) if compiles else apply
 
     def run(*arrays: Any) -> list[np.ndarray]:
         with lock:
@@ -61,12 +68,27 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return structure.unflatten(results)
 
 
-def _compiles_once(layer: Any, given: list[Any], specs: list[Any]) -> bool:
+def _can_compile(layer: Any, given: list[Any]) -> bool:
+    """A user's code may need real arrays, and so do the layers that take text or wide integers."""
+    layers = layer._all_layers()
+    functions = [x for each in layers for x in (each, *vars(each).values()) if callable(x)]
     return (
-        type(layer).__module__.startswith("kerax.layers.images")
-        and all(x.shape.is_fully_defined() and x.dtype.name in ("float32", "uint8") for x in given)
-        and all(None not in spec.shape for spec in specs)
+        all(x.dtype.is_floating or x.dtype.name in ("uint8", "int32") for x in given)
+        and all(each._converts_inputs for each in layers)
+        and all(map(registry.is_built_in, functions))
     )
+
+
+def _compiled_for_first_shapes(apply: Callable[..., Any]) -> Callable[..., Any]:
+    compiled, known = function(apply), set[Any]()
+
+    def call(*arrays: np.ndarray) -> Any:
+        shapes = tuple(array.shape for array in arrays)
+        if len(known) < _MAX_COMPILED_SHAPES:
+            known.add(shapes)
+        return (compiled if shapes in known else apply)(*arrays)
+
+    return call
 
 
 def _as_declared(output: Any, spec: shapes.Placeholder) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from kerax.core import dtypes, errors
 from kerax.core.tensors import Tensor, as_tensor
@@ -28,6 +29,11 @@ class Rescaling(Layer):
             as_tensor(x, self.compute_dtype) for x in (inputs, self.scale, self.offset)
         )
         return inputs * scale + offset
+
+    def _in_tensorflow(self, tf: Any, inputs: Any) -> Any:
+        """Saves a `tf.data` pipeline a call into Python, which takes far longer than this."""
+        scale, offset = (np.asarray(x, self.compute_dtype) for x in (self.scale, self.offset))
+        return tf.cast(inputs, self.compute_dtype) * scale + offset
 
 
 class Resizing(_ImageLayer):

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+import kerax
+from kerax import layers
+
+tf = pytest.importorskip("tensorflow")
+IMAGES = np.random.default_rng(0).integers(256, size=(14, 6, 5, 3), dtype="uint8")
+
+
+def mapped(layer, batch_size=4, images=IMAGES):
+    batches = tf.data.Dataset.from_tensor_slices(images).batch(batch_size).map(layer)
+    return np.concatenate(list(batches))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "mixed_float16"])
+@pytest.mark.parametrize(("scale", "offset"), [(1 / 255, 0), ([1, 2, 3], [-1, 0, 0.5])])
+def test_rescaling_stays_in_tensorflow(scale, offset, dtype, monkeypatch):
+    monkeypatch.delattr(tf, "numpy_function")
+    layer = layers.Rescaling(scale, offset, dtype=dtype)
+    assert mapped(layer).dtype == layer.compute_dtype
+    np.testing.assert_allclose(mapped(layer), layer(IMAGES), rtol=1e-3)
+
+
+def test_a_users_code_runs_for_each_batch():
+    class Negated(layers.Rescaling):
+        def call(self, inputs):
+            return -super().call(inputs)
+
+    np.testing.assert_array_equal(mapped(Negated(2)), -2.0 * IMAGES)
+    generator = np.random.default_rng(0)
+    noisy = kerax.Sequential([layers.Lambda(lambda x: x + generator.random())])
+    assert len(np.unique(mapped(noisy, images=np.zeros((12, 1), "float32")))) == 3
+
+
+def test_an_augmentation_draws_what_it_does_outside_a_pipeline():
+    def augmentation():
+        model = kerax.Sequential([layers.RandomFlip(seed=1), layers.RandomZoom(0.3, seed=2)])
+        return lambda images: model(images, training=True)
+
+    direct = augmentation()
+    expected = np.concatenate([direct(IMAGES[i : i + 4]) for i in range(0, len(IMAGES), 4)])
+    np.testing.assert_allclose(mapped(augmentation()), expected, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_images_of_many_sizes():
+    dataset = tf.data.Dataset.range(2, 16).map(lambda size: tf.ones((size, 2, 1)))
+    results = list(dataset.map(layers.Resizing(2, 2, "nearest")))
+    np.testing.assert_array_equal(results, np.ones((14, 2, 2, 1)))
