@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.data.batches import all_numbers, count_rows, narrowed
+from kerax.data.batches import aligned_empty, all_numbers, count_rows, narrowed
 from kerax.data.source import Block, CapacityOf, Reader, Source
 
 _SHARE_OF_FREE_MEMORY = 0.25
@@ -76,9 +76,13 @@ class _GatheringReader:
 
 
 def _take(array: Any, rows: np.ndarray) -> Any:
+    if not isinstance(array, np.ndarray):
+        return array.take(rows, axis=0)
     # NumPy's `take` is the faster, but first copies an array that is not contiguous.
-    is_strided = isinstance(array, np.ndarray) and not array.flags.c_contiguous
-    return array[rows] if is_strided else array.take(rows, axis=0)
+    if not array.flags.c_contiguous or array.dtype.hasobject:
+        return array[rows]
+    result = aligned_empty((*rows.shape, *array.shape[1:]), array.dtype)
+    return array.take(rows, 0, result, mode="clip")  # The default mode copies once more.
 
 
 def _on_device_if_it_fits(arrays: Any) -> Any:

@@ -1,5 +1,6 @@
 """The forms that a batch takes, and the host arrays inside it."""
 
+import math
 import numbers
 from collections.abc import Mapping, Sized
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from kerax.core import dtypes, tensors
 
 _LABEL_KEYS = ("label", "labels")
+_ALIGNMENT = 64
 
 
 def pack_x_y_sample_weight(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -136,6 +138,12 @@ def narrowed(array: Any) -> Any:
     if not isinstance(array, np.ndarray):
         return array
     return dtypes.narrow(as_numbers(array, "The data"), "The data")
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that JAX on a CPU takes without a copy, so it must not change once handed over."""
+    raw = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, "uint8")
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
 
 
 def count_rows(batch: Any, argument: str = "A batch") -> int:

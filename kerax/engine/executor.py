@@ -25,7 +25,7 @@ from kerax.data.feed import Span
 from kerax.data.source import Block
 from kerax.engine import fusion
 
-_MAX_BLOCK_BYTES = 2**22
+_MAX_BLOCK_BYTES = 2**23
 _MAX_BLOCK_STEPS = 256
 _MAX_PREVIEWED_VALUES = 1024
 # A dispatch cannot be interrupted, so Ctrl-C and the progress bar need them to stay short.

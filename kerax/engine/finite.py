@@ -4,8 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from kerax.core import checks, dtypes, tensors
+from kerax.core import checks, dtypes, tensors, tracing
+
+# Looking at so few is cheaper than a branch in the compiled step.
+_MAX_VALUES_WITHOUT_BRANCH = 2**13
 
 
 def are_finite(tree: Any) -> Any:
@@ -13,11 +17,18 @@ def are_finite(tree: Any) -> Any:
     return jnp.array([jnp.isfinite(x).all() for x in arrays if dtypes.is_float(x.dtype)]).all()
 
 
+def or_finite(condition: Any, tree: Any) -> Any:
+    """`condition or are_finite(tree)`, which reads the arrays only if it has to."""
+    if tracing.is_traced(condition):
+        return jax.lax.cond(condition, lambda: True, lambda: are_finite(tree))
+    return condition if condition else are_finite(tree)
+
+
 def check_loss(loss: Any, batch: Any, index: Any, *, stops: bool) -> None:
     """Bad data raises if it `stops`. Divergence only warns, as learning-rate searches expect it."""
     is_finite = jnp.isfinite(loss).all()
-    # Looking at every batch is cheaper than a branch in the compiled step.
-    data_is_innocent = is_finite | are_finite(batch)
+    is_small = sum(map(np.size, tensors.leaves(batch))) <= _MAX_VALUES_WITHOUT_BRANCH
+    data_is_innocent = is_finite | are_finite(batch) if is_small else or_finite(is_finite, batch)
     (checks.require if stops else checks.advise)(
         data_is_innocent,
         index + 1,

@@ -15,7 +15,8 @@ from kerax.data.feed import Feed
 from kerax.models import host_stage
 
 # Beyond this, and in a stream, it is the step that looks for NaN.
-_MAX_SCANNED_BYTES = 2**26
+_MAX_SCANNED_BYTES = 2**30
+_SCANNED_AT_ONCE = 2**17
 
 
 def feed(
@@ -40,12 +41,17 @@ def feed(
 
 
 def has_gaps(array: np.ndarray) -> bool:
-    return array.dtype.kind == "f" and not np.isfinite(array).all()
+    if array.dtype.kind != "f" or not array.size:
+        return False
+    # In pieces, the flags stay in the cache and take no memory to speak of.
+    array = np.atleast_1d(array)
+    rows = max(1, _SCANNED_AT_ONCE * len(array) // array.size)
+    return not all(np.isfinite(array[i : i + rows]).all() for i in range(0, len(array), rows))
 
 
 def _is_known_finite(source: Any) -> bool:
-    return isinstance(source, ArraySource) and not any(
-        not isinstance(x, np.ndarray) or x.nbytes > _MAX_SCANNED_BYTES or has_gaps(x)
+    return isinstance(source, ArraySource) and all(
+        isinstance(x, np.ndarray) and x.nbytes <= _MAX_SCANNED_BYTES and not has_gaps(x)
         for x in tensors.leaves(source.arrays)
     )
 

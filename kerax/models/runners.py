@@ -7,11 +7,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import checks, errors, tensors, tracing
+from kerax.core import checks, errors, tensors
 from kerax.core.placement import Placement, default_placement
 from kerax.core.scope import current_scope
 from kerax.engine import finite
@@ -44,13 +43,8 @@ def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True
 
 def _guard_weights(weights: list[Any], batch: Any, index: Any) -> None:
     """A saturated unit or an `ops.where` can keep NaN out of the loss, but not the gradients."""
-    is_innocent = finite.are_finite(batch)
-    if tracing.is_traced(is_innocent):
-        is_innocent = jax.lax.cond(is_innocent, lambda: True, lambda: finite.are_finite(weights))
-    elif not is_innocent:
-        is_innocent = finite.are_finite(weights)
     checks.require(
-        is_innocent,
+        finite.or_finite(finite.are_finite(batch), weights),
         index + 1,
         "The data of step {value} holds NaN or infinite values, which would make the weights NaN. "
         "Fill in or drop those rows, or replace the values before any arithmetic on them.",

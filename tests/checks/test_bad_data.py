@@ -39,6 +39,19 @@ def test_nan_targets_dropped_too_late_are_blamed_and_not_the_optimizer(eager):
         model.fit(X, spoilt(BITS), epochs=2, verbose=0)
 
 
+@pytest.mark.parametrize("eager", [False, True])
+def test_nan_in_the_last_row_of_wide_data_is_found(eager):
+    x = np.zeros((40, 5000), "float32")
+    x[-1, -1] = np.nan
+    model = kerax.Sequential([layers.Dense(1)])
+    model.compile("sgd", "mse", run_eagerly=eager)
+    with pytest.raises(ValueError, match="data of step 5 holds NaN"):
+        model.fit(x, np.ones(40), batch_size=8, shuffle=False, verbose=0)
+    assert all(np.isfinite(w).all() for w in model.get_weights())
+    with pytest.warns(UserWarning, match="data of step 5 holds NaN"):
+        model.evaluate(x, np.ones(40), batch_size=8, verbose=0)
+
+
 def test_nan_sample_weights_raise_and_nan_in_evaluation_warns():
     model = dense()
     with pytest.raises(ValueError, match="NaN"):
