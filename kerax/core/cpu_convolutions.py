@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from kerax.core import cpu_products
+
 Array = jax.Array
 
 _MAX_SHIFTS = 49
@@ -122,7 +124,8 @@ def _as_product(x: Array, kernel: Array, settings: dict[str, Any]) -> Array | No
         result = jnp.matmul(patches, kernel.reshape(-1, filters), **options)
         return result.reshape(len(x), *positions, filters)
     patches = _patches(x.swapaxes(0, -1), positions, strides, window, dilation)
-    result = jnp.matmul(patches.T, jnp.moveaxis(kernel, -2, 0).reshape(-1, filters), **options)
+    upstream = jnp.moveaxis(kernel, -2, 0).reshape(-1, filters)
+    result = cpu_products.summed_over_rows(patches, upstream, **options)
     return jnp.moveaxis(result.reshape(*positions, channels, filters), -2, 0)
 
 

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import cpu_convolutions, tracing
+from kerax.core import cpu_convolutions, cpu_products, tracing
 
 Array = jax.Array
 
@@ -28,27 +28,12 @@ def rewritten(jaxpr: Any) -> Any:
         "select_and_scatter_add": _max_pool_gradient,
     }
     if jax.device_count() == 1:  # Merged axes could not stay split.
-        rules["dot_general"] = _dense_gradient
+        rules["dot_general"] = cpu_products.faster_form
     return tracing.with_replacements(jaxpr, rules)
 
 
 def is_slow_in_a_loop(jaxpr: Any) -> bool:
     return any(cpu_convolutions.is_grouped(each.params) for each in tracing.equations(jaxpr))
-
-
-def _dense_gradient(dimension_numbers: Any, **settings: Any) -> Callable[..., Array] | None:
-    """A sum over several leading axes, for which XLA would first transpose a whole operand."""
-    (left, right), (batch, _) = dimension_numbers
-    count = len(left)
-    if batch or count < 2 or not tuple(left) == tuple(right) == tuple(range(count)):
-        return None
-
-    def multiply(*operands: Array) -> Array:
-        a, b = (x.reshape(math.prod(x.shape[:count]), math.prod(x.shape[count:])) for x in operands)
-        result = jax.lax.dot_general(a, b, (((0,), (0,)), ((), ())), **settings)
-        return result.reshape(operands[0].shape[count:] + operands[1].shape[count:])
-
-    return multiply
 
 
 def _max_pool_gradient(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kerax import ops
-from kerax.core import cpu_convolutions, cpu_rewrites, seeds, tracing
+from kerax.core import cpu_convolutions, cpu_products, cpu_rewrites, seeds, tracing
 from tests.layers.parity import assert_close, normal
 
 
@@ -54,6 +54,21 @@ def test_a_kernels_gradient_is_summed_over_chunks(convolve, samples, dtype, tole
     ours, theirs = jax.jit(tracing.as_function(rewritten, traced.out_info))(kernel), step(kernel)
     assert ours.dtype == dtype
     assert abs(ours - theirs).max() < tolerance * abs(theirs).max()
+
+
+@pytest.mark.parametrize(
+    ("shape", "in_blocks"), [((8, 128), True), ((1500,), True), ((1031,), False), ((90,), False)]
+)
+def test_a_dense_gradient_over_many_rows_is_summed_in_blocks(shape, in_blocks, monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda: 1)
+    monkeypatch.setattr(cpu_products, "_BLOCKS_PAY", True)
+    monkeypatch.setattr(cpu_products, "_CACHED_VALUES", 0)
+    x, kernel = normal(*shape, 5), normal(5, 3)
+    step = jax.jit(jax.grad(lambda kernel: jnp.sin(x @ kernel).mean()))
+    traced = step.trace(kernel)
+    rewritten = cpu_rewrites.rewritten(traced.jaxpr)
+    assert ("optimization_barrier" in str(rewritten)) == in_blocks
+    assert_close(jax.jit(tracing.as_function(rewritten, traced.out_info))(kernel), step(kernel))
 
 
 def test_only_grouped_convolutions_stay_out_of_loops():
