@@ -12,7 +12,7 @@ from kerax import activations
 from kerax.core import errors, seeds, tensors
 from kerax.core.tensors import Shape, Tensor
 from kerax.layers.layer import Layer
-from kerax.layers.recurrent import derivatives
+from kerax.layers.recurrent import cpu_forms, derivatives
 
 # The random key of each cell for the sequence under way, so that all steps drop the same units.
 sequence_keys: ContextVar[Mapping[Any, Any] | None] = ContextVar("sequence_keys", default=None)
@@ -109,8 +109,9 @@ class _Cell(Layer):
 
     def _project(self, inputs: Tensor) -> list[Tensor]:
         """What a step takes from its input. The recurrent product is added to the first array."""
-        outputs = inputs @ self.kernel.value
-        return [outputs if self.bias is None else outputs + self.bias.value]
+        if self.bias is None:
+            return [inputs @ self.kernel.value]
+        return [cpu_forms.affine(inputs, self.kernel.value, self.bias.value)]
 
     def _recur(self, state: Tensor, kernel: Tensor) -> Tensor:
         return state @ kernel
@@ -213,7 +214,7 @@ class GRUCell(_Cell):
 
     def _gate(self, summed: Tensor, candidate: Tensor, state: Tensor) -> list[Tensor]:
         def blend(update: Any, reset: Any, memory: Any, candidate: Any, state: Any) -> Tensor:
-            update, reset = map(self.recurrent_activation, (update, reset))
+            update, reset = map(cpu_forms.gate(self.recurrent_activation), (update, reset))
             return update * state + (1 - update) * self.activation(candidate + reset * memory)
 
         return [self._mix(blend, *jnp.split(summed, 3, -1), candidate, state)]
@@ -257,7 +258,7 @@ class LSTMCell(_Cell):
         return bias
 
     def _gate(self, summed: Tensor, output: Tensor, memory: Tensor) -> list[Tensor]:
-        gate, squash = self.recurrent_activation, self.activation
+        gate, squash = cpu_forms.gate(self.recurrent_activation), self.activation
 
         def remember(write: Any, keep: Any, candidate: Any, memory: Any) -> Tensor:
             return gate(keep) * memory + gate(write) * squash(candidate)
