@@ -83,6 +83,10 @@ class Executor:
             np.clip(_MAX_BLOCK_BYTES // max(size, 1), 1, _MAX_BLOCK_STEPS)
         )
 
+    def capacity_of_few(self, batch: Any) -> int:
+        """The same for a few batches, where a loop saves less time than it adds to compiling."""
+        return self.capacity_of(batch) if self._max_fused else 1
+
     def _program(self, arrays: Any, batch_axis: int) -> Program:
         leaves, structure = jax.tree.flatten(arrays)
         layout = tuple((x.shape[batch_axis:], x.dtype) for x in leaves)

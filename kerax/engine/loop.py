@@ -18,6 +18,8 @@ from kerax.engine.executor import Executor
 from kerax.engine.lookahead import Lookahead
 from kerax.engine.shares import SharedBlock, Shares
 
+_FEW_BATCHES = 16
+
 
 class Steps:
     """Up to `limit` steps, or one pass over the data. Iterating yields each dispatch's outputs.
@@ -104,8 +106,10 @@ class Steps:
         feed = self.feed
         # A stream may depend on what a callback does, so it is not read ahead of one.
         read_ahead = 0 if self.callbacks._sees_every_batch(self.mode) else sys.maxsize
+        is_brief = self.mode != "train" and (feed.source.steps or sys.maxsize) <= _FEW_BATCHES
+        capacity_of = self.executor.capacity_of_few if is_brief else self.executor.capacity_of
         while self._left() > 0:
-            if span := feed.peek(min(self._left(), read_ahead), self.executor.capacity_of):
+            if span := feed.peek(min(self._left(), read_ahead), capacity_of):
                 return span
             was_empty = feed.offset == 0
             feed.seek(feed.pass_index + 1)

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 from kerax.core import checks, dtypes, errors
 from kerax.core.tensors import Tensor, as_tensor
@@ -11,6 +13,13 @@ from kerax.losses import crossentropy, pairing
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded, full_weights, weights_of
 from kerax.metrics.records import Sums, histogram, ratio
+
+
+@jax.jit
+def _mean_overlap(confusion: Tensor, targets: Tensor) -> Tensor:
+    overlap = confusion.diagonal()
+    union = (confusion.sum(0) + confusion.sum(1) - overlap)[targets]
+    return ratio(ratio(overlap[targets], union).sum(), (union > 0).sum())
 
 
 class IoU(_Recorded):
@@ -74,9 +83,7 @@ class IoU(_Recorded):
         return crossentropy.widened(y_pred if self.sparse_y_pred else y_pred.argmax(self.axis))
 
     def _figure(self, computed: Tensor) -> Tensor:
-        targets, overlap = jnp.array(self.target_class_ids), computed.diagonal()
-        union = (computed.sum(0) + computed.sum(1) - overlap)[targets]
-        return ratio(ratio(overlap[targets], union).sum(), (union > 0).sum())
+        return _mean_overlap(computed, np.array(self.target_class_ids))
 
 
 class MeanIoU(IoU):

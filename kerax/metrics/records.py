@@ -1,5 +1,6 @@
 """The CLU records behind every built-in metric: sums that stay exact and merge in any order."""
 
+import functools
 import math
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ _DENSE_LIMIT = 2**15
 _CHUNK = 2**14
 
 
+@jax.jit
 def ratio(top: Tensor, bottom: Tensor) -> Tensor:
     """`top / bottom`, and 0 where there is nothing to divide by."""
     return jnp.where(bottom == 0, 0, top / jnp.where(bottom == 0, 1, bottom))
@@ -29,6 +31,7 @@ def weighted(values: Tensor, weights: Tensor | None) -> Tensor:
     return jnp.where(weights == 0, 0, values * weights)
 
 
+@functools.partial(jax.jit, static_argnames="size")
 def histogram(bins: Tensor, weights: Tensor, size: int) -> Tensor:
     """The total weight in each of `size` bins. Items outside them are dropped."""
     bins, weights = bins.ravel(), weights.ravel()

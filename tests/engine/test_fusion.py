@@ -56,6 +56,16 @@ def test_a_second_fit_and_a_new_rate_compile_nothing(caplog):
     assert not [record for record in caplog.records if "Compiling" in record.getMessage()]
 
 
+@pytest.mark.parametrize("batches, loops", [(3, False), (40, True)])
+def test_only_a_long_evaluation_compiles_a_loop(caplog, batches, loops):
+    model, (x, y) = classifier(), rows(2 * batches + 1)
+    with jax.log_compiles():
+        figures, outputs = model.evaluate(x, y, 2, verbose=0), model.predict(x, 2, verbose=0)
+    assert ("Compiling jit(steps)" in caplog.text) == loops
+    assert figures == pytest.approx(model.evaluate(x, y, len(x), verbose=0), 1e-5)
+    np.testing.assert_allclose(outputs, model(x), atol=1e-6)
+
+
 def test_arrays_taken_from_a_model_outlive_training():
     model = classifier()
     kernel, copy = model.weights[0].value, model.weights[0].numpy()

@@ -45,6 +45,7 @@ def _warp(images: Tensor, sources: Sequence[Any], *resampling: Any) -> Tensor:
     return image.affine_transform(images, transform, *resampling)
 
 
+@jax.jit
 def _about_centre(images: Tensor, a: Any, b: Any, d: Any, e: Any) -> list[Any]:
     y, x = ((jnp.asarray(size) - 1) / 2 for size in images.shape[1:3])
     return [a, b, x - a * x - b * y, d, e, y - d * x - e * y]
