@@ -1,4 +1,4 @@
-"""Times one peer on one workload, and prints each row's seconds as JSON. `run.py` calls it."""
+"""One peer on one workload, for `run.py`: names its rows, then times each that it is asked for."""
 
 import importlib
 import json
@@ -10,19 +10,20 @@ from typing import Any
 
 from workloads import WORKLOADS
 
-REPEATS = 5
+# What to run, and how many steps or calls that is.
+Row = tuple[Callable[[], Any], int]
+
 _ONE_ROW_CALLS = 100
+_MIN_SECONDS = 0.3
 
 
-def seconds_of(run: Callable[[], Any], units: int) -> list[float]:
-    """The time for a unit in each repeat, after a warm-up."""
-    run()
-    times = []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
+def seconds_of(run: Callable[[], Any], units: int) -> float:
+    """The time for a unit, over as many runs as fill a turn."""
+    began, runs = time.perf_counter(), 0
+    while (spent := time.perf_counter() - began) < _MIN_SECONDS:
         run()
-        times.append((time.perf_counter() - began) / units)
-    return times
+        runs += 1
+    return spent / (runs * units)
 
 
 def compiled_model(peer: str, name: str) -> tuple[Any, Any]:
@@ -42,16 +43,16 @@ def compiled_model(peer: str, name: str) -> tuple[Any, Any]:
     return keras, model
 
 
-def measure(peer: str, name: str) -> dict[str, list[float]]:
+def rows_of(peer: str, name: str) -> dict[str, Row]:
     workload = WORKLOADS[name]
     (x, y), size, steps = workload.data(), workload.batch_size, workload.steps
     if peer in ("flax", "flax-pmap"):
         import by_hand
 
         epochs = by_hand.scanned_epochs if peer == "flax" else by_hand.pmap_epochs
-        return {name: seconds_of(epochs(by_hand.linen_module(name), x, y, size), steps)}
+        return {name: (epochs(by_hand.linen_module(name), x, y, size), steps)}
     keras, model = compiled_model(peer, name)
-    rows = {name: seconds_of(lambda: model.fit(x, y, size, verbose=0), steps)}
+    rows: dict[str, Row] = {name: (lambda: model.fit(x, y, size, verbose=0), steps)}
     if name != "tabular" or peer in ("kerax-linen", "kerax-nnx"):
         return rows
 
@@ -67,15 +68,24 @@ def measure(peer: str, name: str) -> dict[str, list[float]]:
     hook = keras.callbacks.LambdaCallback(
         on_train_batch_end=lambda batch, logs: losses.append(logs["loss"])
     )
-    rows["evaluate"] = seconds_of(lambda: model.evaluate(x, y, verbose=0), steps)
-    rows["predict"] = seconds_of(lambda: model.predict(x, verbose=0), steps)
-    rows["generator"] = seconds_of(from_generator, steps)
+    rows["evaluate"] = lambda: model.evaluate(x, y, verbose=0), steps
+    rows["predict"] = lambda: model.predict(x, verbose=0), steps
+    rows["generator"] = from_generator, steps
     if peer != "keras-tf":  # It takes 0.1 s a call.
-        rows["one row"] = seconds_of(one_row, _ONE_ROW_CALLS)
+        rows["one row"] = one_row, _ONE_ROW_CALLS
     if peer != "keras-fused":  # Fused, Keras calls the hook once in 50 batches.
-        rows["callback"] = seconds_of(lambda: model.fit(x, y, verbose=0, callbacks=[hook]), steps)
+        rows["callback"] = lambda: model.fit(x, y, verbose=0, callbacks=[hook]), steps
     return rows
 
 
+def main() -> None:
+    rows = rows_of(*sys.argv[1:])
+    for warm_up, _ in rows.values():
+        warm_up()
+    print(json.dumps(list(rows)), flush=True)
+    for line in sys.stdin:
+        print(json.dumps(seconds_of(*rows[line.strip()])), flush=True)
+
+
 if __name__ == "__main__":
-    print(json.dumps(measure(*sys.argv[1:])))
+    main()

@@ -2,14 +2,19 @@
 
 import argparse
 import collections
+import contextlib
 import json
 import os
-import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from typing import IO, Any
 
+import numpy as np
 from workloads import WORKLOADS
+
+Times = dict[str, list[float]]
 
 PEERS = {
     "kerax": "kerax, µs",
@@ -23,12 +28,54 @@ PEERS = {
 ON_SEVERAL_DEVICES = {"kerax": "kerax, µs", "flax-pmap": "pmap by hand"}
 
 
-def cell(times: list[float] | None, ours: list[float]) -> str:
-    """A peer's median time over ours, and the range of its times over our median."""
-    if not times:
+class Worker:
+    """A peer's process, which sleeps between its turns."""
+
+    def __init__(self, peer: str, name: str, env: dict[str, str], log: IO[str]) -> None:
+        command = [sys.executable, str(Path(__file__).with_name("measure.py")), peer, name]
+        self.process = subprocess.Popen(
+            command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+        )
+        self._peer, self._log = peer, log
+
+    def answer(self) -> Any:
+        assert self.process.stdout
+        if line := self.process.stdout.readline():
+            return json.loads(line)
+        self._log.seek(0)
+        sys.exit(
+            f"{self._log.read()}\n{self._peer} failed. Install it, or leave it out of --peers."
+        )
+
+    def seconds_of(self, row: str) -> float:
+        print(row, file=self.process.stdin, flush=True)
+        return self.answer()
+
+
+def in_turns(name: str, peers: list[str], rounds: int, env: dict[str, str]) -> dict[str, Times]:
+    """Each row's times. A round gives every peer one turn, so drift reaches them all alike."""
+    times: dict[str, Times] = collections.defaultdict(dict)
+    with contextlib.ExitStack() as stack:
+        workers = {}
+        for peer in peers:
+            log = stack.enter_context(tempfile.TemporaryFile("w+"))
+            workers[peer] = Worker(peer, name, env, log)
+            stack.enter_context(workers[peer].process)
+            for row in workers[peer].answer():
+                times[row][peer] = []
+        for row, by_peer in times.items():
+            print(f"Timing {row}", file=sys.stderr)
+            for peer in list(by_peer) * rounds:
+                by_peer[peer].append(workers[peer].seconds_of(row))
+    return times
+
+
+def cell(peer: str, times: Times) -> str:
+    """The median and quartiles of our time, or of a peer's time over ours in the same round."""
+    if peer not in times:
         return ""
-    unit = 1e-6 if times is ours else statistics.median(ours)
-    middle, low, high = (f(times) / unit for f in (statistics.median, min, max))
+    values = np.divide(times[peer], 1e-6 if peer == "kerax" else times["kerax"])
+    low, middle, high = np.percentile(values, [25, 50, 75])
     digits = 0 if middle >= 100 else 1 if middle >= 10 else 2
     return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
 
@@ -37,29 +84,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--rounds", type=int, default=1, help="turns that each peer gets")
+    parser.add_argument("--rounds", type=int, default=15, help="turns that each peer gets")
     parser.add_argument("--cpu-devices", type=int, help="compare with pmap on this many devices")
     args = parser.parse_args()
     peers = {peer: title for peer, title in PEERS.items() if peer in ["kerax", *args.peers]}
     env = {k: v for k, v in os.environ.items() if not k.startswith("JAX_COMPILATION_CACHE")}
     if args.cpu_devices:
         peers, env["JAX_NUM_CPU_DEVICES"] = ON_SEVERAL_DEVICES, str(args.cpu_devices)
-    times: dict[str, dict[str, list[float]]] = collections.defaultdict(dict)
+    times: dict[str, Times] = {}
     for name in args.workloads:
-        for peer in list(peers) * args.rounds:
-            if peer == "kerax-nnx" and name not in ("tabular", "mlp"):
-                continue
-            print(f"{name}: {peer}", file=sys.stderr)
-            command = [sys.executable, Path(__file__).with_name("measure.py"), peer, name]
-            done = subprocess.run(command, env=env, capture_output=True, text=True)
-            if done.returncode:
-                sys.exit(f"{done.stderr}\n{peer} failed. Install it, or leave it out of --peers.")
-            for row, seconds in json.loads(done.stdout.splitlines()[-1]).items():
-                times[row].setdefault(peer, []).extend(seconds)
+        entrants = [peer for peer in peers if peer != "kerax-nnx" or name in ("tabular", "mlp")]
+        times |= in_turns(name, entrants, args.rounds, env)
     print("| Work | " + " | ".join(peers.values()) + " |\n|---" + "|---" * len(peers) + "|")
     for row, by_peer in times.items():
-        cells = [cell(by_peer.get(peer), by_peer["kerax"]) for peer in peers]
-        print(f"| {row} | " + " | ".join(cells) + " |")
+        print(f"| {row} | " + " | ".join(cell(peer, by_peer) for peer in peers) + " |")
 
 
 if __name__ == "__main__":
