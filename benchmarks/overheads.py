@@ -46,7 +46,7 @@ def imports() -> None:
     # pip compiles what it installs, but an editable install may have no bytecode.
     compileall.compile_dir(Path(__file__).parents[1] / "kerax", quiet=1)
     runs = map(in_new_process, ("import kerax", "import jax, flax.linen, optax"))
-    ours, theirs = medians_in_turns(*runs, repeats=7)
+    ours, theirs = medians_in_turns(*runs, repeats=31)
     print(f"import kerax: {ours:.2f} s, {ours / theirs:.2f} times JAX, linen and Optax")
 
 
