@@ -13,6 +13,8 @@ from workloads import WORKLOADS
 # What to run, and how many steps or calls that is.
 Row = tuple[Callable[[], Any], int]
 
+# Marks our lines among whatever a peer prints.
+ANSWER = "answer: "
 _ONE_ROW_CALLS = 100
 _MIN_SECONDS = 0.3
 
@@ -82,9 +84,9 @@ def main() -> None:
     rows = rows_of(*sys.argv[1:])
     for warm_up, _ in rows.values():
         warm_up()
-    print(json.dumps(list(rows)), flush=True)
+    print(ANSWER + json.dumps(list(rows)), flush=True)
     for line in sys.stdin:
-        print(json.dumps(seconds_of(*rows[line.strip()])), flush=True)
+        print(ANSWER + json.dumps(seconds_of(*rows[line.strip()])), flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from measure import ANSWER
 from workloads import WORKLOADS
 
 Times = dict[str, list[float]]
@@ -40,8 +41,9 @@ class Worker:
 
     def answer(self) -> Any:
         assert self.process.stdout
-        if line := self.process.stdout.readline():
-            return json.loads(line)
+        for line in self.process.stdout:
+            if line.startswith(ANSWER):
+                return json.loads(line.removeprefix(ANSWER))
         self._log.seek(0)
         sys.exit(
             f"{self._log.read()}\n{self._peer} failed. Install it, or leave it out of --peers."
@@ -87,6 +89,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15, help="turns that each peer gets")
     parser.add_argument("--cpu-devices", type=int, help="compare with pmap on this many devices")
     args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error(f"--rounds must be 1 or more, got {args.rounds}.")
     peers = {peer: title for peer, title in PEERS.items() if peer in ["kerax", *args.peers]}
     env = {k: v for k, v in os.environ.items() if not k.startswith("JAX_COMPILATION_CACHE")}
     if args.cpu_devices:

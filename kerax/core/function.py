@@ -28,10 +28,15 @@ def function(step: Callable[..., Any] | None = None) -> Any:
     return function if step is None else _Function(step)
 
 
+def for_threads(step: Callable[..., Any]) -> Callable[..., Any]:
+    """The same without donating the old values, which another thread may be reading."""
+    return _Function(step, donated=())
+
+
 class _Function:
-    def __init__(self, step: Callable[..., Any]) -> None:
+    def __init__(self, step: Callable[..., Any], donated: tuple[int, ...] = (0,)) -> None:
         functools.update_wrapper(self, step, updated=())
-        self._step = step
+        self._step, self._donated = step, donated
         self._programs = Programs()
         self._warned = False
 
@@ -53,7 +58,7 @@ class _Function:
         signature = structure, constants, tuple((x.shape, x.dtype) for x in arrays.values())
         program = self._programs.get(signature, call, lambda: arrays)
         if not program.compiled:
-            program.compiled[None] = jax.jit(program.pure, donate_argnums=0)
+            program.compiled[None] = jax.jit(program.pure, donate_argnums=self._donated)
             self._warn_if_compiled_often()
         outputs = program.dispatch(program.compiled[None], arrays)
         program.checks.report()

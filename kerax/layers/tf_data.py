@@ -1,18 +1,22 @@
 """Calling a layer inside `tf.data.Dataset.map`, with the TensorFlow that the script has loaded."""
 
+import contextlib
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kerax.core import dtypes, registry, shapes, tensors
-from kerax.core.function import function
+from kerax.core.function import for_threads
 from kerax.core.symbolic import KerasTensor
 from kerax.layers.calling import Arguments
 
 _MAX_COMPILED_SHAPES = 4
+# Parallel calls of a layer, from any pipeline, would otherwise draw the same random numbers.
+_locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
 
 
 def tensors_in(tree: Any) -> list[Any]:
@@ -42,21 +46,24 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     specs, structure = tensors.flatten(spec)
     # Read from the class itself, since a subclass may compute something else.
     natively = vars(type(layer)).get("_in_tensorflow")
-    if natively and not kwargs and len(args) == 1 and given and args[0] is given[0]:
-        return natively(layer, tf, args[0])
-    # Parallel calls would otherwise draw the same random numbers.
-    lock = threading.Lock()
+    is_one_tensor = not kwargs and len(args) == 1 and given and args[0] is given[0]
+    if natively and is_one_tensor and (result := natively(layer, tf, args[0])) is not None:
+        return result
+    layers = sorted(layer._all_layers(), key=id)
+    locks = [_locks.setdefault(each, threading.RLock()) for each in layers]
 
     def apply(*arrays: Any) -> Any:
         its_args, its_kwargs = arguments(arrays)
         return layer(*its_args, **its_kwargs)
 
     # Uncompiled, a layer spends its time dispatching one operation after another.
-    compiles = is_in_graph(given) and _can_compile(layer, given)
-    fastest = _compiled_for_first_shapes(apply) if compiles else apply
+    compiles = is_in_graph(given) and _can_compile(layers, given)
+    fastest = _compiled_where_possible(apply, layers) if compiles else apply
 
     def run(*arrays: Any) -> list[np.ndarray]:
-        with lock:
+        with contextlib.ExitStack() as held:
+            for lock in locks:
+                held.enter_context(lock)
             outputs = tensors.leaves(fastest(*map(np.asarray, arrays)))
         return [_as_declared(output, spec) for output, spec in zip(outputs, specs, strict=True)]
 
@@ -68,9 +75,8 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return structure.unflatten(results)
 
 
-def _can_compile(layer: Any, given: list[Any]) -> bool:
+def _can_compile(layers: list[Any], given: list[Any]) -> bool:
     """A user's code may need real arrays, and so do the layers that take text or wide integers."""
-    layers = layer._all_layers()
     functions = [x for each in layers for x in (each, *vars(each).values()) if callable(x)]
     return (
         all(x.dtype.is_floating or x.dtype.name in ("uint8", "int32") for x in given)
@@ -79,14 +85,21 @@ def _can_compile(layer: Any, given: list[Any]) -> bool:
     )
 
 
-def _compiled_for_first_shapes(apply: Callable[..., Any]) -> Callable[..., Any]:
-    compiled, known = function(apply), set[Any]()
+def _compiled_where_possible(apply: Callable[..., Any], layers: list[Any]) -> Callable[..., Any]:
+    """Compiled for the first few shapes, and for as long as no layer's attribute is set anew."""
+    compiled, known = for_threads(apply), set[Any]()
+    attributes: list[tuple[Any, str, Any]] = []
 
     def call(*arrays: np.ndarray) -> Any:
         shapes = tuple(array.shape for array in arrays)
         if len(known) < _MAX_COMPILED_SHAPES:
             known.add(shapes)
-        return (compiled if shapes in known else apply)(*arrays)
+        if shapes not in known or any(vars(x).get(name) is not old for x, name, old in attributes):
+            return apply(*arrays)
+        outputs = compiled(*arrays)
+        if not attributes:
+            attributes.extend((x, *item) for x in layers for item in vars(x).items())
+        return outputs
 
     return call
 

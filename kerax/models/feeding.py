@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors, tensors
+from kerax.core import dtypes, errors, tensors
 from kerax.data import inputs
 from kerax.data.adapters import Loading
 from kerax.data.array_source import ArraySource
@@ -41,7 +41,7 @@ def feed(
 
 
 def has_gaps(array: np.ndarray) -> bool:
-    if array.dtype.kind != "f" or not array.size:
+    if not (array.dtype.kind == "f" or dtypes.is_float(array.dtype)) or not array.size:
         return False
     # In pieces, the flags stay in the cache and take no memory to speak of.
     array = np.atleast_1d(array)

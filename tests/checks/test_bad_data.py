@@ -52,6 +52,15 @@ def test_nan_in_the_last_row_of_wide_data_is_found(eager):
         model.evaluate(x, np.ones(40), batch_size=8, verbose=0)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_nan_in_half_precision_is_found_though_the_loss_hides_it(dtype):
+    model = kerax.Sequential([layers.Dense(1), layers.Lambda(lambda z: ops.where(z > 0, z, 0))])
+    model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match="data of step 1 holds NaN"):
+        model.fit(spoilt(X).astype(dtype), BITS, verbose=0)
+    assert all(np.isfinite(w).all() for w in model.get_weights())
+
+
 def test_nan_sample_weights_raise_and_nan_in_evaluation_warns():
     model = dense()
     with pytest.raises(ValueError, match="NaN"):

@@ -48,3 +48,33 @@ def test_images_of_many_sizes():
     dataset = tf.data.Dataset.range(2, 16).map(lambda size: tf.ones((size, 2, 1)))
     results = list(dataset.map(layers.Resizing(2, 2, "nearest")))
     np.testing.assert_array_equal(results, np.ones((14, 2, 2, 1)))
+
+
+def test_parallel_pipelines_that_share_a_layer_never_draw_alike():
+    noise = layers.GaussianNoise(1.0)
+    zeros = tf.data.Dataset.from_tensors(np.zeros((1, 4), "float32")).repeat(200)
+    views = [
+        zeros.map(lambda x, view=view: view(x, training=True), num_parallel_calls=2).prefetch(2)
+        for view in (noise, kerax.Sequential([noise]))
+    ]
+    draws = np.reshape(list(tf.data.Dataset.zip(*views).as_numpy_iterator()), (400, 4))
+    assert len(np.unique(draws, axis=0)) == 400
+
+
+def test_a_pipeline_follows_variables_and_attributes():
+    scale, noise = kerax.Variable(2.0), layers.GaussianNoise(0.1)
+    rescaled = tf.data.Dataset.from_tensors(tf.ones((1, 5000))).map(layers.Rescaling(scale))
+    dataset = rescaled.map(lambda x: noise(x, training=True))
+    for mean, deviation in ((2, 0.1), (5, 0.1), (5, 0.9)):
+        scale.assign(mean)
+        noise.stddev = deviation
+        values = next(dataset.as_numpy_iterator())
+        assert (values.mean(), values.std()) == pytest.approx((mean, deviation), 0.05)
+
+
+def test_built_in_layers_are_traced_once_for_a_shape(monkeypatch):
+    calls, call = [], layers.Resizing.call
+    layer = layers.Resizing(3, 3)
+    dataset = tf.data.Dataset.from_tensor_slices(IMAGES).batch(2).map(layer)
+    monkeypatch.setattr(layers.Resizing, "call", lambda *args: calls.append(1) or call(*args))
+    assert len(list(dataset)) == 7 and len(calls) == 1

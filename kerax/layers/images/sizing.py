@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, errors
+from kerax.core import dtypes, errors, tensors
 from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.variable import Variable
 from kerax.layers.images.base import _Augmentation, _ImageLayer
 from kerax.layers.layer import Layer
 from kerax.ops import image
@@ -32,6 +33,8 @@ class Rescaling(Layer):
 
     def _in_tensorflow(self, tf: Any, inputs: Any) -> Any:
         """Saves a `tf.data` pipeline a call into Python, which takes far longer than this."""
+        if any(isinstance(x, Variable) for x in tensors.leaves((self.scale, self.offset))):
+            return None
         scale, offset = (np.asarray(x, self.compute_dtype) for x in (self.scale, self.offset))
         return tf.cast(inputs, self.compute_dtype) * scale + offset
 
