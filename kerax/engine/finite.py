@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from kerax.core import checks, dtypes, tensors, tracing
 
@@ -12,9 +11,13 @@ from kerax.core import checks, dtypes, tensors, tracing
 _MAX_VALUES_WITHOUT_BRANCH = 2**13
 
 
-def are_finite(tree: Any) -> Any:
+def _float_arrays(tree: Any) -> list[jax.Array]:
     arrays = (x for x in tensors.leaves(tree) if isinstance(x, jax.Array))
-    return jnp.array([jnp.isfinite(x).all() for x in arrays if dtypes.is_float(x.dtype)]).all()
+    return [x for x in arrays if dtypes.is_float(x.dtype)]
+
+
+def are_finite(tree: Any) -> Any:
+    return jnp.array([jnp.isfinite(x).all() for x in _float_arrays(tree)]).all()
 
 
 def or_finite(condition: Any, tree: Any) -> Any:
@@ -27,7 +30,7 @@ def or_finite(condition: Any, tree: Any) -> Any:
 def check_loss(loss: Any, batch: Any, index: Any, *, stops: bool) -> None:
     """Bad data raises if it `stops`. Divergence only warns, as learning-rate searches expect it."""
     is_finite = jnp.isfinite(loss).all()
-    is_small = sum(map(np.size, tensors.leaves(batch))) <= _MAX_VALUES_WITHOUT_BRANCH
+    is_small = sum(x.size for x in _float_arrays(batch)) <= _MAX_VALUES_WITHOUT_BRANCH
     data_is_innocent = is_finite | are_finite(batch) if is_small else or_finite(is_finite, batch)
     (checks.require if stops else checks.advise)(
         data_is_innocent,

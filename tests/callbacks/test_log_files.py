@@ -64,7 +64,8 @@ def curve(run, tag):
 def test_tensorboard_reads_the_curves(model, tmp_path, read, dispatches):
     board = callbacks.TensorBoard(tmp_path, update_freq=4, write_steps_per_second=True)
     history = fit(model, board, epochs=2, validation_data=(X, Y)).history
-    assert dispatches == [4, 2, 6, 2, 4, 6]
+    validating = [1] * 6
+    assert dispatches == [4, 2, *validating, 2, 4, *validating]
     train, validation = read(tmp_path / "train"), read(tmp_path / "validation")
     assert curve(train, "epoch_loss") == dict(enumerate(history["loss"]))
     assert curve(validation, "epoch_mae") == dict(enumerate(history["val_mae"]))
