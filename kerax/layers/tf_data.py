@@ -49,6 +49,7 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     is_one_tensor = not kwargs and len(args) == 1 and given and args[0] is given[0]
     if natively and is_one_tensor and (result := natively(layer, tf, args[0])) is not None:
         return result
+    # Models that share layers must take their locks in one order, or they would deadlock.
     layers = sorted(layer._all_layers(), key=id)
     locks = [_locks.setdefault(each, threading.RLock()) for each in layers]
 
