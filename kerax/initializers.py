@@ -38,7 +38,7 @@ class Initializer(serialization.Configurable):
 
     def __call__(self, shape: Sequence[int], dtype: Any = None) -> Any:
         """An array of starting values."""
-        return np.asarray(self._values(tuple(shape)), dtypes.storage_dtype(dtype))
+        return np.asarray(self._values(tuple(shape)), dtypes.asked_dtype(dtype))
 
     def _values(self, shape: _Shape) -> Any:
         raise NotImplementedError(f"Give {type(self).__name__} a __call__(shape, dtype) method.")
@@ -318,7 +318,7 @@ def _given_a_key(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def initializer(shape: Sequence[int], dtype: Any = None) -> Any:
         key = jax.random.key(seeds.draw_seed())
-        return function(key, tuple(shape), dtypes.storage_dtype(dtype))
+        return function(key, tuple(shape), dtypes.asked_dtype(dtype))
 
     return initializer
 

@@ -38,8 +38,9 @@ def _draw(
     sampler: Callable[..., Tensor], shape: Any, dtype: Any, seed: Any, *bounds: Any
 ) -> Tensor:
     # Drawn flat, the values are the same and compile many times faster.
-    sizes, dtype = _sizes(shape), dtypes.storage_dtype(dtype)
-    return sampler(key_from(seed), *bounds, (math.prod(sizes),), dtype).reshape(sizes)
+    sizes, dtype = _sizes(shape), dtypes.asked_dtype(dtype)
+    with dtypes.exact_for(dtype):
+        return sampler(key_from(seed), *bounds, (math.prod(sizes),), dtype).reshape(sizes)
 
 
 def _stretched(values: Tensor, scale: Any, offset: Any) -> Tensor:
@@ -67,7 +68,7 @@ def uniform(
     shape: _Shape, minval: Tensor = 0.0, maxval: Tensor = 1.0, dtype: Any = None, seed: Any = None
 ) -> Tensor:
     """Draws floats evenly from `minval` up to `maxval`."""
-    if not dtypes.is_float(dtypes.storage_dtype(dtype)):
+    if not dtypes.is_float(dtypes.asked_dtype(dtype)):
         raise ValueError(f"dtype must be a float, got {dtype!r}. For integers use random.randint.")
     width = as_tensor(maxval) - as_tensor(minval)
     return _stretched(_draw(jax.random.uniform, shape, dtype, seed), width, minval)
@@ -79,7 +80,8 @@ def randint(
 ) -> Tensor:
     """Draws integers evenly from `minval` up to, but without, `maxval`."""
     bounds = as_tensor(minval), as_tensor(maxval)
-    return jax.random.randint(key_from(seed), _sizes(shape), *bounds, dtypes.storage_dtype(dtype))
+    with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)):
+        return jax.random.randint(key_from(seed), _sizes(shape), *bounds, dtype)
 
 
 @lifted
@@ -95,15 +97,17 @@ def categorical(logits: Tensor, num_samples: int, dtype: Any = "int32", seed: An
 @lifted
 def gamma(shape: _Shape, alpha: Tensor, dtype: Any = None, seed: Any = None) -> Tensor:
     """Draws from a gamma distribution with scale one."""
-    dtype = dtypes.storage_dtype(dtype)
-    return jax.random.gamma(key_from(seed), as_tensor(alpha), _sizes(shape), dtype)
+    with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)):
+        return jax.random.gamma(key_from(seed), as_tensor(alpha), _sizes(shape), dtype)
 
 
 @lifted
 def beta(shape: _Shape, alpha: Tensor, beta: Tensor, dtype: Any = None, seed: Any = None) -> Tensor:
     """Draws from a beta distribution."""
-    dtype = dtypes.storage_dtype(dtype)
-    return jax.random.beta(key_from(seed), as_tensor(alpha), as_tensor(beta), _sizes(shape), dtype)
+    with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)):
+        return jax.random.beta(
+            key_from(seed), as_tensor(alpha), as_tensor(beta), _sizes(shape), dtype
+        )
 
 
 @lifted
@@ -113,7 +117,7 @@ def binomial(
     """Draws the number of successes in `counts` trials."""
     trials = as_tensor(counts), as_tensor(probabilities)
     successes = jax.random.binomial(key_from(seed), *trials, _sizes(shape))
-    return successes.astype(dtypes.storage_dtype(dtype))
+    return successes.astype(dtypes.asked_dtype(dtype))
 
 
 @lifted

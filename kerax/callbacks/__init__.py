@@ -1,5 +1,6 @@
 """Callbacks, under their Keras names."""
 
+from kerax.callbacks.averages import SwapEMAWeights
 from kerax.callbacks.backup import BackupAndRestore
 from kerax.callbacks.callback import Callback
 from kerax.callbacks.callback_list import CallbackList
@@ -24,6 +25,7 @@ __all__ = [
     "ModelCheckpoint",
     "ProgbarLogger",
     "ReduceLROnPlateau",
+    "SwapEMAWeights",
     "TensorBoard",
     "TerminateOnNaN",
 ]

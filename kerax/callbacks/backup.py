@@ -40,7 +40,7 @@ class BackupAndRestore(Callback):
         self.double_checkpoint, self.delete_checkpoint = double_checkpoint, delete_checkpoint
         self._every = batches_between("save_freq", save_freq)
         self._running = contextlib.ExitStack()
-        self._stopped_mid_epoch = False
+        self._stopped_mid_epoch = self._has_cleared = False
 
     def on_train_begin(self, logs: Logs = None) -> None:
         fit = self.model._fit
@@ -49,10 +49,14 @@ class BackupAndRestore(Callback):
                 "BackupAndRestore cannot know the position of a loop of your own. Use fit, or "
                 "kerax.Trainer with checkpoint_dir."
             )
+        self._running.callback(self._tidy_up)
+        self._running.enter_context(self._checkpoints.claimed())
         if stored := self._checkpoints.latest():
+            checkpoint_state.require_same_model(fit, stored)
+            if error := checkpoint_state.other_run_error(fit, stored):
+                raise error
             fit.callbacks.set_state(checkpoint_state.restore(fit, stored)["callbacks"])
             checkpoint_state.reposition_data(fit)
-        self._checkpoints.folder.mkdir(parents=True, exist_ok=True)
         self._stopped_mid_epoch = False
         self._termination = self._running.enter_context(HeldSignal(signal.SIGTERM))
         self._running.callback(self._checkpoints.wait)
@@ -91,6 +95,12 @@ class BackupAndRestore(Callback):
         # A backup from beyond the last epoch belongs to a later fit of the same script.
         if self.delete_checkpoint and (fit.epoch, fit.step) <= (fit.epochs, 0):
             self._checkpoints.clear()
+            self._has_cleared = True
+
+    def _tidy_up(self) -> None:
+        if self._has_cleared and jax.process_index() == 0:
+            self._checkpoints.remove_if_empty()
+        self._has_cleared = False
 
     def _close(self) -> None:
         self._running.close()

@@ -91,7 +91,7 @@ class ReduceLROnPlateau(_Monitoring):
             return
         self.wait += 1
         # The rate is held in float32, where it may lie just above a min_lr that it has reached.
-        if self.wait >= self.patience and rate > float(np.float32(self.min_lr)):
+        if self.wait >= self.patience and rate > max(self.min_lr, float(np.float32(self.min_lr))):
             self.model.optimizer.learning_rate = lowered = max(rate * self.factor, self.min_lr)
             self.wait, self.cooldown_counter = 0, self.cooldown
             if self.verbose:

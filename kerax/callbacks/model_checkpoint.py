@@ -10,6 +10,7 @@ from kerax.callbacks.interval import _BatchCounting, batches_between
 from kerax.callbacks.logs import say
 from kerax.callbacks.monitor import _Monitoring
 from kerax.core import errors, files
+from kerax.saving import api
 
 
 class ModelCheckpoint(_Monitoring, _BatchCounting):
@@ -35,7 +36,7 @@ class ModelCheckpoint(_Monitoring, _BatchCounting):
         period: int = 1,
     ) -> None:
         super().__init__(monitor, mode)
-        files.as_path("filepath", filepath)
+        api.require_suffix(filepath, save_weights_only)
         self.filepath, self.verbose, self.save_freq = os.fspath(filepath), verbose, save_freq
         self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
         self.best = self.initial_value_threshold = initial_value_threshold

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from kerax.core import errors
 
-_FLOATS = ("float16", "bfloat16", "float32", "float64")
+HALVES = ("float16", "bfloat16")
+_FLOATS = (*HALVES, "float32", "float64")
+WIDE = frozenset(["float64", "int64", "uint64", "complex128"])
 _MIXED = ("mixed_float16", "mixed_bfloat16")
 
 
@@ -22,6 +26,9 @@ class DTypePolicy:
         self.name = name if name in _MIXED else standardize_dtype(name)
         self.compute_dtype = self.name.removeprefix("mixed_")
         self.variable_dtype = "float32" if name in _MIXED else self.name
+        if self.name == "float64":
+            _defaults.has_doubles = True
+            asked_dtype(self.name)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, DTypePolicy) and other.name == self.name
@@ -38,6 +45,9 @@ class _Defaults:
     floatx: str = "float32"
     epsilon: float = 1e-7
     policy: DTypePolicy | None = None
+    # Whether it was kerax that switched JAX to 64 bits, and so may switch it back.
+    has_switched: bool = False
+    has_doubles: bool = False
 
 
 _defaults = _Defaults()
@@ -48,11 +58,22 @@ def floatx() -> str:
     return _defaults.floatx
 
 
+def wide_floatx() -> str:
+    """`floatx`, but at least float32: the dtype of rates and sums."""
+    return "float64" if floatx() == "float64" else "float32"
+
+
 def set_floatx(value: str) -> None:
     """Sets the default float dtype. "float64" also switches JAX to 64 bits."""
     _defaults.floatx = errors.one_of("value", value, _FLOATS)
-    if value == "float64":
-        jax.config.update("jax_enable_x64", True)
+    _follow_defaults()
+
+
+def _follow_defaults() -> None:
+    is_wide = "float64" in (floatx(), dtype_policy().name)
+    if (is_wide and not jax.enable_x64.value) or (_defaults.has_switched and not is_wide):
+        jax.config.update("jax_enable_x64", is_wide)
+        _defaults.has_switched = is_wide
 
 
 def epsilon() -> float:
@@ -73,6 +94,7 @@ def dtype_policy() -> DTypePolicy:
 def set_dtype_policy(policy: DTypePolicy | str | None) -> None:
     """Sets the policy of layers created from now on. None returns to the default."""
     _defaults.policy = None if policy is None else as_policy(policy)
+    _follow_defaults()
 
 
 def as_policy(dtype: Any) -> DTypePolicy:
@@ -105,6 +127,26 @@ def storage_dtype(dtype: Any) -> str:
     return str(jax.dtypes.canonicalize_dtype(standardize_dtype(dtype)).name)
 
 
+def asked_dtype(dtype: Any) -> str:
+    """The dtype for values that someone wants in `dtype`, which is 64 bits if they say so."""
+    name = standardize_dtype(dtype)
+    if name in WIDE and not jax.enable_x64.value:
+        # This leaves every default at 32 bits, as `jax_enable_x64` would not.
+        jax.config.update("jax_explicit_x64_dtypes", "allow")
+    return name
+
+
+def exact_for(*dtypes: object) -> contextlib.AbstractContextManager[object]:
+    """JAX's 64-bit mode if any is that wide, since otherwise it narrows the host's values."""
+    is_wide = any(str(dtype) in WIDE for dtype in dtypes)
+    return jax.enable_x64(True) if is_wide else contextlib.nullcontext()
+
+
+def has_doubles() -> bool:
+    """Whether any layer may compute in float64 while JAX's defaults are 32 bits."""
+    return _defaults.has_doubles and not jax.enable_x64.value
+
+
 def dtype_of(value: Any) -> str:
     if isinstance(value, float):
         return floatx()
@@ -115,18 +157,26 @@ def is_float(dtype: Any) -> bool:
     return str(dtype) in _FLOATS
 
 
-def narrow(array: np.ndarray, what: str = "An array") -> np.ndarray:
-    """Casts host data to a dtype that JAX holds. Integers that would wrap become floats."""
+def fits(array: np.ndarray, dtype: DTypeLike) -> bool:
+    """Whether a cast of integers to integers would keep them."""
+    if array.dtype.kind not in "iu" or np.dtype(dtype).kind not in "iu" or not array.size:
+        return True
+    limits = np.iinfo(np.dtype(dtype).str)
+    return bool(limits.min <= array.min() and array.max() <= limits.max)
+
+
+def narrow(array: np.ndarray) -> np.ndarray | jax.Array:
+    """Host data in the dtype that JAX gives it. Integers that would wrap keep their 64 bits."""
     if array.dtype.kind not in "iuf" or array.dtype.itemsize < 8:
         return array
     target = jax.dtypes.canonicalize_dtype(array.dtype)
-    if target != array.dtype and target.kind != "f" and array.size:
-        low, high, limits = array.min(), array.max(), np.iinfo(target)
-        if low < limits.min or high > limits.max:
-            errors.warn(
-                f"{what} holds the {array.dtype} value {high if high > limits.max else low}, "
-                f"which does not fit {target}, so it is read as float32 (7 significant digits). "
-                "Rescale such values, or map identifiers to small integers first."
-            )
-            return array.astype("float32")
-    return array.astype(target, copy=False)
+    if target == array.dtype or fits(array, target):
+        return array.astype(target, copy=False)
+    if jax.process_count() > 1:
+        raise ValueError(
+            f"The data holds {array.dtype} values from {array.min()} to {array.max()}, which "
+            "several processes can share only in JAX's 64-bit mode. Set jax_enable_x64, or cast "
+            "the values to floats."
+        )
+    with exact_for(asked_dtype(array.dtype)):
+        return jnp.asarray(np.array(array))

@@ -9,6 +9,13 @@ from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
+_FORMATS = frozenset([
+    "bz2", "csv", "gguf", "gz", "h5", "hdf", "hdf5", "jax", "joblib", "jpg", "json", "keras",
+    "lite", "mat", "mlmodel", "mlpackage", "msgpack", "npy", "npz", "onnx", "ort", "parquet",
+    "pb", "pbtxt", "pickle", "pkl", "png", "pt", "pt2", "pte", "pth", "safetensors", "tar",
+    "tflite", "tgz", "txt", "xml", "xz", "yaml", "yml", "zip",
+])  # fmt: skip
+
 
 def as_path(argument: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
@@ -16,6 +23,19 @@ def as_path(argument: str, value: object) -> Path:
     if "://" in os.fspath(value):
         raise ValueError(f"{argument}={value!r} is a URL. Pass a path on a mounted disk.")
     return Path(value).expanduser()
+
+
+def path_for(argument: str, value: object, *own_suffixes: str) -> Path:
+    """`as_path` for a file to write, refusing a suffix that promises a format it will not have."""
+    path = as_path(argument, value)
+    suffix = path.suffix.lower()
+    if suffix[1:] in _FORMATS and suffix not in own_suffixes and not path.is_dir():
+        remedy = "Use model.export for that, or end" if suffix == ".jax" else "End"
+        raise ValueError(
+            f"{argument}='{value}' has the suffix {suffix}, which names a format that this does "
+            f"not write. {remedy} the path in {own_suffixes[0]}."
+        )
+    return path
 
 
 @contextlib.contextmanager

@@ -11,12 +11,10 @@ import jax
 import numpy as np
 
 from kerax.core import dtypes, errors, tensors, tracing
-from kerax.core.program import Programs
+from kerax.core.program import MANY_SIGNATURES, Programs
 from kerax.core.scope import current_scope
 from kerax.core.tape import is_replayable, run_replayable
 from kerax.core.variable import Variable
-
-MANY_SIGNATURES = 12
 
 
 def function(step: Callable[..., Any] | None = None) -> Any:
@@ -28,17 +26,12 @@ def function(step: Callable[..., Any] | None = None) -> Any:
     return function if step is None else _Function(step)
 
 
-def for_threads(step: Callable[..., Any]) -> Callable[..., Any]:
-    """The same without donating the old values, which another thread may be reading."""
-    return _Function(step, donated=())
-
-
 class _Function:
-    def __init__(self, step: Callable[..., Any], donated: tuple[int, ...] = (0,)) -> None:
+    def __init__(self, step: Callable[..., Any]) -> None:
         functools.update_wrapper(self, step, updated=())
-        self._step, self._donated = step, donated
+        self._step = step
         self._programs = Programs()
-        self._warned = False
+        self._warned = self._has_doubles = False
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -48,6 +41,10 @@ class _Function:
         if current_scope() or any(map(tracing.is_traced, leaves)):
             inline = functools.partial(self._step, *args, **kwargs)
             return inline() if is_replayable() else run_replayable(inline)
+        with dtypes.exact_for(self._has_doubles and "float64"):
+            return self._run(leaves, structure)
+
+    def _run(self, leaves: list[Any], structure: Any) -> Any:
         arrays = {i: _as_argument(x) for i, x in enumerate(leaves) if _is_array(x)}
         constants = tuple(None if i in arrays else leaf for i, leaf in enumerate(leaves))
 
@@ -58,7 +55,12 @@ class _Function:
         signature = structure, constants, tuple((x.shape, x.dtype) for x in arrays.values())
         program = self._programs.get(signature, call, lambda: arrays)
         if not program.compiled:
-            program.compiled[None] = jax.jit(program.pure, donate_argnums=self._donated)
+            if not jax.enable_x64.value and any(v.dtype == "float64" for v in program.variables):
+                # Such weights need their inputs unrounded.
+                self._has_doubles, self._programs = True, Programs()
+                with dtypes.exact_for("float64"):
+                    return self._run(leaves, structure)
+            program.compiled[None] = program.jit(program.pure)
             self._warn_if_compiled_often()
         outputs = program.dispatch(program.compiled[None], arrays)
         program.checks.report()
@@ -83,5 +85,6 @@ def _is_array(leaf: Any) -> bool:
 def _as_argument(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         # A compiled call takes a host array faster than jnp.asarray does, but may read it later.
-        return np.array(dtypes.narrow(value))
+        held = dtypes.narrow(value)
+        return np.array(value) if held is value else held
     return tensors.as_tensor(value)

@@ -1,15 +1,40 @@
 """Gradients with respect to variables."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 from jax.custom_derivatives import SymbolicZero
 
 from kerax.core import errors, tensors
-from kerax.core.scope import Scope, commit, nested_scope, uncached
+from kerax.core.scope import Scope, commit, current_scope, nested_scope, uncached
 from kerax.core.tags import Tagged
 from kerax.core.variable import Variable
+
+
+class Loss(NamedTuple):
+    """A loss that was differentiated, and the same loss `at` other values of its `sources`."""
+
+    sources: list[Variable]
+    value: jax.Array
+    at: Callable[[Mapping[Variable, jax.Array]], jax.Array]
+
+
+def note_loss(loss: Loss) -> None:
+    for source in loss.sources:
+        source._was_differentiated = True
+    if scope := current_scope():
+        scope.differentiated.append(loss)
+
+
+def latest_loss_of(weights: Iterable[Variable]) -> Loss | None:
+    scope, wanted = current_scope(), set(weights)
+    while scope:
+        for loss in reversed(scope.differentiated):
+            if wanted.issubset(loss.sources):
+                return loss
+        scope = scope.parent
+    return None
 
 
 def value_and_grad(
@@ -39,6 +64,13 @@ def value_and_grad(
         written.extend(scope.writes)
         return result[0] if has_aux else result, (tagged, list(scope.writes.values()))
 
+    outer = current_scope()
+    before = Scope(outer.values, outer.parent) if outer else None
+
+    def loss_at(values: Mapping[Variable, jax.Array]) -> jax.Array:
+        with Scope(values, before).entered():
+            return function()[0] if has_aux else function()
+
     gradient_of = jax.grad(uncached(loss_of), has_aux=True)
     grads, (tagged, values) = gradient_of([v.value for v in sources])
     if sources and not any(reached):
@@ -47,7 +79,9 @@ def value_and_grad(
             "round, comparisons and casts to integers have none: keep them for metrics."
         )
     commit(dict(zip(written, values, strict=True)))
-    return tagged.unwrap(), structure.unflatten(grads)
+    result = tagged.unwrap()
+    note_loss(Loss(sources, result[0] if has_aux else result, loss_at))
+    return result, structure.unflatten(grads)
 
 
 def _noting_gradients(values: list[Any], reached: list[bool]) -> list[Any]:

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from kerax.core import dtypes
+
 
 def gather(tree: Any) -> Any:
     """Each host array of `tree` from all processes, stacked in their order."""
@@ -44,9 +46,10 @@ def put(value: Any, sharding: Any) -> Any:
     is_global = isinstance(value, jax.Array) and not value.is_fully_addressable
     if sharding is None and is_global:
         return value
-    if sharding is None or sharding.is_fully_addressable or is_global:
-        return jax.device_put(value, sharding)
-    return jax.make_array_from_callback(value.shape, sharding, np.asarray(value).__getitem__)
+    with dtypes.exact_for(value.dtype):
+        if sharding is None or sharding.is_fully_addressable or is_global:
+            return jax.device_put(value, sharding)
+        return jax.make_array_from_callback(value.shape, sharding, np.asarray(value).__getitem__)
 
 
 @contextlib.contextmanager

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import collections
+import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from kerax.core import cpu_rewrites, tracing
+from kerax.core import cpu_rewrites, errors, processes, tracing
+from kerax.core.attributes import Attributes
 from kerax.core.checks import Watchlist
 from kerax.core.interrupts import uninterrupted
 from kerax.core.scope import Scope, commit, nested_scope
 from kerax.core.tape import run_replayable
-from kerax.core.variable import Variable
+from kerax.core.variable import Variable, array_lock
 
+MANY_SIGNATURES = 12
 _MAX_TRACES = 4
+# For one signature, as when a GAN's flags or an attribute go back and forth.
+_MAX_VARIANTS = 8
 
 
 class Program:
@@ -32,8 +39,9 @@ class Program:
         # Only a trace shows which variables take part, and only then can they become arguments.
         for _ in range(_MAX_TRACES):
             self._unknown: list[Variable] = []
+            before = Attributes(function)
             self._traced_step: Any = jax.jit(lambda values, inputs: self._step(values, inputs))
-            values = [jax.ShapeDtypeStruct(v.shape, v.dtype) for v in self.variables]
+            values = [tracing.abstract(v.shape, v.dtype) for v in self.variables]
             try:
                 traced = self._traced_step.trace(values, inputs)
             except Exception as error:
@@ -61,7 +69,9 @@ class Program:
         if is_on_cpu and (faster := cpu_rewrites.rewritten(traced.jaxpr)) is not traced.jaxpr:
             self._traced_step = tracing.as_function(faster, traced.out_info)
         self._trainable = [v.trainable for v in self.variables]
+        self.attributes = Attributes(function, before)
         self.compiled: dict[Hashable, Callable[..., Any]] = {}
+        self._has_run: set[Callable[..., Any]] = set()
 
     def _step(self, values: list[Any], inputs: Any) -> tuple[dict[int, Any], Any]:
         before = dict(zip(self.variables, values, strict=True))
@@ -74,8 +84,9 @@ class Program:
         return {i: writes[v] for i, v in enumerate(self.variables) if v in writes}, outputs
 
     def is_current(self) -> bool:
-        """False once a `trainable` flag differs from the one that the trace saw."""
-        return self._trainable == [v.trainable for v in self.variables]
+        """False while a `trainable` flag or a plain value differs from what the trace saw."""
+        flags = [v.trainable for v in self.variables]
+        return self._trainable == flags and self.attributes.changed() is None
 
     def pure(self, state: list[Any], constants: list[Any], inputs: Any) -> tuple[list[Any], Any]:
         """A step that leaves the state as it was once a fatal check has failed."""
@@ -98,43 +109,106 @@ class Program:
     def any_check_failed(self, state: list[Any], fatal_only: bool = False) -> Any:
         return self.checks.any_failed(dict(zip(self.written, state, strict=True)), fatal_only)
 
+    def jit(self, run: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        """Compiles a function shaped like `pure`, for `dispatch`."""
+        return jax.jit(run, donate_argnums=() if self.has_effects else 0, **options)
+
     def dispatch(self, compiled: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls a jitted function shaped like `pure` that donates `state`, and stores the state."""
+        """Calls what `jit` returned, and stores the state. If it fails, the state stays."""
+        for variables, assigns in ((self.written, True), (self.read, False)):
+            for variable in variables:
+                if variable._watchers:
+                    variable._notify(assigns)
+        if self.has_effects:
+            return self._dispatch_calling_back(compiled, arguments)
+        if compiled not in self._has_run:
+            return self._dispatch_first(compiled, arguments)
+        with array_lock:
+            return self._dispatch(compiled, arguments)
+
+    def _dispatch(self, compiled: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
         state = [variable._donatable() for variable in self.written]
-        constants = [variable._array for variable in self.read]
+        constants = [variable._held for variable in self.read]
         if not state:
             return compiled(state, constants, *arguments)[1]
         # Between donation and write-back the variables hold deleted arrays.
         with uninterrupted():
             state, outputs = compiled(state, constants, *arguments)
             for variable, array in zip(self.written, state, strict=True):
-                variable._array = array
+                variable._held = array
+        return outputs
+
+    def _dispatch_first(self, compiled: Any, arguments: tuple[object, ...]) -> Any:
+        """Only a run shows whether it fits in memory, so the host keeps the state until then."""
+        held = ([variable._held for variable in each] for each in (self.written, self.read))
+        # Other threads need not wait for this.
+        compiled.lower(*held, *arguments).compile()
+        with array_lock, uninterrupted():
+            kept = {
+                variable: (np.array(variable._held), variable._spread_sharding())
+                for variable in self.written
+                if variable._held.is_fully_addressable
+            }
+            try:
+                outputs = self._dispatch(compiled, arguments)
+                jax.block_until_ready([outputs, *(variable._held for variable in self.written)])
+            except BaseException:
+                for variable, (value, sharding) in kept.items():
+                    variable._held = processes.put(value, sharding)
+                raise
+        self._has_run.add(compiled)
+        return outputs
+
+    def _dispatch_calling_back(self, compiled: Any, arguments: tuple[object, ...]) -> Any:
+        """Python that the device calls may raise in any run, or wait for another thread."""
+        held = ([v._lasting_array() for v in each] for each in (self.written, self.read))
+        state, outputs = jax.block_until_ready(compiled(*held, *arguments))
+        with array_lock, uninterrupted():
+            for variable, array in zip(self.written, state, strict=True):
+                variable._held, variable._shared = array, True
         return outputs
 
 
 class Programs:
-    """The traces of one function: one for each input signature and set of `trainable` flags."""
+    """The traces of one function, by input signature, `trainable` flags and plain values."""
 
     def __init__(self) -> None:
         self.checks = Watchlist()
+        self.latest: Program | None = None
         self._by_signature: dict[Hashable, list[Program]] = {}
-        self._known: list[Variable] = []
+        self._changes: collections.Counter[str] = collections.Counter()
+        self._tracing = threading.RLock()
 
     def __len__(self) -> int:
         return len(self._by_signature)
 
     def find(self, signature: Hashable) -> Program | None:
-        return next((p for p in self._by_signature.get(signature, ()) if p.is_current()), None)
+        for program in self._by_signature.get(signature, ()):
+            if program.is_current():
+                return program
+        return None
 
     def get(
         self, signature: Hashable, function: Callable[[Any], Any], inputs: Callable[[], Any]
     ) -> Program:
-        if program := self.find(signature):
+        with self._tracing:
+            if program := self.find(signature):
+                return program
+            earlier = self._by_signature.get(signature, [])
+            if changed := earlier and earlier[0].attributes.changed():
+                self._note_change(changed)
+            known = self.latest.variables if self.latest else []
+            self.latest = program = Program(function, inputs(), known, self.checks)
+            self._by_signature[signature] = [program, *earlier[: _MAX_VARIANTS - 1]]
             return program
-        program = Program(function, inputs(), self._known, self.checks)
-        self._by_signature.setdefault(signature, []).append(program)
-        self._known = program.variables
-        return program
+
+    def _note_change(self, name: str) -> None:
+        self._changes[name] += 1
+        if self._changes[name] == MANY_SIGNATURES:
+            errors.warn(
+                f"`{name}` has changed {MANY_SIGNATURES} times, and each new value compiles the "
+                "step again. Hold it in a kerax.Variable(..., trainable=False), and assign that."
+            )
 
 
 def run_eagerly(function: Callable[[], Any], checks: Watchlist) -> Any:

@@ -12,6 +12,7 @@ import jax
 from kerax.core import tracing
 
 if TYPE_CHECKING:
+    from kerax.core.gradients import Loss
     from kerax.core.variable import Variable
 
 T = TypeVar("T")
@@ -65,6 +66,7 @@ class Scope:
         self.writes: dict[Variable, Any] = {}
         self.reads: dict[Variable, None] = {}
         self.added_losses: dict[Any, list[Any]] = {}
+        self.differentiated: list[Loss] = []
         self.trace_state = tracing.trace_state()
         self.uncached_traces = [self.trace_state]
         self.may_be_cached = False

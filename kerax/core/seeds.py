@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import jax
 import numpy as np
 
 from kerax.core import errors, names
+from kerax.core.locks import Lock
 from kerax.core.scope import current_scope
 from kerax.core.serialization import Configurable
 from kerax.core.variable import Variable
@@ -22,6 +24,7 @@ class SeedGenerator(Configurable):
     def __init__(self, seed: int | None = None, name: str | None = None) -> None:
         self.seed = None if seed is None else errors.whole_number("seed", seed, 0)
         self.name = name or names.unique_name("seed_generator")
+        self._lock = Lock()
         if seed is None and current_scope():
             # As in `Dropout(0.5)(x)` inside `call`: state made anew by each step would not advance.
             self.state: Variable = global_seed_generator().state
@@ -31,8 +34,12 @@ class SeedGenerator(Configurable):
 
     def next(self) -> Any:
         """Returns the state, two uint32 numbers, and moves on to the next."""
-        state = self.state.value
-        self.state.assign(state + np.array([0, 1], "uint32"))
+        # Threads that share it must not draw the same numbers. One may wait for a step here.
+        if not current_scope():
+            self.state._notify(assigns=True)
+        with self._lock:
+            state = self.state.value
+            self.state.assign(state + np.array([0, 1], "uint32"))
         return state
 
 
@@ -45,6 +52,15 @@ class _Globals:
     host = random.Random()
     seed = host.getrandbits(31)
     generator: SeedGenerator | None = None
+    aside: SeedGenerator | None = None
+
+
+_draws_aside: ContextVar[bool] = ContextVar("draws_aside", default=False)
+
+
+def draw_aside() -> None:
+    """Gives this thread's unseeded draws a stream of their own, which no step races it for."""
+    _draws_aside.set(True)
 
 
 def draw_seed() -> int:
@@ -53,6 +69,9 @@ def draw_seed() -> int:
 
 
 def global_seed_generator() -> SeedGenerator:
+    if _draws_aside.get():
+        _Globals.aside = _Globals.aside or SeedGenerator(_Globals.seed + 1, "data_seed_generator")
+        return _Globals.aside
     # Made on first use, because the first array fixes JAX's devices.
     if _Globals.generator is None:
         _Globals.generator = SeedGenerator(_Globals.seed, "global_seed_generator")
@@ -99,7 +118,7 @@ def set_random_seed(seed: int) -> None:
 
 def seed_own_draws(seed: int) -> None:
     _Globals.host.seed(seed)
-    _Globals.seed = draw_seed()
+    _Globals.seed, _Globals.aside = draw_seed(), None
     if _Globals.generator is not None:
         _Globals.generator.state.assign(_first_state(_Globals.seed))
 

@@ -9,11 +9,17 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 
-from kerax.core import foreign, lambdas, legacy, literals, registry
+from kerax.core import foreign, lambdas, legacy, literals, registry, tracking
 from kerax.core.scope import setting
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _KERAS_ALONE = {"quantization_config"}
+
+
+class Assignments:
+    """Changes whenever an attribute of a `Configurable` does, for compiled steps to see."""
+
+    latest = 0
 
 
 class Configurable:
@@ -32,6 +38,10 @@ class Configurable:
         instance = super().__new__(cls)
         instance._call_arguments = _Arguments(args, kwargs)
         return instance
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        Assignments.latest = next(tracking.clock)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -195,6 +205,8 @@ def _object_entry(obj: Any, config: Any, writing: _Writing) -> dict[str, Any]:
         entry["tuples"] = tuples
     if hasattr(obj, "_entry_extras"):
         entry |= serialize(obj._entry_extras())
+        for key in obj._kept_beside_config if registry.is_built_in(type(obj)) else ():
+            entry["config"].pop(key, None)
         if id(obj) in writing.layers and type(obj).__name__ != "InputLayer":
             writing.shared.add(id(obj))
         writing.layers[id(obj)] = obj

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from kerax.core import dtypes, names, registry, shapes, tensors
+from kerax.core import dtypes, names, registry, shapes, tags, tensors
 from kerax.core.operators import Operators
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,6 +32,10 @@ class KerasTensor(Operators, shapes.Placeholder, metaclass=_PointsToOps):
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def _keras_mask(self) -> KerasTensor | None:
+        return None if self.mask is None else mask_of(self)
 
     def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         return record(Operation(function), operands, {})
@@ -122,3 +126,9 @@ def lifted(function: F) -> F:
     if registry.is_built_in(function):
         registry.add_built_ins(registry.family_of(function), {function.__name__: call_or_record})
     return call_or_record  # type: ignore[return-value]
+
+
+@lifted
+def mask_of(x: tensors.Tensor) -> tensors.Tensor:
+    """The mask that travels with `x`, as a step of a functional model."""
+    return tags.get_tag(x, "mask")

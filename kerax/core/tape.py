@@ -8,7 +8,7 @@ and leaves when it reaches the same call. The compiler merges the repeated forwa
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import tensors
-from kerax.core.gradients import require_any_read
+from kerax.core.gradients import Loss, note_loss, require_any_read
 from kerax.core.scope import Scope, commit, current_scope, nested_scope, setting, uncached
 from kerax.core.variable import Variable
 
@@ -119,6 +119,13 @@ class GradientTape:
         if call == run.stop_at:
             raise _Reached(target)
         leaves, structure = tensors.flatten(sources)
+        if variables := [leaf for leaf in leaves if isinstance(leaf, Variable)]:
+            replay = self._replayed(list(variables), call)
+
+            def loss_at(values: Mapping[Variable, jax.Array]) -> jax.Array:
+                return replay([values.get(v, v.value) for v in variables])
+
+            note_loss(Loss(variables, _total(target), loss_at))
         if call < len(run.earlier_gradients) and not run.is_differentiating():
             grads = run.earlier_gradients[call]
         else:
@@ -142,18 +149,19 @@ class GradientTape:
             "block write `x = tape.watch(x)`, and compute the target from that x."
         )
 
-    def _replay(self, sources: list[_Source], call: int) -> list[Any]:
-        run = self._run
+    def _replayed(self, sources: list[_Source], call: int) -> Callable[[list[Any]], Any]:
+        """The target of the `call`th gradient, as a function of the values of its sources."""
+        run, earlier = self._run, list(self._run.gradients)
 
         def target_of(values: list[Any]) -> Any:
             own = {**run.swaps.get(self._index, {}), **dict(zip(sources, values, strict=True))}
             swaps = {**run.swaps, self._index: own}
-            replay = _Run(run.step, run.outer_scope, swaps, list(run.gradients), stop_at=call)
+            replay = _Run(run.step, run.outer_scope, swaps, earlier, stop_at=call)
             with setting(_run, replay), Scope({}, run.outer_scope).entered() as scope:
                 try:
                     run.step()
                 except _Reached as reached:
-                    total = sum(map(jnp.sum, jax.tree.leaves(reached.args[0])))
+                    total = _total(reached.args[0])
                     require_any_read([s for s in sources if isinstance(s, Variable)], scope)
                     return total
             raise RuntimeError(
@@ -161,6 +169,13 @@ class GradientTape:
                 "Python control flow the same on every call."
             )
 
+        return target_of
+
+    def _replay(self, sources: list[_Source], call: int) -> list[Any]:
         with self._scope_at_opening.entered():
             values = [self._watched_arrays[s] if isinstance(s, int) else s.value for s in sources]
-        return jax.grad(uncached(target_of))(values)
+        return jax.grad(uncached(self._replayed(sources, call)))(values)
+
+
+def _total(target: object) -> jax.Array:
+    return jnp.asarray(sum(map(jnp.sum, jax.tree.leaves(target))))

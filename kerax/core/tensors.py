@@ -1,27 +1,31 @@
 """Turning what users pass into JAX arrays, and walking structures of them."""
 
+import collections
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, host
+from kerax.core import dtypes, host, tags
 from kerax.core.variable import Variable
 
 # A JAX or NumPy array, a Variable or a symbolic tensor: they share operators but no base class.
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[Any, ...]
+T = TypeVar("T")
 
 
 def as_tensor(value: Any, dtype: Any = None) -> Tensor:
     """`value` as a JAX array. An array that already has the dtype is returned itself."""
     if isinstance(value, Variable):
         value = value.value
-    wanted = None if dtype is None else dtypes.storage_dtype(dtype)
+    wanted = None if dtype is None else dtypes.asked_dtype(dtype)
     if isinstance(value, jax.Array):
-        return value if wanted is None or value.dtype == wanted else value.astype(wanted)
+        if wanted is None or value.dtype == wanted:
+            return value
+        return (unrounded(value) if "int" in wanted else value).astype(wanted)
     if isinstance(value, list | tuple) and any(isinstance(x, jax.Array) for x in leaves(value)):
         return jnp.asarray(jax.tree.map(lambda x: x, value), wanted)
     if isinstance(value, bool | int | float) or jax.export.is_symbolic_dim(value):
@@ -32,9 +36,21 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
             f"Got text such as {array.item(0)!r:.60} where numbers are needed. Work on text with "
             "NumPy, or encode it with StringLookup or TextVectorization."
         )
-    return jnp.asarray(
-        array.astype(wanted) if dtypes.is_float(wanted) else dtypes.narrow(array), wanted
-    )
+    # Always a copy, since JAX may go on reading the host's memory after its owner has changed it.
+    held = np.array(array, wanted) if wanted else dtypes.narrow(array)
+    return jnp.asarray(held.copy() if held is array else held, wanted)
+
+
+def unrounded(array: Tensor) -> Tensor:
+    """The array that a layer was given, if this is what mixed precision has made of it."""
+    original = tags.get_tag(array, "unrounded")
+    return array if original is None else original
+
+
+def widened(value: Tensor) -> Tensor:
+    """At least float32, since statistics overflow or lose their digits in anything narrower."""
+    array = unrounded(as_tensor(value))
+    return array.astype(jnp.promote_types(array.dtype, "float32"))
 
 
 def first_element(value: Any) -> Any:
@@ -61,6 +77,22 @@ def leaves(tree: Any) -> list[Any]:
 def tree_map(function: Callable[..., Any], tree: Any, *rest: Any) -> Any:
     """`jax.tree.map`, with variables as leaves."""
     return jax.tree.map(function, tree, *rest, is_leaf=_is_variable)
+
+
+def map_as_written(function: Callable[[Tensor], object], tree: T, as_dict: type | None = None) -> T:
+    """`tree_map` that leaves each dict's keys in their order, as an `as_dict` if given."""
+
+    def visit(node: object) -> object:
+        if type(node) not in (dict, collections.OrderedDict):
+            return function(node)
+        assert isinstance(node, dict)
+        items = ((key, map_as_written(function, value, as_dict)) for key, value in node.items())
+        return (as_dict or type(node))(items)
+
+    def is_leaf(node: object) -> bool:
+        return _is_variable(node) or type(node) in (dict, collections.OrderedDict)
+
+    return jax.tree.map(visit, tree, is_leaf=is_leaf)
 
 
 def named_leaves(tree: Any) -> list[tuple[str, Any]]:

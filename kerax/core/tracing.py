@@ -2,19 +2,36 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.extend.core
+from jax.typing import DTypeLike
 
 _cache_key = jax.make_user_context(0)
 _unused_keys = itertools.count(1)
 _spare_keys: list[int] = []
+with jax.core.eval_context():
+    _UNTRACED = jax.extend.core.get_opaque_trace_state()
 
 
 def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
+
+
+def abstract(shape: Sequence[int], dtype: DTypeLike) -> jax.ShapeDtypeStruct | jax.core.ShapedArray:
+    """What to trace an array as. JAX would narrow a 64-bit `ShapeDtypeStruct`."""
+    if jax.dtypes.canonicalize_dtype(dtype) == dtype:
+        return jax.ShapeDtypeStruct(shape, dtype)
+    with jax.enable_x64(True):
+        return jax.core.ShapedArray(tuple(shape), jax.numpy.dtype(dtype))
+
+
+def give_arrays(name: str, attribute: property) -> None:
+    """Adds a property to JAX's arrays and tracers, without starting a backend."""
+    for cls in (jax.Array, jax.core.Tracer):
+        setattr(cls, name, attribute)
 
 
 def advice_on(error: Exception) -> str:
@@ -31,6 +48,11 @@ def advice_on(error: Exception) -> str:
 def trace_state() -> Any:
     """An object that compares equal only within one JAX transformation."""
     return jax.extend.core.get_opaque_trace_state()
+
+
+def is_tracing() -> bool:
+    """Whether any JAX transformation is under way."""
+    return bool(trace_state() != _UNTRACED)
 
 
 @contextlib.contextmanager
@@ -83,7 +105,7 @@ def with_replacements(traced: Any, rules: Mapping[str, Callable[..., Any]]) -> A
     def replaced(equation: Any) -> Any:
         rule = rules.get(equation.primitive.name)
         if function := rule and rule(**equation.params):
-            operands = [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars]
+            operands = [abstract(x.aval.shape, x.aval.dtype) for x in equation.invars]
             (call,) = jax.make_jaxpr(jax.jit(function))(*operands).eqns
             return equation.replace(primitive=call.primitive, params=call.params)
         inner = {name: with_replacements(value, rules) for name, value in equation.params.items()}

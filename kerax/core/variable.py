@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, legacy, names, processes, tracing
+from kerax.core import dtypes, legacy, names, processes, tracing, tracking
 from kerax.core.operators import Operators
 from kerax.core.placement import Placement
 from kerax.core.scope import current_scope, foreign_write_error, outside_scopes
@@ -19,6 +20,10 @@ from kerax.core.scope import current_scope, foreign_write_error, outside_scopes
 autocast_dtype: ContextVar[str | None] = ContextVar("autocast_dtype", default=None)
 # Set while a model is made from a file. It is shown each shape before memory is spent on it.
 size_check: ContextVar[Callable[[Any], None] | None] = ContextVar("size_check", default=None)
+# Held from the donation of variables' arrays until they have new ones, and to read one.
+array_lock = threading.RLock()
+# Called before a variable is used, with whether that use assigns it.
+Watcher = Callable[[bool], None]
 
 
 class Variable(Operators):
@@ -28,8 +33,10 @@ class Variable(Operators):
     """
 
     _placed_by: int | None
-    # Set while training steps are owed to this variable. See `engine/lookahead.py`.
-    _before_use: Callable[[], None] | None = None
+    # Set while steps may be owed to this variable. See `engine/lookahead.py` and `feedback.py`.
+    _watchers: tuple[Watcher, ...] = ()
+    # Whether `value_and_grad` or a tape has given a gradient for it.
+    _was_differentiated = False
 
     def __init__(
         self,
@@ -45,19 +52,20 @@ class Variable(Operators):
         self.name = name or names.unique_name("variable")
         self.path = f"{_owner_path}/{self.name}" if _owner_path else self.name
         self.trainable = self._made_trainable = trainable
-        self.autocast = autocast
+        self.autocast, self._made_at = autocast, next(tracking.clock)
         self.regularizer: Callable[[Any], Any] | None = None
         self.constraint: Callable[[Any], Any] | None = None
         with outside_scopes():
             value = self._initial_value(initializer, shape, dtype)
             self.shape: tuple[int, ...] = tuple(np.shape(value) if shape is None else shape)
-            self.dtype: str = dtypes.storage_dtype(dtype or dtypes.dtype_of(value))
+            self.dtype: str = dtypes.asked_dtype(dtype or _natural_dtype(value))
             self._array = None
             self._shared, self._placed_by = True, None
             if trainable and Placement.chosen and np.shape(value) == self.shape:
                 self._array = Placement.chosen.place_new(self, value)
             if self._array is None:
                 self.assign(value)
+            self._was_assigned = False
 
     def __init_subclass__(cls) -> None:
         _register_as_pytree(cls)
@@ -71,7 +79,8 @@ class Variable(Operators):
                     f"Variable '{self.name}' needs a fully known shape, got shape={shape}. "
                     "Give the model an Input whose feature axes have fixed sizes."
                 )
-            return initializer(tuple(shape), dtype=dtypes.storage_dtype(dtype))
+            with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)):
+                return initializer(tuple(shape), dtype=dtype)
         if tracing.is_traced(initializer):
             raise ValueError(
                 f"Variable '{self.name}' cannot start from a value computed inside a compiled "
@@ -79,22 +88,23 @@ class Variable(Operators):
             )
         return initializer
 
+    def _notify(self, assigns: bool) -> None:
+        for watcher in self._watchers:
+            watcher(assigns)
+
     @property
     def _array(self) -> Any:
-        if before_use := self._before_use:
-            before_use()
-        return self._held
+        self._notify(assigns=False)
+        with array_lock:
+            return self._held
 
     @_array.setter
     def _array(self, array: Any) -> None:
-        if before_use := self._before_use:
-            before_use()
+        self._notify(assigns=True)
         self._held = array
 
     def __getstate__(self) -> dict[str, Any]:
-        if before_use := self._before_use:
-            before_use()
-        return vars(self)
+        return {**vars(self), "_held": self._lasting_array(), "_watchers": (), "_shared": True}
 
     @property
     def value(self) -> Any:
@@ -107,9 +117,13 @@ class Variable(Operators):
     def _stored_value(self) -> Any:
         scope = current_scope()
         value = scope.read(self) if scope else None
-        if value is None:
-            value, self._shared = self._array, True
-        return value
+        return self._lasting_array() if value is None else value
+
+    def _lasting_array(self) -> jax.Array:
+        self._notify(assigns=False)
+        with array_lock:
+            self._shared = True
+            return self._held
 
     @property
     def ndim(self) -> int:
@@ -117,14 +131,18 @@ class Variable(Operators):
 
     def numpy(self) -> np.ndarray:
         """A NumPy copy of the current value."""
-        return processes.to_host(self.value if current_scope() else self._array)
+        if current_scope():
+            return processes.to_host(self.value)
+        self._notify(assigns=False)
+        with array_lock:
+            return processes.to_host(self._held)
 
     def assign(self, value: Any) -> Any:
         """Replaces the value with one of the same shape, and returns it."""
         value = value.value if isinstance(value, Variable) else value
         on_device = isinstance(value, jax.Array)
         if not on_device:
-            value = np.array(value, self.dtype)
+            value = self._on_host(value)
         elif value.dtype != self.dtype or getattr(value, "weak_type", False):
             value = jax.lax.convert_element_type(value, self.dtype)
         if value.shape != self.shape:
@@ -133,35 +151,48 @@ class Variable(Operators):
                 f"shape {value.shape}. Pass a value of the variable's shape."
             )
         if scope := current_scope():
-            scope.write(self, jnp.asarray(value))
+            scope.write(self, jnp.asarray(value, self.dtype))
         elif tracing.is_traced(value):
             raise foreign_write_error(self)
         else:
+            self._notify(assigns=True)
             with tracing.untraced():
-                self._array = processes.put(value, self._spread_sharding())
-            self._shared = on_device
-            if on_device and isinstance(self._array.sharding, jax.sharding.NamedSharding):
+                array = processes.put(value, self._spread_sharding())
+            with array_lock:
+                self._held, self._shared, self._was_assigned = array, on_device, True
+            if on_device and isinstance(array.sharding, jax.sharding.NamedSharding):
                 self._placed_by = None
         return value
 
+    def _on_host(self, value: object) -> np.ndarray:
+        if not dtypes.fits(given := np.asarray(value), self.dtype):
+            raise ValueError(
+                f"Variable '{self.path}' is {self.dtype}, which cannot hold values from "
+                f"{given.min()} to {given.max()}. Create it with dtype='int64'."
+            )
+        return np.array(given, self.dtype)
+
+    def _as_operand(self, value: Any) -> jax.Array:
+        return jnp.asarray(value, self.dtype if self.dtype in dtypes.WIDE else None)
+
     def assign_add(self, value: Any) -> Any:
         """Adds to the value."""
-        return self.assign(self._stored_value() + jnp.asarray(value))
+        return self.assign(self._stored_value() + self._as_operand(value))
 
     def assign_sub(self, value: Any) -> Any:
         """Subtracts from the value."""
-        return self.assign(self._stored_value() - jnp.asarray(value))
+        return self.assign(self._stored_value() - self._as_operand(value))
 
     def _spread_sharding(self) -> Any:
-        sharding = getattr(self._array, "sharding", None)
+        sharding = getattr(self._held, "sharding", None)
         return sharding if isinstance(sharding, jax.sharding.NamedSharding) else None
 
     def _donatable(self) -> Any:
         """The array, first copied if anyone else may hold it, since donation deletes it."""
         if self._shared:
-            copy = jax.device_put(self._array, self._spread_sharding(), may_alias=False)
-            self._array, self._shared = copy, False
-        return self._array
+            copy = jax.device_put(self._held, self._spread_sharding(), may_alias=False)
+            self._held, self._shared = copy, False
+        return self._held
 
     def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         return function(*(x.value if isinstance(x, Variable) else x for x in operands))
@@ -197,6 +228,26 @@ class Variable(Operators):
 
     def __repr__(self) -> str:
         return f"<Variable '{self.path}' {self.dtype}{list(self.shape)}: {self._array}>"
+
+
+def _natural_dtype(value: object) -> str:
+    """JAX's dtype for a value, unless it has 64 bits on a device or needs them to fit."""
+    name = dtypes.dtype_of(value)
+    stored = dtypes.storage_dtype(name)
+    is_wide = isinstance(value, jax.Array | Variable) or not dtypes.fits(np.asarray(value), stored)
+    return name if is_wide else stored
+
+
+def watch(variables: Iterable[Variable], watcher: Watcher) -> None:
+    with array_lock:
+        for variable in variables:
+            variable._watchers += (watcher,)
+
+
+def unwatch(variables: Iterable[Variable], watcher: Watcher) -> None:
+    with array_lock:
+        for variable in variables:
+            variable._watchers = tuple(each for each in variable._watchers if each != watcher)
 
 
 def _register_as_pytree(cls: type[Variable]) -> None:

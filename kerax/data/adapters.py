@@ -14,9 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerax.core import errors
-from kerax.data import batching, elements, plan, stages, tfds, workers
-from kerax.data.batches import as_array, is_array_like
+from kerax.data import (
+    batching,
+    elements,
+    grain_pipelines,
+    hugging_face,
+    plan,
+    stages,
+    tf_pipelines,
+    tfds,
+    workers,
+)
+from kerax.data.batches import is_array_like
 from kerax.data.dataset import Dataset
+from kerax.data.grain_pipelines import has_stage
 from kerax.data.plan import Pass, Plan
 
 # Grain gives an endless dataset the largest length, which batching and sharding then divide.
@@ -85,17 +96,19 @@ def stream_of(data: Any, shuffle: bool, loading: Loading, argument: str) -> Stre
     if ("grain", "MapDataset") in kinds:
         return Stream(_grain_by_index(data, shuffle, loading))
     if kinds & {("grain", "IterDataset"), ("grain", "DataLoader")}:
-        return Stream(_grain_in_sequence(data))
+        return Stream(_grain_in_sequence(data, shuffle))
     if ("datasets", "Dataset") in kinds:
-        return _hugging_face_table(data)
+        rows = plan.rows_of(np.arange(len(data)), "The dataset")
+        return Stream(rows, is_table=True, gather=hugging_face.gatherer(data))
     if ("datasets", "IterableDataset") in kinds:
-        return Stream(_hugging_face_stream(data), is_table=True)
+        rows = hugging_face.stream(data)
+        return Stream(rows, is_table=not rows.batched)
     if ("tensorflow", "DatasetV2") in kinds:
         size = int(data.cardinality())
         size_or_unknown = {-1: math.inf, -2: None}.get(size, size)
         return Stream(plan.streamed(lambda _: data.as_numpy_iterator(), size_or_unknown), False)
     if ("torch", "Dataset") in kinds and ("torch", "IterableDataset") not in kinds:
-        rows = plan.records(lambda index: _tuple_if_parts(data[int(index)]), len(data))
+        rows = plan.records(lambda i: elements.own_copy(_tuple_if_parts(data[int(i)])), len(data))
         return Stream(rows, is_table=True)
     if hasattr(data, "on_epoch_end") and hasattr(data, "__getitem__"):
         return Stream(_batches_by_index(data, shuffle, loading), False)
@@ -104,6 +117,15 @@ def stream_of(data: Any, shuffle: bool, loading: Loading, argument: str) -> Stre
     # A generator may refill its buffer while batches that were read ahead are waiting.
     items = (lambda _: map(copy.deepcopy, data)) if loading.workers else (lambda _: data)
     return Stream(plan.streamed(items, _length(data)), False)
+
+
+def reshuffles(data: object) -> bool:
+    """Whether each reading of `data` gives its rows in another order."""
+    if isinstance(data, Dataset):
+        return data._lineage.reshuffles
+    has_own_shuffle = getattr(data, "shuffle", None) is True
+    is_sampled = "Random" in type(getattr(data, "sampler", None)).__name__
+    return has_own_shuffle or is_sampled or tf_pipelines.reshuffles(data)
 
 
 def _length(data: Any) -> int | None:
@@ -126,6 +148,8 @@ def _batches_by_index(data: Any, shuffle: bool, loading: Loading) -> Plan:
     def fetch(index: int) -> Any:
         try:
             return data[index]
+        except StopIteration as error:
+            raise elements.stopped(f"Batch {index} of {type(data).__name__}") from error
         except Exception as error:
             error.add_note(f"This happened in batch {index} of {type(data).__name__}.")
             raise
@@ -152,17 +176,10 @@ def _order(count: int | None, shuffle: bool, visit: Pass, start: int) -> Iterabl
     return map(int, np.random.default_rng(visit.rounds).permutation(count)[start:])
 
 
-def _grain_stages(data: Any) -> list[Any]:
-    return [data, *(stage for parent in data.parents for stage in _grain_stages(parent))]
-
-
-def _has_stage(pipeline: list[Any], word: str) -> bool:
-    return any(word in type(stage).__name__ for stage in pipeline)
-
-
 def _grain_by_index(data: Any, shuffle: bool, loading: Loading) -> Plan:
-    pipeline, count = _grain_stages(data), None if len(data) >= _ENDLESS else len(data)
-    is_batched, has_gaps = _has_stage(pipeline, "Batch"), _has_stage(pipeline, "Filter")
+    pipeline, count = grain_pipelines.stages_of(data), None if len(data) >= _ENDLESS else len(data)
+    is_batched, has_gaps = has_stage(pipeline, "Batch"), has_stage(pipeline, "Filter")
+    data = grain_pipelines.with_steady_slices(data, shuffle)
 
     def items(visit: Pass, start: int) -> Iterator[Any]:
         # Past its length, a Grain dataset goes on into its next epoch, shuffled anew.
@@ -177,14 +194,17 @@ def _grain_by_index(data: Any, shuffle: bool, loading: Loading) -> Plan:
     )
 
 
-def _grain_in_sequence(data: Any) -> Plan:
+def _grain_in_sequence(data: Any, shuffle: bool) -> Plan:
     # Grain shows these things only through private attributes, and we can do without each.
     inner = data if hasattr(data, "parents") else getattr(data, "_dataset", None)
-    pipeline = _grain_stages(inner) if hasattr(inner, "parents") else []
+    pipeline = grain_pipelines.stages_of(inner) if hasattr(inner, "parents") else []
     sizes = (len(stage) for stage in pipeline if hasattr(stage, "__len__"))
     outer = itertools.takewhile(lambda stage: not hasattr(stage, "__len__"), pipeline)
     repeats = any(getattr(stage, "_num_epochs", 1) is None for stage in outer)
-    is_endless = (repeats or next(sizes, 0) >= _ENDLESS) and not _has_stage(pipeline, "Limit")
+    is_endless = (repeats or next(sizes, 0) >= _ENDLESS) and not has_stage(pipeline, "Limit")
+
+    if inner is data:
+        data = grain_pipelines.with_steady_slices(data, shuffle)
 
     def read(_: Pass) -> Generator[Any]:
         iterator = iter(data)
@@ -194,27 +214,8 @@ def _grain_in_sequence(data: Any) -> Plan:
         finally:
             getattr(closable, "close", lambda: None)()
 
-    size, is_batched = math.inf if is_endless else None, _has_stage(pipeline, "Batch")
+    size, is_batched = math.inf if is_endless else None, has_stage(pipeline, "Batch")
     return plan.streamed(lambda visit: visit.owns(read(visit)), size, is_batched or None)
-
-
-def _hugging_face_table(data: Any) -> Stream:
-    if data.format["type"] is None:
-        data = data.with_format("numpy", columns=data.format["columns"])
-
-    def gather(rows: np.ndarray) -> Any:
-        columns = data[rows.tolist()].items()
-        return {name: as_array(values, f"the column {name!r}") for name, values in columns}
-
-    return Stream(plan.rows_of(np.arange(len(data)), "The dataset"), True, True, gather)
-
-
-def _hugging_face_stream(data: Any) -> Plan:
-    def read(visit: Pass) -> Any:
-        data.set_epoch(visit.rounds[1])
-        return data
-
-    return plan.streamed(read, batched=False)
 
 
 def in_batches(stream: Stream, batch_size: int, shuffle: bool) -> Plan:

@@ -17,6 +17,8 @@ _SHARE_OF_FREE_MEMORY = 0.25
 class ArraySource(Source):
     """Arrays with one row a sample. `shuffle` is True, False, or "batch" to move whole batches."""
 
+    may_use_model = False
+
     def __init__(self, arrays: Any, batch_size: int, shuffle: bool | str, argument: str) -> None:
         self.rows = count_rows(arrays, argument)
         if not self.rows:

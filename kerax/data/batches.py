@@ -42,7 +42,12 @@ def is_array_like(value: Any) -> bool:
     """Whether `value` is one array: it converts itself, or it is a nested list of scalars."""
     if isinstance(value, list | tuple) and value:
         return isinstance(tensors.first_element(value), int | float | str | bytes | np.generic)
-    return hasattr(value, "__array__") or hasattr(value, "toarray")
+    return hasattr(value, "__array__") or hasattr(value, "toarray") or _is_table_column(value)
+
+
+def _is_table_column(value: object) -> bool:
+    """Hugging Face's `table["x"]`, which reads its rows one at a time unless it is sliced."""
+    return type(value).__name__ == "Column" and type(value).__module__.startswith("datasets.")
 
 
 def as_arrays(tree: Any, argument: str) -> Any:
@@ -59,6 +64,8 @@ def as_arrays(tree: Any, argument: str) -> Any:
 def as_array(value: Any, what: str) -> Any:
     if isinstance(value, jax.Array) and jax.default_backend() != "cpu":
         return value
+    if _is_table_column(value):
+        return as_array(value[:], what)
     if hasattr(value, "iloc"):
         return _from_pandas(value, what)
     if np.ma.is_masked(value):
@@ -137,7 +144,7 @@ def narrowed(array: Any) -> Any:
     """An array in a dtype that JAX holds."""
     if not isinstance(array, np.ndarray):
         return array
-    return dtypes.narrow(as_numbers(array, "The data"), "The data")
+    return dtypes.narrow(as_numbers(array, "The data"))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import functools
 import glob
 import itertools
@@ -15,7 +17,9 @@ import numpy as np
 
 from kerax.core import dtypes, errors, seeds
 from kerax.data import batching, elements, plan, stages
+from kerax.data.binding import bound_now
 from kerax.data.elements import TensorSpec
+from kerax.data.lineage import Lineage
 from kerax.data.plan import Plan
 from kerax.data.workers import AUTOTUNE
 
@@ -30,25 +34,42 @@ class Dataset:
     Start one with `from_tensor_slices`, `from_generator` or `range`. Methods return a new dataset.
     """
 
-    def __init__(self, _plan: Plan, _seeds: Iterator[int] | None = None) -> None:
+    def __init__(
+        self, _plan: Plan, _seeds: Iterator[int] | None = None, _lineage: Lineage | None = None
+    ) -> None:
         if not isinstance(_plan, Plan):
             raise TypeError("Create a Dataset with Dataset.from_tensor_slices or from_generator.")
         # Each iteration and each `fit` takes the next seed, which is all that its order depends on.
         self._plan, self._seeds = _plan, _seeds or itertools.count()
+        self._lineage = _lineage or Lineage()
 
-    def _then(self, stage: Callable[..., Plan], *args: Any) -> Dataset:
-        return Dataset(stage(self._plan, *args), self._seeds)
+    def _then(self, stage: Callable[..., Plan], *args: Any, **changes: Any) -> Dataset:
+        lineage = dataclasses.replace(self._lineage, **changes)
+        return Dataset(stage(self._plan, *args), self._seeds, lineage)
+
+    def _part(self, first: int, count: int | None = None, step: int = 1) -> Dataset:
+        if not (order := self._lineage.order_to_cut) or self._plan.size == math.inf:
+            return self._then(stages.sliced, first, count, step)
+        part = order.reshuffled(stages.sliced(order.steady(self._plan), first, count, step))
+        return Dataset(part, self._seeds, self._lineage.of_part())
+
+    def _split(self, method: str) -> None:
+        if (order := self._lineage.order_to_cut) and self._plan.size != math.inf:
+            order.split(method)
 
     @staticmethod
     def from_tensor_slices(tensors: Any) -> Dataset:
-        """The rows of an array, or of a tuple or dict of arrays. NumPy arrays are not copied."""
-        arrays = elements.map_leaves(elements.as_value, tensors, "tensors")
-        return Dataset(plan.rows_of(arrays, "tensors"))
+        """The rows of `tensors`: an array, or a tuple or dict of them.
+
+        Arrays are copied, except memory-mapped ones.
+        """
+        arrays = elements.map_leaves(elements.lasting_value, tensors, "tensors")
+        return Dataset(plan.rows_of(arrays, "tensors"), None, Lineage((arrays,)))
 
     @staticmethod
     def from_tensors(tensors: Any) -> Dataset:
-        """A dataset of one element."""
-        return Dataset(plan.listed([elements.as_element(tensors)]))
+        """A dataset whose one element is a copy of `tensors`."""
+        return Dataset(plan.listed([elements.map_leaves(elements.lasting_value, tensors)]))
 
     @staticmethod
     def from_generator(
@@ -72,7 +93,7 @@ class Dataset:
                 output_types or "float",
                 output_shapes,
             )
-        start = functools.partial(generator, *(() if args is None else args))
+        start = functools.partial(generator, *map(copy.copy, () if args is None else args))
         dataset = Dataset(plan.generated(start, output_signature))
         if output_signature is not None:
             dataset.element_spec = output_signature
@@ -100,9 +121,8 @@ class Dataset:
         """Elements taken side by side from a tuple or dict of datasets, until one ends."""
         structure = datasets if not args else args[0] if len(args) == 1 else args
         first_seeds = _joint_seeds(elements.leaves(structure))
-        return Dataset(
-            stages.zipped(elements.map_leaves(lambda d: d._plan, structure)), first_seeds
-        )
+        zipped = stages.zipped(elements.map_leaves(lambda d: d._plan, structure))
+        return Dataset(zipped, first_seeds, _joint_lineage(elements.leaves(structure)))
 
     @staticmethod
     def sample_from_datasets(
@@ -115,23 +135,32 @@ class Dataset:
         weights = [1] * len(datasets) if weights is None else weights
         if len(weights) != len(datasets) or min(weights) < 0 or not any(weights):
             raise ValueError(f"weights must be one share for each dataset, got {weights!r}.")
-        first_seeds = _joint_seeds(datasets, seeds.draw_seed() if seed is None else seed)
+        offset = seeds.draw_seed() if seed is None else seed
+        first_seeds = _joint_seeds(datasets, offset)
         plans = [dataset._plan for dataset in datasets]
-        return Dataset(stages.sampled(plans, weights, seed, stop_on_empty_dataset), first_seeds)
+        sampled = stages.sampled(plans, weights, seed, stop_on_empty_dataset)
+        lineage = _joint_lineage(datasets).shuffled((offset,), 1)
+        return Dataset(sampled, first_seeds, lineage)
 
     def map(
         self, map_func: Function, num_parallel_calls: int | None = None, deterministic: Any = None
     ) -> Dataset:
-        """Applies a Python function to each element. The order is kept, on threads too."""
-        return self._then(stages.mapped, map_func, _count("num_parallel_calls", num_parallel_calls))
+        """Applies a Python function to each element. The order is kept, on threads too.
+
+        `map_func` keeps the values that its outer variables have now.
+        """
+        threads = _count("num_parallel_calls", num_parallel_calls)
+        return self._then(stages.mapped, bound_now(map_func), threads)
 
     def filter(self, predicate: Function) -> Dataset:
         """The elements for which `predicate` is true."""
-        return self._then(stages.selected, filter, predicate)
+        if self._lineage.is_numbered:
+            self._split("filter after enumerate")
+        return self._then(stages.selected, filter, bound_now(predicate))
 
     def take_while(self, predicate: Function) -> Dataset:
         """The elements before the first for which `predicate` is false."""
-        return self._then(stages.selected, itertools.takewhile, predicate)
+        return self._then(stages.selected, itertools.takewhile, bound_now(predicate))
 
     def shuffle(
         self, buffer_size: int, seed: int | None = None, reshuffle_each_iteration: Any = True
@@ -143,7 +172,10 @@ class Dataset:
         reshuffles = reshuffle_each_iteration is None or reshuffle_each_iteration
         own_seed = None if seed is None and reshuffles else first
         shuffled = stages.shuffled(self._plan, size, own_seed, reshuffles)
-        return Dataset(shuffled, itertools.count(first) if reshuffles else self._seeds)
+        if not reshuffles:
+            return Dataset(shuffled, self._seeds, self._lineage)
+        lineage = self._lineage.shuffled((first,) if seed is None else (), size)
+        return Dataset(shuffled, itertools.count(first), lineage)
 
     def batch(
         self,
@@ -189,7 +221,9 @@ class Dataset:
             )
         padding = None if no_padding else (padded_shapes, padding_values)
         options = padding, pad_to_bucket_boundary, drop_remainder
-        return self._then(batching.bucketed, element_length_func, limits, sizes, *options)
+        return self._then(
+            batching.bucketed, bound_now(element_length_func), limits, sizes, *options
+        )
 
     def unbatch(self) -> Dataset:
         """The rows of each element."""
@@ -229,7 +263,7 @@ class Dataset:
                 f"cache keeps elements in memory only, got filename={filename!r}. Leave it out, or "
                 "save the data with numpy.save and load it with mmap_mode='r'."
             )
-        return self._then(stages.cached, next(self._seeds))
+        return self._then(stages.cached, next(self._seeds), is_cached=True)
 
     def prefetch(self, buffer_size: int) -> Dataset:
         """Prepares up to `buffer_size` elements ahead, on another thread."""
@@ -238,31 +272,44 @@ class Dataset:
 
     def repeat(self, count: int | None = None) -> Dataset:
         """The elements `count` times over, or for ever, shuffled anew each time."""
-        return self._then(stages.repeated, _count_or_all(count))
+        return self._then(stages.repeated, _count_or_all(count), is_repeated=count != 1)
 
     def take(self, count: int) -> Dataset:
         """The first `count` elements, or all for -1."""
-        return self._then(stages.sliced, 0, _count_or_all(count))
+        return self._part(0, _count_or_all(count))
 
     def skip(self, count: int) -> Dataset:
-        """All but the first `count` elements, or none for -1."""
-        first = _count_or_all(count)
-        return self.take(0) if first is None else self._then(stages.sliced, first)
+        """All but the first `count` elements, or none for -1.
+
+        After a `shuffle`, it and `take` keep their rows from pass to pass, and share none.
+        """
+        if first := _count_or_all(count):
+            self._split("skip")
+        return self.take(0) if first is None else self._part(first)
 
     def shard(self, num_shards: int, index: int) -> Dataset:
         """Every `num_shards`-th element, starting at `index`."""
         step = errors.whole_number("num_shards", num_shards)
-        return self._then(stages.sliced, errors.in_range("index", index, 0, step - 1), None, step)
+        first = errors.in_range("index", index, 0, step - 1)
+        if order := self._lineage.order_to_cut:
+            order.shards.add((step, first))
+            if len(order.shards) > 1:
+                self._split("shard")
+        return self._part(first, None, step)
 
     def enumerate(self, start: int = 0) -> Dataset:
         """Pairs of a running number and an element."""
         numbers = Plan(lambda _, at: map(np.int64, itertools.count(start + at)), math.inf)
-        return Dataset(stages.zipped((numbers, self._plan)), self._seeds)
+        order = self._lineage.order_to_cut
+        rows = order.steady(self._plan) if order else self._plan
+        lineage = dataclasses.replace(self._lineage.of_part(), is_numbered=True)
+        return Dataset(stages.zipped((numbers, rows)), self._seeds, lineage)
 
     def concatenate(self, dataset: Dataset) -> Dataset:
         """These elements, then those of `dataset`."""
         first_seeds = _joint_seeds([self, dataset])
-        return Dataset(stages.concatenated(self._plan, dataset._plan), first_seeds)
+        joined = stages.concatenated(self._plan, dataset._plan)
+        return Dataset(joined, first_seeds, _joint_lineage([self, dataset]))
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
         """`transformation_func(self)`, for use in a chain."""
@@ -318,14 +365,16 @@ class Dataset:
 
 class _Elements:
     def __init__(self, items: Any) -> None:
-        self.next = self.get_next = items.__next__
-        self.close = items.close
+        self._items, self.close = items, items.close
 
     def __iter__(self) -> _Elements:
         return self
 
     def __next__(self) -> Any:
-        return self.next()
+        # A loop may change an element in place.
+        return elements.own_copy(next(self._items))
+
+    next = get_next = __next__
 
 
 def _count(argument: str, value: int | None) -> int:
@@ -336,6 +385,10 @@ def _count(argument: str, value: int | None) -> int:
 
 def _count_or_all(count: int | None) -> int | None:
     return None if count is None or count == -1 else errors.whole_number("count", count, 0)
+
+
+def _joint_lineage(datasets: Sequence[Dataset]) -> Lineage:
+    return Lineage.joined([dataset._lineage for dataset in datasets])
 
 
 def _joint_seeds(datasets: Sequence[Any], offset: int = 0) -> Iterator[int]:

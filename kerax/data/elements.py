@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from kerax.core import dtypes, tensors
@@ -72,6 +73,15 @@ def as_value(leaf: Any, what: str = "an element") -> Any:
     return array if array.ndim else array[()]
 
 
+def lasting_value(leaf: Any, what: str = "an element") -> Any:
+    """`as_value`, safe from later changes. A file that is mapped into memory stays in place."""
+    value = owner = as_value(leaf, what)
+    while isinstance(owner, np.ndarray) and not isinstance(owner, np.memmap):
+        owner = owner.base
+    is_safe = isinstance(owner, np.memmap) or isinstance(leaf, jax.Array | list)
+    return value if is_safe or not isinstance(value, np.ndarray) else value.copy()
+
+
 def as_element(value: Any) -> Any:
     return map_leaves(as_value, value)
 
@@ -89,13 +99,30 @@ def own_copy(value: Any) -> Any:
 def call(function: Callable[..., Any], element: Any) -> Any:
     """Calls a user's function on an element, with a plain tuple spread over its arguments."""
     element = own_copy(element)
-    result = function(*element) if type(element) is tuple else function(element)
-    return tuple(result) if isinstance(result, list) else result
+    try:
+        result = function(*element) if type(element) is tuple else function(element)
+    except StopIteration as error:
+        raise stopped(function) from error
+    # The function may fill the same buffer again for the next element.
+    return map_leaves(_unshared, tuple(result) if isinstance(result, list) else result)
+
+
+def _unshared(leaf: object) -> object:
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+
+def stopped(function: object) -> RuntimeError:
+    return RuntimeError(
+        f"{getattr(function, '__qualname__', function)} raised StopIteration, which would look "
+        "like the end of the data. Give the next() in it a default, or raise another error."
+    )
 
 
 def conform(spec: Any, value: Any) -> Any:
     """`value` in the dtype of `spec`, whose shape it must have."""
     dtype, shape = dtypes.standardize_dtype(spec.dtype), as_shape(spec.shape)
+    if dtype != "string" and not dtypes.fits(np.asarray(value), dtype):
+        raise ValueError(f"it has values that do not fit {dtype}")
     array = np.array(value, object if dtype == "string" else dtype)
     if shape is not None and not fits(array.shape, shape):
         raise ValueError(f"it has shape {array.shape} where {shape} is declared")
@@ -142,10 +169,21 @@ def pad_and_stack(values: Sequence[Any], padded_shape: Any, fill: Any) -> np.nda
             "Truncate them with map, or pad to a larger shape."
         )
     # An empty list has no dtype of its own.
-    dtype = max(values, key=np.size).dtype
-    is_text = dtype.kind in "OSUT"
+    kinds = {value.dtype for value in values if value.size} or {values[0].dtype}
+    is_text = any(kind.kind in "OSUT" for kind in kinds)
     fill = ("" if is_text else 0) if fill is None else fill
-    batch = np.full((len(values), *shape), fill, object if is_text else dtype)
+    dtype = np.dtype(object) if is_text else _common_dtype(kinds, fill)
+    batch = np.full((len(values), *shape), fill, dtype)
     for row, value in zip(batch, values, strict=True):
         row[tuple(map(slice, value.shape))] = value
     return batch
+
+
+def _common_dtype(kinds: set[np.dtype], fill: object) -> np.dtype:
+    dtype = np.result_type(*kinds)
+    if dtype.kind in "biu" and np.asarray(fill).astype(dtype) != fill:
+        raise ValueError(
+            f"padding_values={fill!r} does not fit elements of dtype {dtype}. Cast them with map "
+            "first, or pad with another value."
+        )
+    return dtype

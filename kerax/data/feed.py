@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from kerax.data.source import Block, CapacityOf, Reader, Source
+from kerax.data.source import Block, CapacityOf, Reader, Source, StackingReader
 
 
 class Span(NamedTuple):
@@ -23,6 +24,8 @@ class Feed:
         self.pass_index = self.offset = self.taken = 0
         # What opens the source in its place, in a job of several processes.
         self.shares: Any = None
+        # Set once the source has shown that each batch depends on the step before.
+        self.is_in_step = False
         self._reader: Reader | None = None
         self._rest: Span | None = None
 
@@ -35,6 +38,11 @@ class Feed:
             block = self._reader.read(read_ahead, capacity_of)
             self._rest = Span(block, 0, block.count) if block else None
         return self._rest
+
+    def catch_up(self, run: Callable[[Block], None]) -> None:
+        """For a source in the middle of a read: has `run` take the batches that it gave before."""
+        if isinstance(self._reader, StackingReader):
+            self._reader.catch_up(run)
 
     def advance(self, count: int) -> None:
         assert self._rest is not None

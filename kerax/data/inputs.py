@@ -1,16 +1,17 @@
 """From the data arguments of `fit`, `evaluate` and `predict` to a `Source`."""
 
 import contextlib
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
 from kerax.core import errors, seeds
-from kerax.data import adapters
+from kerax.data import adapters, tf_pipelines
 from kerax.data.adapters import Loading, Stream
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import as_arrays, count_rows, is_array_like, pack_x_y_sample_weight
@@ -56,6 +57,7 @@ def make_source(
         arrays = _in_memory_batch(x, y, sample_weight, argument)
         source = ArraySource(arrays, batch_size or DEFAULT_BATCH_SIZE, shuffle, argument)
         source.seed = seeds.draw_seed() if shuffle else 0
+        source.origins = lambda: [arrays]
         return source
     loading = loading or Loading()
     stream = adapters.stream_of(x, bool(shuffle), loading, argument)
@@ -83,7 +85,20 @@ def make_source(
             source.read_ahead = int(loading.max_queue_size or _MAX_BATCHES_AHEAD)
     has_own_order = isinstance(x, Dataset) and not (is_unbatched and shuffle)
     source.seed = next(x._seeds) if has_own_order else seed
+    source.length = None if stream.plan.size == math.inf else stream.plan.size
+    source.origins = functools.partial(_origins, x)
+    if isinstance(x, Dataset) and x._lineage.order:
+        source.orders = x._lineage.order.with_ancestors()
     return source
+
+
+def _origins(x: object) -> Iterable[object]:
+    if isinstance(x, Dataset):
+        return x._lineage.origins
+    if isinstance(x, list):
+        batches = (as_batch(item, "x") for item in x)
+        return (batch for batch in batches if not is_sample(batch, ()))
+    return tf_pipelines.origins(x)
 
 
 def _look_at_first(stream: Stream, x: Any, shapes: Shapes, argument: str) -> tuple[Stream, bool]:

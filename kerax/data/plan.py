@@ -74,6 +74,8 @@ class Plan:
         assert self.fetch is not None
         try:
             return self.fetch(index)
+        except StopIteration as error:
+            raise elements.stopped(f"Reading row {index} of the data") from error
         except Exception as error:
             error.add_note(f"This happened at row {index} of the data.")
             raise
@@ -90,9 +92,8 @@ class Plan:
             yield from self.read(visit, start)
         finally:
             # Joining a consumer's thread comes first, since it may be inside a later generator.
-            while references := visit.running.valuerefs():
-                if (generator := references[0]()) is not None:
-                    visit.running.pop(id(generator)).close()
+            while alive := [x for ref in visit.running.valuerefs() if (x := ref()) is not None]:
+                visit.running.pop(id(alive[0])).close()
 
 
 def streamed(read: Callable[[Pass], Iterable[Any]], size: Any = None, batched: Any = None) -> Plan:

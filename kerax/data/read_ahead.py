@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
+import queue
+import threading
 import time
-from collections.abc import Generator
-from typing import Any
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple
 
 import jax
 
@@ -17,6 +19,13 @@ _MAX_CHUNK_SECONDS = 0.05
 _MAX_CHUNK_BYTES = 2**22
 
 
+class _Chunk(NamedTuple):
+    batches: list[Any]
+    ending: BaseException | None = None
+    # Set if the thread waits, in the middle of the next batch, for these to be run by it.
+    run: Callable[[Block], None] | None = None
+
+
 class ReadAhead(StackingReader):
     """Stopping at the engine's limit keeps a stream in step with epochs and batch callbacks."""
 
@@ -24,43 +33,76 @@ class ReadAhead(StackingReader):
         super().__init__(self._chunked())
         self._unread, self._max_chunk, self._allowed = batches, max_chunk, 0
         self._pool = concurrent.futures.ThreadPoolExecutor(1, "kerax-data")
+        self._chunks: queue.SimpleQueue[_Chunk] = queue.SimpleQueue()
+        self._go_on = threading.Semaphore(0)
+        self._thread: int | None = None
+        self._gathered: list[Any] = []
+        self._has_waited = self._is_closed = False
 
     def read(self, limit: int, capacity_of: CapacityOf) -> Block | None:
         self._allowed = limit - (self._held_back is not None)
         return super().read(limit, capacity_of)
 
+    def catch_up(self, run: Callable[[Block], None]) -> None:
+        if threading.get_ident() != self._thread:
+            super().catch_up(run)
+        elif not (self._has_waited or self._is_closed):
+            self._has_waited = True
+            self._hand_over(run=run)
+            self._go_on.acquire()
+
     def _chunked(self) -> Generator[Any]:
         ready: collections.deque[Any] = collections.deque()
-        coming = None
+        # One batch comes alone, so that the engine knows what to watch before more are read.
+        self._pool.submit(self._gather, 1)
+        is_first, is_coming = True, True
         while True:
-            if not ready:
-                wanted = max(self._allowed, 1)
-                chunk, ending = (coming or self._pool.submit(self._chunk, wanted)).result()
-                ready.extend(chunk)
-                if ending:
-                    yield from ready
-                    if isinstance(ending, StopIteration):
-                        return
-                    raise ending
-                wanted = self._allowed - len(ready)
-                coming = self._pool.submit(self._chunk, wanted) if wanted > 0 else None
-            self._allowed -= 1
-            yield ready.popleft()
+            if not is_coming:
+                self._pool.submit(self._gather, max(self._allowed, 1))
+            batches, ending, run = self._chunks.get()
+            ready.extend(batches)
+            wanted = self._allowed - len(ready)
+            if is_coming := wanted > 0 and not (is_first or ending or run):
+                self._pool.submit(self._gather, wanted)
+            while ready:
+                self._allowed -= 1
+                yield ready.popleft()
+            if isinstance(ending, StopIteration):
+                return
+            if ending:
+                raise ending
+            if run:
+                super().catch_up(run)
+                self._go_on.release()
+                is_coming = True
+            else:
+                is_first = False
 
-    def _chunk(self, wanted: int) -> tuple[list[Any], BaseException | None]:
-        deadline = time.monotonic() + _MAX_CHUNK_SECONDS
-        chunk: list[Any] = []
+    def _gather(self, wanted: int) -> None:
+        self._thread, deadline = threading.get_ident(), time.monotonic() + _MAX_CHUNK_SECONDS
+        count = 0
         try:
-            chunk.append(next(self._unread))
-            size = sum(array.nbytes for array in jax.tree.leaves(chunk))
-            wanted = min(wanted, self._max_chunk, _MAX_CHUNK_BYTES // max(size, 1))
-            while len(chunk) < wanted and time.monotonic() < deadline:
-                chunk.append(next(self._unread))
+            while not count or (count < wanted and time.monotonic() < deadline):
+                self._has_waited = False
+                batch = next(self._unread)
+                self._gathered.append(batch)
+                if not count:
+                    size = max(sum(array.nbytes for array in jax.tree.leaves(batch)), 1)
+                    wanted = min(wanted, self._max_chunk, _MAX_CHUNK_BYTES // size)
+                count += 1
         except BaseException as ending:
-            return chunk, ending
-        return chunk, None
+            return self._hand_over(ending)
+        self._hand_over()
+
+    def _hand_over(
+        self, ending: BaseException | None = None, run: Callable[[Block], None] | None = None
+    ) -> None:
+        batches, self._gathered = self._gathered, []
+        self._chunks.put(_Chunk(batches, ending, run))
 
     def close(self) -> None:
+        self._is_closed = True
+        self._go_on.release()
         super().close()
         self._pool.shutdown(cancel_futures=True)
         self._unread.close()

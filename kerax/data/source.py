@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import Any, Protocol
 
 import jax
@@ -12,6 +14,7 @@ import numpy as np
 
 from kerax.core import tensors
 from kerax.data.batches import all_numbers, narrowed
+from kerax.data.lineage import Order
 
 # How many batches like the given one the engine wants in a block.
 CapacityOf = Callable[[Any], int]
@@ -32,6 +35,8 @@ class Block:
     capacity: int
     # What the engine has prepared for running this block.
     staged: Any = None
+    # The outputs, if it had to run while the next batch was being read.
+    run_early: Future[Any] | None = None
 
 
 class Reader(Protocol):
@@ -52,7 +57,13 @@ class Source:
     steps: int | None = None
     is_endless = False
     can_restart = True
+    # Whether reading it runs code that might use the model.
+    may_use_model = True
     seed = 0
+    # For checkpoints: its rows or batches in a pass, the arrays behind it, and its shuffles.
+    length: int | None = None
+    origins: Callable[[], Iterable[object]] = staticmethod(tuple)
+    orders: Sequence[Order] = ()
 
     def batches(self, pass_index: int, start: int) -> Iterator[Any]:
         """One pass from batch number `start`, as structures of arrays."""
@@ -69,6 +80,17 @@ class StackingReader:
         self._batches = batches
         self._held_back: Any = None
         self._failure: BaseException | None = None
+        # While a block is being filled: what makes it, and then the block if it was cut short.
+        self._so_far: Callable[[], Block] | None = None
+        self._cut: Block | None = None
+        self._filling = threading.RLock()
+
+    def catch_up(self, run: Callable[[Block], None]) -> None:
+        """Ends the block that is being filled, and has `run` take it. Any thread may call it."""
+        with self._filling:
+            if (so_far := self._so_far) is not None:
+                self._so_far, self._cut = None, so_far()
+                run(self._cut)
 
     def _next(self) -> Any:
         if self._failure:
@@ -87,15 +109,18 @@ class StackingReader:
         capacity = capacity_of(jax.tree.map(narrowed, first)) if on_host and limit else 1
         if capacity == 1:
             return Block(jax.tree.map(lambda x: narrowed(_own_copy(x)), first), 1, 1)
-        layout = [(array.shape, array.dtype) for array in arrays]
-        stacks = [np.zeros((capacity, *shape), dtype) for shape, dtype in layout]
-        count, deadline = 0, time.monotonic() + _MAX_SECONDS_PER_BLOCK
-        while True:
-            for stack, array in zip(stacks, arrays, strict=True):
-                stack[count] = array
-            count += 1
-            if count == min(limit, capacity) or time.monotonic() > deadline:
-                break
+        stacks = [np.zeros((capacity, *array.shape), array.dtype) for array in arrays]
+        count = 1
+
+        def so_far() -> Block:
+            return Block(jax.tree.unflatten(structure, map(narrowed, stacks)), count, capacity)
+
+        for stack, array in zip(stacks, arrays, strict=True):
+            stack[0] = array
+        layout = structure, [(array.shape, array.dtype) for array in arrays]
+        self._so_far, self._cut = so_far, None
+        wanted, deadline = min(limit, capacity), time.monotonic() + _MAX_SECONDS_PER_BLOCK
+        while count < wanted and time.monotonic() <= deadline:
             try:
                 batch = self._next()
             except BaseException as failure:
@@ -103,10 +128,16 @@ class StackingReader:
                 self._failure = failure
                 break
             arrays, its_structure = jax.tree.flatten(batch)
-            if structure != its_structure or [(x.shape, x.dtype) for x in arrays] != layout:
-                self._held_back = batch
-                break
-        return Block(jax.tree.unflatten(structure, map(narrowed, stacks)), count, capacity)
+            with self._filling:
+                if self._cut or (its_structure, [(x.shape, x.dtype) for x in arrays]) != layout:
+                    self._held_back = batch
+                    break
+                for stack, array in zip(stacks, arrays, strict=True):
+                    stack[count] = array
+                count += 1
+        with self._filling:
+            self._so_far = None
+            return self._cut or so_far()
 
     def close(self) -> None:
         getattr(self._batches, "close", lambda: None)()

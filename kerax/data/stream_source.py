@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import tensors
+from kerax.core import errors, tensors
 from kerax.data import elements
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import as_arrays, count_rows, is_array_like, unpack_x_y_sample_weight
@@ -59,8 +59,8 @@ class StreamSource(Source):
             first += [as_batch(item, self._argument) for item in itertools.islice(items, 1)]
             rows = max(rows, count_rows(first[1]) if first[1:] else size)
         if rows != size:
-            raise ValueError(
-                f"{name}={size} disagrees with {self._argument}, which already comes in batches "
+            errors.warn(
+                f"{name}={size} does not apply to {self._argument}, which already comes in batches "
                 f"of {rows}. Leave {name} out, or batch the data by {size}."
             )
 

@@ -17,6 +17,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from kerax.core import seeds
+
 AUTOTUNE = -1
 
 _TRIAL_CALLS = 8
@@ -53,9 +55,11 @@ def in_threads(
     if count == AUTOTUNE:
         count = yield from _try_out(function, items)
     if count <= 1:
-        yield from map(function, items)
+        # Not `map`, which would take a StopIteration from the function for the end.
+        for item in items:
+            yield function(item)
     else:
-        pool = concurrent.futures.ThreadPoolExecutor(count, "kerax-data")
+        pool = concurrent.futures.ThreadPoolExecutor(count, "kerax-data", seeds.draw_aside)
         yield from _in_order(pool, function, items, max(depth or 2 * count, count))
 
 
@@ -86,7 +90,8 @@ def prefetched(read: Callable[[], Iterable[Any]], depth: int) -> Generator[Any]:
     def produce() -> Generator[Any]:
         yield from read()
 
-    items, pool = produce(), concurrent.futures.ThreadPoolExecutor(1, "kerax-data")
+    items = produce()
+    pool = concurrent.futures.ThreadPoolExecutor(1, "kerax-data", seeds.draw_aside)
     results = _in_order(pool, lambda _: next(items, _END), itertools.count(), depth)
     try:
         yield from itertools.takewhile(lambda item: item is not _END, results)

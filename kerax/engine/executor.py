@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors
-from kerax.core.function import MANY_SIGNATURES
+from kerax.core import errors, tracing
+from kerax.core.locks import Lock
 from kerax.core.placement import Placement
-from kerax.core.program import Program, Programs, run_eagerly
+from kerax.core.program import MANY_SIGNATURES, Program, Programs, run_eagerly
 from kerax.core.scope import nested_scope
 from kerax.core.tape import run_replayable
 from kerax.core.variable import Variable
@@ -42,7 +42,11 @@ class _Staged:
 
 
 class Executor:
-    """Runs `step(batch, index)`, and returns the last outputs or, if it `collects`, all of them."""
+    """Runs `step(batch, index)`, and returns the last outputs or, if it `collects`, all of them.
+
+    Threads take turns by `lock`. One that collects may be shared by them at any time, so it leaves
+    no check unread between its dispatches.
+    """
 
     def __init__(
         self,
@@ -52,9 +56,10 @@ class Executor:
         collects: bool,
         eager: bool,
         max_fused: int | None,
+        lock: Lock,
     ) -> None:
-        self._step, self.placement = step, placement
-        self._collects, self._eager, self._max_fused = collects, eager, max_fused
+        self._step, self.placement, self.lock = step, placement, lock
+        self._collects, self.is_eager, self._max_fused = collects, eager, max_fused
         self._programs = Programs()
         self._unread: collections.deque[Any] = collections.deque()
         self._placed: set[Program] = set()
@@ -70,9 +75,13 @@ class Executor:
             self._programs.checks.clear()
         self._placed.clear()
 
+    @property
+    def latest_program(self) -> Program | None:
+        return self._programs.latest
+
     def capacity_of(self, batch: Any) -> int:
         """How many such batches to put in a block."""
-        if self._eager or self._max_fused == 1:
+        if self.is_eager or self._max_fused == 1:
             return 1
         program = self._program(batch, 0)
         if not program.can_loop:
@@ -92,10 +101,11 @@ class Executor:
         layout = tuple((x.shape[batch_axis:], x.dtype) for x in leaves)
 
         def inputs() -> Any:
-            batch = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*x) for x in layout])
+            batch = jax.tree.unflatten(structure, [tracing.abstract(*x) for x in layout])
             return batch, jax.ShapeDtypeStruct((), "int32")
 
-        program = self._programs.get((structure, layout), lambda x: self._step(*x), inputs)
+        step = self._step
+        program = self._programs.get((structure, layout), lambda x: step(*x), inputs)
         if len(self._programs) >= MANY_SIGNATURES and not self._warned:
             self._warned = True
             errors.warn(
@@ -107,7 +117,7 @@ class Executor:
 
     def variables_for(self, block: Block) -> list[Variable]:
         """The variables that a step on this block uses, found without taking the step."""
-        if self._eager:
+        if self.is_eager:
             with nested_scope() as scope, self._programs.checks.watching():
                 run_replayable(lambda: self._step(jax.tree.map(jnp.asarray, block.arrays), 0))
             found = list({**scope.reads, **scope.writes})
@@ -130,16 +140,14 @@ class Executor:
                 else fusion.once(program)
             )
             shardings = self.placement.shardings_of(program.written)
-            program.compiled[block.capacity] = jax.jit(
-                run, donate_argnums=0, out_shardings=shardings
-            )
+            program.compiled[block.capacity] = program.jit(run, out_shardings=shardings)
         arrays = self.placement.place_batches(block.arrays, batch_axis)
         return _Staged(program, program.compiled[block.capacity], arrays)
 
     def run(self, span: Span, first_index: int) -> Any:
         """Starts the steps of a span, and waits only for the span before it."""
         block = span.block
-        if self._eager:
+        if self.is_eager:
             batch = jax.tree.map(jnp.asarray, block.arrays)
             return run_eagerly(lambda: self._step(batch, first_index), self._programs.checks)
         self._keep_staged(block)
@@ -171,7 +179,7 @@ class Executor:
         bounds = np.array([span.start, span.stop, first_index], "int32")
         outputs, failed = staged.program.dispatch(staged.compiled, staged.arrays, bounds)
         self._unread.append(failed)
-        self.settle(leave=1)
+        self.settle(leave=int(not (self._collects and staged.program.written)))
         self._adjust_pace(span.stop - span.start, time.monotonic() - began)
         return outputs
 
@@ -186,12 +194,13 @@ class Executor:
         program = self._programs.find((_ONE_LEAF, ((array.shape, array.dtype),)))
         if program is None or 1 not in program.compiled or not self.placement.is_plain:
             return None
-        self.begin()
-        self.placement.place_variables(program.variables)
-        outputs, failed = program.dispatch(program.compiled[1], array, _FIRST_STEP)
-        if program.written:
-            self._unread.append(failed)
-            self.settle()
+        with self.lock:
+            self.begin()
+            self.placement.place_variables(program.variables)
+            outputs, failed = program.dispatch(program.compiled[1], array, _FIRST_STEP)
+            if program.written:
+                self._unread.append(failed)
+                self.settle()
         return jax.tree.map(lambda output: np.array(output, ndmin=1), outputs)
 
     def _adjust_pace(self, steps: int, seconds: float) -> None:

@@ -55,9 +55,14 @@ def metric_variables(model: Any) -> list[Variable]:
     return [variable for metric in model._every_metric() for variable in metric.variables]
 
 
-def metrics_set_aside(model: Any) -> contextlib.AbstractContextManager[None]:
-    """Keeps an epoch's running figures safe from a callback that evaluates."""
-    return values_kept(metric_variables(model) if model._fit else [])
+@contextlib.contextmanager
+def metrics_set_aside(model: Any) -> Iterator[None]:
+    """Keeps an epoch's running figures safe from a callback or a thread that evaluates."""
+    # A thread that reads the data may wait here for the loop, which needs the lock to go on.
+    for variable in [*model.weights, *metric_variables(model)] if model._fit else ():
+        variable._notify(assigns=False)
+    with model._metrics_lock, values_kept(metric_variables(model) if model._fit else []):
+        yield
 
 
 @dataclasses.dataclass
@@ -96,6 +101,8 @@ class Fit:
     latest_batch: tuple[int, int, int, Span] | None = None
     first_batch_of_pass: tuple[int, int, int, Span] | None = None
     unread_data: Any = None
+    class_weights: tuple[tuple[int, float], ...] = ()
+    data_identity: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         placement = self.executor.placement
@@ -203,9 +210,10 @@ class Fit:
 
     def _validate(self, validation: Validation) -> dict[str, Any]:
         feed = validation.feed
-        logs, steps = evaluate(
-            self.model, validation.executor, feed, self.callbacks, validation.steps
-        )
+        with validation.executor.lock:
+            logs, steps = evaluate(
+                self.model, validation.executor, feed, self.callbacks, validation.steps
+            )
         if steps.done or not feed.taken:
             steps.require_data("validation_data", "validation_steps")
         else:

@@ -7,21 +7,18 @@ are owed, and run together as soon as anyone uses one of their variables. No hoo
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
 import threading
 import time
-from collections.abc import Iterator
 from typing import Any
 
-import jax
-
-from kerax.core import tracing
+from kerax.core import variable
 from kerax.core.interrupts import uninterrupted
 from kerax.core.program import Program
 from kerax.data.feed import Span
 from kerax.engine.executor import Executor
+from kerax.engine.settings import Settings
 
 # Looking ahead costs a compilation, so the hooks must first show that they only read the logs.
 _QUIET_STEPS = 64
@@ -38,7 +35,7 @@ class _Preview:
     span: Span
     first_index: int
     logs: list[Any]
-    settings: tuple[bool, str | None]
+    settings: Settings
     shown: int = 0
     run: int = 0
 
@@ -83,7 +80,7 @@ class Lookahead:
             if self._is_catching_up:
                 return
             if (preview := self._preview) and preview.run < preview.shown:
-                with uninterrupted(), tracing.untraced(), _under(*preview.settings):
+                with uninterrupted(), preview.settings.restored():
                     self._is_catching_up = True
                     try:
                         self._executor.run_as_staged(*preview.owed())
@@ -115,31 +112,18 @@ class Lookahead:
         has_won = logs and 2 * (time.monotonic() - began) < count * self._single_seconds
         self._lost_races = 0 if has_won else self._lost_races + 1
         if logs:
-            settings = jax.enable_x64.value, jax.default_matmul_precision.value
-            self._preview = _Preview(span, index, logs, settings)
+            self._preview = _Preview(span, index, logs, Settings())
             self._watch(span.block.staged.program)
 
     def _watch(self, program: Program | None) -> None:
-        for variable in self._watched.variables if self._watched else ():
-            variable._before_use = None
+        if self._watched:
+            variable.unwatch(self._watched.variables, self._on_use)
         self._watched = program
-        for variable in program.variables if program else ():
-            variable._before_use = self._on_use
+        if program:
+            variable.watch(program.variables, self._on_use)
 
-    def _on_use(self) -> None:
+    def _on_use(self, assigns: bool = False) -> None:
         with self._lock:
             if not self._is_catching_up:
                 self._quiet_steps = 0
                 self.catch_up()
-
-
-@contextlib.contextmanager
-def _under(x64: bool, precision: str | None) -> Iterator[None]:
-    """Undoes the settings of JAX that a hook may have entered."""
-    with (
-        jax.disable_jit(False),
-        jax.transfer_guard("allow"),
-        jax.enable_x64(x64),
-        jax.default_matmul_precision(precision),
-    ):
-        yield

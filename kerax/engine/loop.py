@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,8 +14,9 @@ from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.logs import LazyLogs
 from kerax.core import errors, processes
 from kerax.data.feed import Feed, Span
-from kerax.data.source import Block
+from kerax.data.source import Block, CapacityOf
 from kerax.engine.executor import Executor
+from kerax.engine.feedback import Feedback
 from kerax.engine.lookahead import Lookahead
 from kerax.engine.shares import SharedBlock, Shares
 
@@ -54,35 +56,46 @@ class Steps:
             )
 
     def _dispatches(self, should_stop: Callable[[], bool]) -> Iterator[tuple[Span, Any]]:
-        lookahead = self.executor.lookahead = self.executor.lookahead or Lookahead(self.executor)
-        # An error or Ctrl-C may have left steps owed.
-        lookahead.catch_up()
-        self.executor.begin()
+        executor = self.executor
+        lookahead = executor.lookahead = executor.lookahead or Lookahead(executor)
+        with executor.lock:
+            # An error or Ctrl-C may have left steps owed.
+            lookahead.catch_up()
+            executor.begin()
         looks_ahead = self.mode == "train" and self.callbacks._sees_every_batch("train")
-        while ready := self._next_span():
-            due = self.callbacks._steps_until_due(self.mode, self.done)
-            ready = ready._replace(stop=min(ready.stop, ready.start + self._left()))
-            count = min(ready.stop - ready.start, self.executor.pace, due)
-            span = ready._replace(stop=ready.start + count)
-            if self.mode == "train" and not self.executor.is_introduced:
-                self._introduce_devices(span.block)
-            self.callbacks._batch_begin(self.mode, self.done)
-            # Checks name a training step by its number in the whole run, not in the epoch.
-            index = self.feed.taken if self.mode == "train" else self.done
-            outputs = (
-                lookahead.step(ready, index) if looks_ahead else self.executor.run(span, index)
-            )
-            self.feed.advance(count)
-            self.done += count
-            if count == due:
-                self.executor.settle()
-            yield span, outputs
-            logs = _predict_logs(span, outputs) if self.mode == "predict" else LazyLogs(outputs)
-            self.callbacks._batch_end(self.mode, self.done - 1, logs)
-            if should_stop():
-                break
-        lookahead.catch_up()
-        self.executor.settle()
+        with contextlib.closing(Feedback(executor, self.feed, self._index)) as feedback:
+            while ready := self._next_span(feedback):
+                due = self.callbacks._steps_until_due(self.mode, self.done)
+                ready = ready._replace(stop=min(ready.stop, ready.start + self._left()))
+                early = ready.block.run_early
+                count = min(ready.stop - ready.start, sys.maxsize if early else executor.pace, due)
+                span = ready._replace(stop=ready.start + count)
+                if self.mode == "train" and not executor.is_introduced:
+                    self._introduce_devices(span.block)
+                self.callbacks._batch_begin(self.mode, self.done)
+                with executor.lock:
+                    if early:
+                        outputs = early.result()
+                    elif looks_ahead:
+                        outputs = lookahead.step(ready, self._index())
+                    else:
+                        outputs = executor.run(span, self._index())
+                    self.feed.advance(count)
+                    self.done += count
+                    if count == due:
+                        executor.settle()
+                yield span, outputs
+                logs = _predict_logs(span, outputs) if self.mode == "predict" else LazyLogs(outputs)
+                self.callbacks._batch_end(self.mode, self.done - 1, logs)
+                if should_stop():
+                    break
+        with executor.lock:
+            lookahead.catch_up()
+            executor.settle()
+
+    def _index(self) -> int:
+        """Checks name a training step by its number in the whole run, not in the epoch."""
+        return self.feed.taken if self.mode == "train" else self.done
 
     def _introduce_devices(self, block: Block) -> None:
         self.executor.is_introduced = True
@@ -102,12 +115,16 @@ class Steps:
     def _left(self) -> int:
         return sys.maxsize if self.limit is None else self.limit - self.done
 
-    def _next_span(self) -> Span | None:
-        feed = self.feed
-        # A stream may depend on what a callback does, so it is not read ahead of one.
-        read_ahead = 0 if self.callbacks._sees_every_batch(self.mode) else sys.maxsize
+    def _next_span(self, feedback: Feedback) -> Span | None:
+        feed, executor = self.feed, self.executor
         is_brief = self.mode != "train" and (feed.source.steps or sys.maxsize) <= _FEW_BATCHES
-        capacity_of = self.executor.capacity_of_few if is_brief else self.executor.capacity_of
+        capacity_of: CapacityOf = executor.capacity_of_few if is_brief else executor.capacity_of
+        # A stream may depend on what a callback or a step does, so it is not read ahead of one.
+        if self.callbacks._sees_every_batch(self.mode) or feed.is_in_step or executor.is_eager:
+            read_ahead = 0
+        else:
+            read_ahead = self.callbacks._steps_until_due(self.mode, self.done)
+            capacity_of = feedback.watching(capacity_of)
         while self._left() > 0:
             if span := feed.peek(min(self._left(), read_ahead), capacity_of):
                 return span

@@ -94,6 +94,16 @@ class Adapter:
         """What `use` returns, and the new values. A leaf that did not change is the same object."""
         raise NotImplementedError
 
+    def takes(self, names: set[str]) -> bool:
+        """Whether the module's call has arguments of these names."""
+        return callable(self.module) and names <= {
+            *inspect.signature(self.module.__call__).parameters
+        }
+
+    def adopt(self) -> dict[int, jax.Array]:
+        """The arrays put into the module since `export`, by their place among the values."""
+        return {}
+
     def export(self, values: Values) -> Any:
         """The module, holding `values` if it is of a kind that holds its weights."""
         return self.module

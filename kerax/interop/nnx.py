@@ -1,11 +1,14 @@
 """Flax NNX modules."""
 
 import inspect
+import operator
 from typing import Any
 
 import jax
+import numpy as np
 from flax import nnx
 
+from kerax.core import tensors
 from kerax.core.scope import current_scope
 from kerax.interop import ids
 from kerax.interop.adapter import Adapter, Live, NextKey, Use, Values, call_spread, is_key, mode_of
@@ -16,9 +19,8 @@ class NnxAdapter(Adapter):
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
-        twin = nnx.clone(module)
-        nnx.pop(twin, nnx.Intermediate)
-        self._graph, self._templates = nnx.graphdef(twin), _states(twin)
+        self.graphdef, self._templates = _split(module)
+        self._remember()
         for path, node in nnx.iter_graph(module):
             is_layer = hasattr(type(node), "_all_layers")
             if is_layer and node.trainable and (node.weights or not node.built):
@@ -36,7 +38,7 @@ class NnxAdapter(Adapter):
         return [_like(template, each) for template, each in zip(self._templates, raw, strict=True)]
 
     def _merged(self, values: Values) -> Any:
-        return nnx.merge(self._graph, *self._as_states(values), copy=True)
+        return nnx.merge(self.graphdef, *self._as_states(values), copy=True)
 
     def apply(
         self, values: Values, next_key: NextKey, use: Use, training: bool
@@ -72,7 +74,64 @@ class NnxAdapter(Adapter):
         if current_scope():
             return self._merged(values)
         nnx.update(self.module, *self._as_states(values))
+        self._remember()
         return self.module
+
+    def _remember(self) -> None:
+        """Notes what the module holds, so that a change to it shows at a glance."""
+        self._nodes = [node for _, node in nnx.iter_graph(self.module) if _can_change(node)]
+        self._seen = list(map(_contents, self._nodes))
+        self._arrays = jax.tree.leaves(_split(self.module)[1])
+
+    def adopt(self) -> dict[int, jax.Array]:
+        if all(map(_is_unchanged, self._nodes, self._seen)):
+            return {}
+        graphdef, states = _split(self.module)
+        if _layout(states) != _layout(self._templates):
+            differing = sorted(_layout(states).items() ^ _layout(self._templates).items(), key=str)
+            raise ValueError(
+                f"The {type(self.module).__name__} module has other weights than when it was "
+                f"wrapped, at '{differing[0][0]}'. Wrap it again, in a new Model."
+            )
+        before = dict(zip(_layout(states), self._arrays, strict=True))
+        now = dict(zip(_layout(states), jax.tree.leaves(states), strict=True))
+        params, keys, rest = (
+            [(path, array) for path, array in now.items() if path.startswith(f"{group}/")]
+            for group in range(3)
+        )
+        if graphdef != self.graphdef:
+            self.graphdef = graphdef
+        self._remember()
+        listed = enumerate([*params, *rest, *keys])
+        return {i: _raw_array(array) for i, (path, array) in listed if array is not before[path]}
+
+
+def _can_change(node: object) -> bool:
+    return isinstance(node, nnx.Variable | nnx.Module | nnx.Rngs | nnx.RngStream)
+
+
+def _contents(node: object) -> list[object]:
+    return [node.get_raw_value()] if isinstance(node, nnx.Variable) else [*vars(node).values()]
+
+
+def _is_unchanged(node: object, seen: list[object]) -> bool:
+    now = _contents(node)
+    return len(now) == len(seen) and all(map(operator.is_, now, seen))
+
+
+def _layout(states: tuple[nnx.State, ...]) -> dict[str, tuple[int, ...]]:
+    plain = [nnx.to_pure_dict(state) for state in states]
+    return {path: np.shape(array) for path, array in tensors.named_leaves(plain)}
+
+
+def _split(module: nnx.Module) -> tuple[Any, tuple[Any, ...]]:
+    twin = nnx.clone(module)
+    nnx.pop(twin, nnx.Intermediate)
+    return nnx.graphdef(twin), _states(twin)
+
+
+def _raw_array(array: jax.Array) -> jax.Array:
+    return jax.random.key_data(array) if is_key(array) else array
 
 
 def _states(module: Any) -> tuple[Any, ...]:
@@ -81,8 +140,7 @@ def _states(module: Any) -> tuple[Any, ...]:
 
 def _raw(state: Any) -> Any:
     """Nested dicts of plain arrays, which any optimizer or file can hold."""
-    plain = nnx.to_pure_dict(state)
-    return jax.tree.map(lambda x: jax.random.key_data(x) if is_key(x) else x, plain)
+    return jax.tree.map(_raw_array, nnx.to_pure_dict(state))
 
 
 def _like(template: Any, raw: Any) -> Any:

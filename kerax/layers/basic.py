@@ -59,6 +59,8 @@ class Lambda(Layer):
     `function` cannot be traced on unknown sizes. `mask` is a function of `(inputs, mask)`.
     """
 
+    _may_take_ids = True
+
     def __init__(
         self,
         function: Callable[..., Any],

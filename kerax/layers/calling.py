@@ -23,6 +23,8 @@ class Frame:
 
     path: str
     training: Any = None
+    # Whether the code that runs is that of another library's module.
+    is_foreign: bool = False
 
 
 frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
@@ -96,10 +98,14 @@ class Arguments:
             self.kwargs.pop(name, None)
 
 
-def as_arrays(argument: Any, float_dtype: str | None, is_input: bool) -> Any:
-    """Host arrays as JAX arrays, with floats in `float_dtype`. Strings stay on the host."""
+def as_arrays(argument: Any, float_dtype: str | None, is_input: bool, keeps_ids: bool) -> Any:
+    """Host arrays as JAX arrays, with floats in `float_dtype`. Strings stay on the host.
+
+    With `keeps_ids`, integers that an Input has made floats are not rounded to 16 bits.
+    """
     if is_input and isinstance(argument, list) and _is_list_of_numbers(argument):
         argument = np.asarray(argument)
+    is_half = float_dtype in dtypes.HALVES
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, HostColumn):
@@ -108,9 +114,15 @@ def as_arrays(argument: Any, float_dtype: str | None, is_input: bool) -> Any:
             if not hasattr(leaf, "__array__") or dtypes.dtype_of(np.asarray(leaf)) == "string":
                 return leaf
             leaf = np.asarray(leaf)
+        if is_half and keeps_ids and tags.get_tag(leaf, "is_whole"):
+            return leaf
         wanted = float_dtype if dtypes.is_float(leaf.dtype) else None
         array = tensors.as_tensor(leaf, wanted)
-        return array if array is leaf else tags.tag(array, **tags.tags_of(leaf))
+        if array is leaf:
+            return array
+        if is_half and wanted and str(leaf.dtype) not in dtypes.HALVES:
+            tags.tag(array, unrounded=tensors.as_tensor(leaf))
+        return tags.tag(array, **tags.tags_of(leaf))
 
     return tensors.tree_map(convert, argument)
 
@@ -124,6 +136,19 @@ def masks_of(inputs: Any) -> Any:
     """Masks in the structure of `inputs`, or None if no input has one."""
     masks = tensors.tree_map(lambda leaf: tags.get_tag(leaf, "mask"), inputs)
     return masks if tensors.leaves(masks) else None
+
+
+def _own_mask(array: jax.Array) -> jax.Array:
+    if (mask := tags.get_tag(array, "mask")) is None:
+        raise AttributeError("This array has no _keras_mask, since nothing marks its padding.")
+    return mask
+
+
+def _set_own_mask(array: jax.Array, mask: jax.Array | None = None) -> None:
+    tags.tag(array, mask=mask)
+
+
+tracing.give_arrays("_keras_mask", property(_own_mask, _set_own_mask, _set_own_mask))
 
 
 def attach_masks(outputs: Any, masks: Any, inputs: Any) -> Any:

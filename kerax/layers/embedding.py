@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import checks, errors
+from kerax.core import checks, dtypes, errors, tensors
 from kerax.core.tensors import Shape, Tensor
 from kerax.layers.layer import Layer
 
@@ -42,8 +42,10 @@ class Embedding(Layer):
             self.embeddings = self._add_described_weight("embeddings", shape)
 
     def call(self, inputs: Tensor) -> Tensor:
-        ids = jnp.asarray(inputs)
-        ids = ids if ids.dtype.kind == "f" else ids.astype("int32")
+        ids = tensors.unrounded(tensors.as_tensor(inputs))
+        if str(ids.dtype) in dtypes.HALVES:
+            ids = self._unless_rounded(ids)
+        ids = ids.astype(jnp.promote_types(ids.dtype, "int32")) if ids.itemsize < 4 else ids
         checks.require(
             (ids >= 0) & (ids < self.input_dim),
             ids,
@@ -51,11 +53,21 @@ class Embedding(Layer):
             f"{self.input_dim}. Ids must be from 0 to {self.input_dim - 1}: set input_dim to the "
             "largest id plus one.",
         )
-        if ids.dtype.kind == "f":
+        if dtypes.is_float(ids.dtype):
             message = f"Embedding '{self.name}' got the id {{value}}, and drops its fraction."
             checks.advise(ids == jnp.floor(ids), ids, f"{message} Pass whole ids, unscaled.")
         vectors = jnp.take(self.embeddings.value, ids.astype("int32"), axis=0, mode="clip")
         return vectors.astype(self.compute_dtype)
+
+    def _unless_rounded(self, ids: Tensor) -> Tensor:
+        exact = 2 ** (jnp.finfo(ids.dtype).nmant + 1)
+        checks.require(
+            (ids < exact) | (self.input_dim <= exact + 1),
+            ids,
+            f"Embedding '{self.name}' got the id {{value}} as {ids.dtype}, which rounds ids from "
+            f"{exact} on. Keep them integers: give their Input dtype='int32'.",
+        )
+        return ids.astype("float32")
 
     def compute_mask(self, inputs: Tensor, mask: Any = None) -> Tensor:
         return inputs != 0 if self.mask_zero else None

@@ -8,12 +8,14 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import jax
+
 from kerax import regularizers
-from kerax.core import errors, legacy, shapes, symbolic, tensors
+from kerax.core import dtypes, errors, legacy, locks, registry, shapes, symbolic, tensors, tracing
 from kerax.core.scope import note_dependence, outside_scopes, run_stateless, setting
 from kerax.core.tensors import Tensor
 from kerax.core.variable import autocast_dtype
-from kerax.layers import calling, tf_data
+from kerax.layers import calling, foreign_owners, tf_data
 from kerax.layers.calling import Arguments, Frame
 from kerax.layers.input_spec import check_inputs
 from kerax.layers.stored import _Stored
@@ -32,6 +34,8 @@ class Layer(_Stored):
     supports_masking = False
     # False for layers that take strings or 64-bit integers and convert their inputs themselves.
     _converts_inputs = True
+    # True for layers that run code of the user's.
+    _may_take_ids = False
     _seen_output_shape: Any = None
     # Tells TensorFlow not to rewrite the code of a layer that a `tf.data` pipeline calls.
     autograph_info__ = None
@@ -91,11 +95,17 @@ class Layer(_Stored):
         return outputs
 
     def _call_on_arrays(self, *args: Any, **kwargs: Any) -> Any:
+        if self.compute_dtype == "float64" and not jax.enable_x64.value:
+            with dtypes.exact_for("float64"):
+                return Layer._call_on_arrays(self, *args, **kwargs)
         note_dependence()
+        if tracing.is_tracing():
+            foreign_owners.refuse_if_hidden(self)
         if self._converts_inputs:
             floats = self.compute_dtype if self.autocast else None
-            args = tuple(calling.as_arrays(x, floats, i == 0) for i, x in enumerate(args))
-            kwargs = {name: calling.as_arrays(x, floats, False) for name, x in kwargs.items()}
+            ids = self._may_take_ids or not registry.is_built_in(type(self).call)
+            args = tuple(calling.as_arrays(x, floats, i == 0, ids) for i, x in enumerate(args))
+            kwargs = {name: calling.as_arrays(x, floats, False, ids) for name, x in kwargs.items()}
         arguments = Arguments(self.call, args, kwargs)
         self._prepare(arguments)
         if calling.frame.get() is None and (stale := added_losses()):
@@ -117,7 +127,7 @@ class Layer(_Stored):
             self._seen_output_shape = tensors.tree_map(_shape_for_any_batch, outputs)
         if self.activity_regularizer:
             for output in tensors.leaves(outputs):
-                self.add_loss(self.activity_regularizer(output) / output.shape[0])
+                self.add_loss(self.activity_regularizer(tensors.widened(output)) / output.shape[0])
         if mask is None and output_mask is None:
             return outputs
         return calling.attach_masks(outputs, output_mask, arguments.first)
@@ -143,8 +153,11 @@ class Layer(_Stored):
     def _prepare(self, arguments: Arguments) -> None:
         if self.input_spec:
             check_inputs(self.name, self.input_spec, arguments.first)
-        if not self.built:
-            self._build_for(arguments)
+        # `built` may be set before `build` has ended.
+        if not self.built or locks.is_in_turn(self):
+            with locks.turn_at(self):
+                if not self.built:
+                    self._build_for(arguments)
 
     def _build_for(self, arguments: Arguments) -> None:
         names = list(calling.signature_of(self.build).parameters)

@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax.core import dtypes, seeds, shapes, tensors, tracing
-from kerax.core.scope import nested_scope
+from kerax.core.scope import nested_scope, outside_scopes, setting
 from kerax.core.variable import Variable
 from kerax.interop import ids
 from kerax.interop.adapter import Live, NextKey, Use, Values
 from kerax.interop.detect import adapter_for
+from kerax.layers import calling
 from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
 
@@ -30,6 +31,8 @@ class Module(Layer):
     linen, `mutable` names the collections that training changes (all by default) and `rngs` more
     random streams. For Equinox, `batched` says whether the module takes a batch or one example.
     """
+
+    _may_take_ids = True
 
     def __init__(
         self,
@@ -112,13 +115,23 @@ class Module(Layer):
             variables.append(variable)
         return jax.tree.unflatten(jax.tree.structure(tree), variables)
 
+    def _refresh_for_step(self) -> None:
+        """Takes in the weights that the user has put into the module itself."""
+        if changed := self._adapter.adopt():
+            variables = tensors.leaves(self._values)
+            with outside_scopes():
+                for index, array in changed.items():
+                    variables[index].assign(array)
+
     def _own_weights(self) -> list[Variable]:
+        self._refresh_for_step()
         return tensors.leaves((self._values.params, self._values.collections))
 
     def _own_random_state(self) -> list[Variable]:
         return [self._seeds.state, *tensors.leaves(self._values.keys)]
 
     def _current(self) -> Values:
+        self._refresh_for_step()
         return tensors.tree_map(lambda variable: variable.value, self._values)
 
     def call(self, inputs: Any, training: bool = False) -> Any:
@@ -126,7 +139,8 @@ class Module(Layer):
             # Inference assigns nothing, so that it also runs under a plain jax.jit.
             return seeds.key_from(self._seeds if training else self._seeds.state.value)
 
-        return self._run(lambda live: live(inputs), next_key, bool(training))
+        with setting(calling.frame, calling.Frame(self.path, training, is_foreign=True)):
+            return self._run(lambda live: live(inputs), next_key, bool(training))
 
     def _run_objective(
         self, objective: Callable[..., Any], model: Any, batch: Any, key: Any, training: bool

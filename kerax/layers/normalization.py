@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import errors, tensors
-from kerax.core.tensors import Shape, Tensor, as_tensor
+from kerax.core.tensors import Shape, Tensor, as_tensor, widened
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 
@@ -37,12 +37,6 @@ def _axes_of(axis: Any, shape: Shape) -> tuple[int, ...]:
             f"number from {-len(shape)} to {len(shape) - 1}."
         )
     return tuple(sorted(axes))
-
-
-def _widened(inputs: Tensor) -> Tensor:
-    """Statistics overflow or lose their digits in anything narrower than float32."""
-    inputs = as_tensor(inputs)
-    return inputs.astype(jnp.promote_types(inputs.dtype, "float32"))
 
 
 def _spread(values: Tensor, axes: Sequence[int], like: Tensor) -> Tensor:
@@ -163,7 +157,7 @@ class BatchNormalization(_Standardization):
         )
 
     def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor = None) -> Tensor:
-        x = _widened(inputs)
+        x = widened(inputs)
         channels, averages = self.axis % x.ndim, (self.moving_mean, self.moving_variance)
         if not (training and self.trainable):
             return self._standardize(x, *(_spread(each, [channels], x) for each in averages))
@@ -203,7 +197,7 @@ class LayerNormalization(_Standardization):
         self._describe_weight("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
 
     def call(self, inputs: Tensor) -> Tensor:
-        x = _widened(inputs)
+        x = widened(inputs)
         return self._standardize(x, *_moments(x, _axes_of(self.axis, x.shape)))
 
 
@@ -243,7 +237,7 @@ class GroupNormalization(_Standardization):
         super().build(input_shape)
 
     def call(self, inputs: Tensor) -> Tensor:
-        x = _widened(inputs)
+        x = widened(inputs)
         axis = self.axis % x.ndim
         groups = x.shape[axis] if self.groups == -1 else self.groups
         width = x.shape[axis] // groups
@@ -266,7 +260,7 @@ class RMSNormalization(Layer):
         self.scale = self.add_weight(shape, "ones", autocast=False, name="scale")
 
     def call(self, x: Tensor) -> Tensor:
-        x = _widened(x)
+        x = widened(x)
         axes = _axes_of(self.axis, x.shape)
         factor = jax.lax.rsqrt(jnp.mean(jnp.square(x), axes, keepdims=True) + self.epsilon)
         return as_tensor(x * factor * _spread(self.scale, axes, x), self.compute_dtype)
@@ -287,6 +281,6 @@ class UnitNormalization(Layer):
 
 def unit_length(x: Tensor, axis: Any, shortest: float = 1e-12) -> Tensor:
     """`x` over its length. The floor keeps values and gradients finite at zero."""
-    x = _widened(x)
+    x = widened(x)
     squares = jnp.sum(jnp.square(x), _axes_of(axis, x.shape), keepdims=True)
     return x * jax.lax.rsqrt(jnp.maximum(squares, shortest**2))

@@ -17,6 +17,8 @@ class _Stored(_Weighted):
     _build_shapes: dict[str, Any]
     # Placeholders for the first inputs, kept by layers that need dtypes to build.
     _inputs_seen: Any = None
+    # Settings that a file holds beside the layer's config, where Keras passes over them.
+    _kept_beside_config: tuple[str, ...] = ("supports_masking",)
 
     def _note_inputs(self, inputs: Any) -> None:
         if all(hasattr(x, "shape") and hasattr(x, "dtype") for x in tensors.leaves(inputs)):
@@ -52,14 +54,14 @@ class _Stored(_Weighted):
     def _entry_extras(self) -> dict[str, Any]:
         """What a serialized layer holds beside its config."""
         extras = {"build_config": self.get_build_config() if self.built else None}
-        extras |= {"supports_masking": vars(self).get("supports_masking")}
-        return {key: value for key, value in extras.items() if value}
+        extras |= {name: vars(self).get(name) for name in self._kept_beside_config}
+        return {key: value for key, value in extras.items() if value is not None and value != {}}
 
     def _restore_extras(self, entry: Mapping[str, Any]) -> None:
         # Or the next layer to be named by default would clash with this one.
         names.reserve(self.name)
-        if entry.get("supports_masking"):
-            self.supports_masking = True
+        for name in entry.keys() & self._kept_beside_config:
+            setattr(self, name, bool(entry[name]))
         if entry.get("build_config"):
             self.build_from_config(entry["build_config"])
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kerax.core import dtypes, registry, shapes, tensors
-from kerax.core.function import for_threads
+from kerax.core.function import function
 from kerax.core.symbolic import KerasTensor
 from kerax.layers.calling import Arguments
 
@@ -88,7 +88,7 @@ def _can_compile(layers: list[Any], given: list[Any]) -> bool:
 
 def _compiled_where_possible(apply: Callable[..., Any], layers: list[Any]) -> Callable[..., Any]:
     """Compiled for the first few shapes, and for as long as no layer's attribute is set anew."""
-    compiled, known = for_threads(apply), set[Any]()
+    compiled, known = function(apply), set[Any]()
     attributes: list[tuple[Any, str, Any]] = []
 
     def call(*arrays: np.ndarray) -> Any:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax import constraints, initializers, metrics, regularizers
-from kerax.core import dtypes, errors, names, tags, tracking
+from kerax.core import dtypes, errors, names, registry, tags, tracking
 from kerax.core.interrupts import uninterrupted
 from kerax.core.scope import current_scope
 from kerax.core.seeds import SeedGenerator
@@ -30,16 +30,41 @@ def added_losses() -> MutableMapping[Any, list[Tensor]]:
 class _Weighted(Configurable):
     """The state of a `Layer`. Attributes are searched on demand, so nothing is registered."""
 
+    _arrivals: tracking.Arrivals | None = None
+
     def __init__(self, *, trainable: bool, dtype: Any, name: str | None) -> None:
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name must be a string, got {name!r}.")
         self.name = name or names.unique_name(names.snake_case(type(self).__name__))
-        self.path = self.name
-        self.dtype_policy = dtypes.as_policy(dtype)
+        self.path, self._made_at = self.name, next(tracking.clock)
+        self.dtype_policy = dtype
         self._trainable = trainable
         self._added_weights: list[Variable] = []
         self._loss_functions: list[Any] = []
         self._added_metrics: dict[str, Any] = {}
+        self._arrivals = None if registry.is_built_in(type(self)) else tracking.Arrivals()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        may_hold_parts = isinstance(value, _Weighted | Variable | list | dict | tuple)
+        if not (may_hold_parts and self._arrivals):
+            return super().__setattr__(name, value)
+        kinds: tuple[type[_Weighted | Variable], ...] = _Weighted, Variable
+        # What was appended to a list before now has arrived before this value.
+        for kind in kinds:
+            self._arrivals.note(self, kind)
+        super().__setattr__(name, value)
+        self._arrivals.latest_assignment = next(tracking.clock)
+        for kind in kinds:
+            self._arrivals.note(self, kind)
+
+    @property
+    def dtype_policy(self) -> dtypes.DTypePolicy:
+        """The dtypes to compute in and to store weights in. It can be set by a policy's name."""
+        return self._dtype_policy
+
+    @dtype_policy.setter
+    def dtype_policy(self, policy: dtypes.DTypePolicy | str | None) -> None:
+        self._dtype_policy = dtypes.as_policy(policy)
 
     @property
     def dtype(self) -> str:
@@ -60,7 +85,7 @@ class _Weighted(Configurable):
         return self.dtype_policy.name if name == "dtype" else getattr(self, name)
 
     def _sublayers(self) -> list[Any]:
-        return tracking.held_by(self, _Weighted)
+        return _parts(self, _Weighted)
 
     def _all_layers(self) -> list[Any]:
         """This layer and all below it, depth first, each once."""
@@ -74,7 +99,7 @@ class _Weighted(Configurable):
         return list(found)
 
     def _own_weights(self) -> list[Variable]:
-        return sorted(tracking.held_by(self, Variable), key=lambda v: not v._made_trainable)
+        return sorted(_parts(self, Variable), key=lambda v: not v._made_trainable)
 
     def _own_random_state(self) -> list[Variable]:
         return [generator.state for generator in tracking.held_by(self, SeedGenerator)]
@@ -210,7 +235,7 @@ class _Weighted(Configurable):
         values = [value for layer in layers for value in added.get(layer, ())]
         values += [function() for layer in layers for function in layer._loss_functions]
         values += [w.regularizer(w.value) for w in self.trainable_weights if w.regularizer]
-        return [jnp.asarray(value, dtypes.storage_dtype(None)) for value in values]
+        return [jnp.asarray(value, dtypes.wide_floatx()) for value in values]
 
     def add_metric(self, value: Tensor, name: str | None = None, aggregation: Any = None) -> None:
         """Logs the running mean of a value under `name`. Call it in `call`."""
@@ -228,3 +253,9 @@ class _Weighted(Configurable):
         """The metrics that this layer and its sublayers hold."""
         held = (tracking.held_by(layer, metrics.Metric) for layer in self._all_layers())
         return tracking.unique(metric for each in held for metric in each)
+
+
+def _parts(layer: _Weighted, kind: type[tracking.M]) -> list[tracking.M]:
+    if layer._arrivals and tracking.order.get() is tracking.Order.KERAS_3:
+        return layer._arrivals.note(layer, kind)
+    return tracking.held_by(layer, kind)

@@ -1,13 +1,15 @@
 """Turning `class_weight` into a weight for each sample."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, tensors
+from kerax.core import dtypes, errors, tensors
 from kerax.core.tensors import Tensor
+from kerax.core.variable import Variable
 
 ClassWeights = tuple[tuple[int, float], ...]
 
@@ -31,7 +33,40 @@ def checked_class_weight(class_weight: Any) -> ClassWeights:
     )
 
 
-def weights_by_class(class_weights: ClassWeights, y: Any, outputs: Any, weights: Any) -> Tensor:
+class ClassWeightTable:
+    """Holds the weights in variables, so that other values for the same classes compile nothing."""
+
+    def __init__(self) -> None:
+        self._by_classes: dict[tuple[int, ...], Variable] = {}
+
+    def variable_for(self, classes: tuple[int, ...]) -> Variable:
+        if classes not in self._by_classes:
+            ones, dtype = np.ones(len(classes)), dtypes.wide_floatx()
+            self._by_classes[classes] = Variable(ones, None, dtype, False, False, "class_weight")
+        return self._by_classes[classes]
+
+    @contextlib.contextmanager
+    def holding(self, class_weights: ClassWeights) -> Iterator[None]:
+        """A callback may train with other weights in the middle of a `fit`."""
+        if not class_weights:
+            yield
+            return
+        variable = self.variable_for(classes_of(class_weights))
+        before = variable.value
+        variable.assign([weight for _, weight in class_weights])
+        try:
+            yield
+        finally:
+            variable.assign(before)
+
+
+def classes_of(class_weights: ClassWeights) -> tuple[int, ...]:
+    return tuple(label for label, _ in class_weights)
+
+
+def weights_by_class(
+    classes: tuple[int, ...], values: Tensor, y: Any, outputs: Any, weights: Any
+) -> Tensor:
     """The weight of each label in `y`, times `weights`. `outputs` need only have shapes."""
     if len(tensors.leaves(outputs)) != 1 or len(tensors.leaves(y)) != 1:
         raise ValueError(
@@ -40,14 +75,14 @@ def weights_by_class(class_weights: ClassWeights, y: Any, outputs: Any, weights:
         )
     (labels,), (output,) = tensors.leaves(y), tensors.leaves(outputs)
     units = output.shape[-1] if len(output.shape) > 1 else 1
-    table = np.ones(max(units, 2), "float32")
-    for label, weight in class_weights:
+    table = jnp.ones(max(units, 2), values.dtype)
+    for label in classes:
         if label >= len(table):
             raise ValueError(
                 f"class_weight has the key {label}, but an output of shape {output.shape} has "
                 f"only the classes 0 to {len(table) - 1}. Number the classes from 0."
             )
-        table[label] = weight
+    table = table.at[np.array(classes)].set(values)
     if labels.ndim == len(output.shape) > 1:
         labels = labels.argmax(-1) if labels.shape[-1] > 1 else labels[..., 0]
     found = jnp.take(table, jnp.round(labels.astype("float32")).astype("int32"), mode="clip")

@@ -76,6 +76,10 @@ class _Described(_Stepping):
                 model = maker(inputs=inputs, outputs=outputs, **options)
                 for use, tensor in extras:
                     model._add_extra(tensor, use)
+                if isinstance(outputs, dict):
+                    model._required_graph().list_layers_as(
+                        [entry["name"] for entry in config["layers"]]
+                    )
             else:
                 model = cls(layers=list(map(graph_config.layer_from, config["layers"])), **options)
         # Each layer's own config says whether it is frozen.
@@ -151,6 +155,8 @@ class _Described(_Stepping):
             config["steps_per_execution"] = "auto"
         config.pop("jit_compile", None)
         self.compile(**{name: _compile_argument(name, value) for name, value in config.items()})
+        # The file's rate is where a run had got to, not where it began.
+        self._compilation.starting_rate = None
 
 
 def _compile_argument(name: str, value: Any) -> Any:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from kerax.core import dtypes, errors, tensors
-from kerax.data import inputs
+from kerax.data import adapters, inputs
 from kerax.data.adapters import Loading
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
 from kerax.models import host_stage
+from kerax.models.columns import in_known_order
 
 # Beyond this, and in a stream, it is the step that looks for NaN.
 _MAX_SCANNED_BYTES = 2**30
@@ -30,7 +31,8 @@ def feed(
     loading: Loading | None = None,
     size_argument: str | None = "batch_size",
 ) -> Feed:
-    x, y = _stack_rows(model, x, y)
+    learns = bool(loading and loading.is_training)
+    x, y = _stack_rows(model, x, y, learns)
     shapes = [each.shape[1:] for each in model._graph.flat_inputs] if model._graph else []
     options = batch_size, shuffle, argument, loading, shapes, size_argument
     source = inputs.make_source(x, y, sample_weight, *options)
@@ -74,7 +76,7 @@ def validation_feed(
 
 
 def split(model: Any, x: Any, y: Any, sample_weight: Any, fraction: float) -> tuple[Any, Any]:
-    x, y = _stack_rows(model, x, y)
+    x, y = _stack_rows(model, x, y, learns=True)
     training, held_out = inputs.split_off_validation(x, y, sample_weight, fraction)
     labels = (_class_labels(model, part[1]) for part in (held_out, training))
     for unseen in filter(None, map(inputs.classes_only_in, *labels)):
@@ -98,6 +100,14 @@ def _class_labels(model: Any, y: Any) -> list[Any]:
     return [x for x, facts in pairs if x is not None and facts.get("are_logits") is not None]
 
 
+def warn_if_reshuffled(x: object) -> None:
+    if adapters.reshuffles(x):
+        errors.warn(
+            "x is shuffled anew each time that it is read, so the predictions will not line up "
+            "with labels from another reading. Predict on data without shuffling."
+        )
+
+
 def step_limit(feed: Feed, steps: Any, argument: str) -> int | None:
     if steps is None and feed.source.is_endless:
         raise ValueError(f"The data repeats for ever, so {argument} must say where to stop.")
@@ -106,9 +116,10 @@ def step_limit(feed: Feed, steps: Any, argument: str) -> int | None:
     return None if steps is None else errors.whole_number(argument, steps)
 
 
-def _stack_rows(model: Any, x: Any, y: Any) -> tuple[Any, Any]:
+def _stack_rows(model: Any, x: Any, y: Any, learns: bool) -> tuple[Any, Any]:
     """A list of arrays means several inputs, unless the model has one and these are its rows."""
     graph, x = model._graph, host_stage.as_columns(model, x)
+    x, y = (in_known_order(model._known_columns, *each, learns) for each in ((x, "x"), (y, "y")))
     if graph and len(graph.flat_inputs) == 1 and _are_rows(x, graph.flat_inputs[0].ndim):
         x = np.stack(x)
         if len(graph.flat_outputs) == 1 and _are_rows(y, None) and len(y) == len(x):

@@ -5,9 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-import jax.numpy as jnp
-
-from kerax.core import dtypes, tags, tensors, tracking
+from kerax.core import tags, tensors, tracking
 from kerax.core.symbolic import KerasTensor, Node
 from kerax.core.tensors import Tensor
 from kerax.layers.input_layer import InputLayer
@@ -73,6 +71,12 @@ class Graph:
                 node_depths[parent] = max(node_depths[parent], depth + 1)
         return sorted(depths, key=lambda each: (-depths[each], self._first_visits.get(each, -1)))
 
+    def list_layers_as(self, names: list[str]) -> None:
+        """Keeps the order that a file has its weights in, which a saved dict may have lost."""
+        self.layers.sort(key=lambda layer: names.index(layer.name) if layer.name in names else -1)
+        listed = iter(self.layers)
+        self.operations = [next(listed) if isinstance(x, Layer) else x for x in self.operations]
+
     @property
     def output_names(self) -> list[str]:
         return [self.node_of(x).operation.name for x in self.flat_outputs]
@@ -90,7 +94,7 @@ class Graph:
                 results = tensors.leaves(node.operation(*args, **kwargs))
                 for tensor, result in zip(tensors.leaves(node.outputs), results, strict=True):
                     values.setdefault(tensor, result)
-        return tensors.tree_map(value_of, self.outputs), [values[x] for x in self.extras]
+        return tensors.map_as_written(value_of, self.outputs), [values[x] for x in self.extras]
 
     def order_inputs(self, inputs: Any) -> list[Any]:
         """The given inputs, in the order of `flat_inputs`."""
@@ -102,11 +106,6 @@ class Graph:
         given = dict(tensors.named_leaves(inputs))
         if isinstance(inputs, dict) and set(names) <= given.keys():
             return [given[name] for name in names]
-        if isinstance(self.inputs, dict) and isinstance(inputs, list | tuple):
-            # A list follows the order in which the dict was written, and not its sorted one.
-            by_key = dict(zip(self.inputs, inputs, strict=False))
-            if len(inputs) == len(names) and by_key.keys() == set(names):
-                return [by_key[name] for name in names]
         if len(given) != len(names) or (isinstance(inputs, dict) and len(names) > 1):
             raise ValueError(
                 f"The model takes {len(names)} input(s), named {names}, but got "
@@ -143,7 +142,9 @@ def _conform(given: Tensor, declared: KerasTensor) -> Tensor:
                 else "Reshape it or change the Input."
             )
         )
-    if declared.dtype != "string" and array.dtype != dtypes.storage_dtype(declared.dtype):
-        array = jnp.asarray(array, dtypes.storage_dtype(declared.dtype))
-    kept = {name: tags.get_tag(given, name) for name in ("mask", "origin")}
-    return array if array is given else tags.tag(array, **kept)
+    if declared.dtype != "string":
+        array = tensors.as_tensor(array, declared.dtype)
+    facts = {name: tags.get_tag(given, name) for name in ("mask", "origin", "is_whole")}
+    if declared.dtype == "float32" and str(given.dtype).endswith(("int16", "int32", "int64")):
+        facts["is_whole"] = True
+    return array if array is given else tags.tag(array, **facts)

@@ -1,5 +1,6 @@
 """A functional model's graph as a config in Keras's layout, and back."""
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,6 +56,10 @@ def describe(graph: Graph, extra_uses: list[str | None]) -> dict[str, Any]:
         inbound = [_map(argument, {"args": args, "kwargs": kwargs}) for args, kwargs in arguments]
         entries[names[operation]] = entry | {"name": names[operation], "inbound_nodes": inbound}
     extras = [[use, end(x)] for use, x in zip(extra_uses, graph.extras, strict=True)]
+    ends = dict(zip(KEYS[1:3], (graph.inputs, graph.outputs), strict=True))
+    if ordered := [key for key, each in ends.items() if isinstance(each, OrderedDict)]:
+        # In a layer's entry, since Keras would refuse a key of the model's that it does not know.
+        next(iter(entries.values()))["ordered"] = ordered
     return {
         "layers": list(entries.values()),
         "input_layers": _map(end, graph.inputs),
@@ -69,7 +74,7 @@ def _first_call(entry: Mapping[str, Any]) -> int:
 
 
 def _map(function: Any, node: Any, is_leaf: Any = lambda node: False) -> Any:
-    """Unlike JAX's map, this keeps the order of dicts, which is the order of listed inputs."""
+    """Unlike JAX's map, this keeps the order of dicts."""
     if is_leaf(node) or not isinstance(node, dict | list | tuple):
         return function(node)
     if isinstance(node, dict):
@@ -129,7 +134,9 @@ def rebuild(config: Mapping[str, Any]) -> tuple[Any, Any, list[tuple[str | None,
         if len(later) == len(waiting):
             raise ValueError(f"The config is invalid: no input leads to '{later[0][0]}'.")
         waiting = later
-    inputs, outputs = (_map(end, config[k], _is_position) for k in KEYS[1:3])
+    ends = {key: _map(end, config[key], _is_position) for key in KEYS[1:3]}
+    ordered = config["layers"][0].get("ordered", ())
+    inputs, outputs = (OrderedDict(each) if key in ordered else each for key, each in ends.items())
     return inputs, outputs, [(use, end(position)) for use, position in config.get("extras", ())]
 
 

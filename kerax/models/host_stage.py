@@ -26,6 +26,7 @@ from kerax.data.read_ahead import ReadAhead
 from kerax.data.source import Reader, Source
 from kerax.layers.preprocessing.base import is_wide
 from kerax.layers.preprocessing.columns import as_column
+from kerax.models import stateless
 
 # Each length compiles the model again, so after these many, lengths go up to a power of two.
 _EXACT_LENGTHS = 4
@@ -44,7 +45,7 @@ class _Plan:
     recipes: tuple[Recipe, ...] = ()
 
     def numbers_among(self, columns: list[Any]) -> list[Any]:
-        """The arrays that go to the device. Wide ids that the host has read need no warning."""
+        """The arrays that go to the device."""
         read = {recipe.column for recipe in self.recipes}
         return [
             None if shape is not None else _for_device(column) if index in read else column
@@ -110,10 +111,11 @@ def _find_recipes(model: Any, plan: _Plan, columns: list[Any]) -> tuple[Recipe, 
     def forward(batch: Any) -> None:
         model(model._parts_of(batch)[0], training=False)
 
+    def own(name: str) -> Any:
+        return functools.partial(stateless.call, model, name)
+
     numbers = [x if x is None else narrowed(_for_device(x)) for x in plan.numbers_among(columns)]
-    own_steps = [
-        step for step in (model.train_step, model.test_step, model.predict_step) if _is_own(step)
-    ]
+    own_steps = [own(name) for name in stateless.STEPS if _is_own(getattr(model, name))]
     failures = []
     for step in (forward, *own_steps):
         # A model with its own steps need not be callable on their batches.
@@ -131,9 +133,9 @@ def _is_own(step: Any) -> bool:
 
 
 def _for_device(column: Any) -> Any:
-    return (
-        column.astype("float32") if isinstance(column, np.ndarray) and is_wide(column) else column
-    )
+    """Several processes cannot share wide ids, and need not once the host has read them."""
+    is_shared = jax.process_count() > 1 and isinstance(column, np.ndarray) and is_wide(column)
+    return column.astype("float32") if is_shared else column
 
 
 def _prepare(plan: _Plan, batch: Any) -> Any:
@@ -166,6 +168,8 @@ class _StagedSource(Source):
         self._most_exact = 0 if rounds else _EXACT_LENGTHS
         self.steps, self.seed = source.steps, source.seed
         self.is_endless, self.can_restart = source.is_endless, source.can_restart
+        self.may_use_model, self.length = source.may_use_model, source.length
+        self.origins, self.orders = source.origins, source.orders
 
     def batches(self, pass_index: int, start: int) -> Generator[Any]:
         self._source.seed = self.seed
@@ -209,7 +213,7 @@ def for_direct_call(model: Any, inputs: Any) -> Any:
             return leaf
         column = as_array(leaf, "inputs")
         if is_wide(column):
-            return host.with_origin(jnp.asarray(_for_device(column)), column.reshape)
+            return host.with_origin(tensors.as_tensor(_for_device(column)), column.reshape)
         return column
 
     return jax.tree.map(convert, as_columns(model, inputs), is_leaf=is_array_like)

@@ -11,6 +11,7 @@ from typing import Any
 from kerax.callbacks import CallbackList, History
 from kerax.core import errors
 from kerax.core.scope import current_scope
+from kerax.data import tf_pipelines
 from kerax.data.adapters import Loading
 from kerax.data.feed import Feed
 from kerax.data.inputs import DEFAULT_BATCH_SIZE
@@ -34,7 +35,7 @@ class Model(_Saveable, Keras2Methods):
     stop_training = stop_evaluating = stop_predicting = False
     _fit: fitting.Fit | None = None
 
-    @errors.entry_point
+    @runners.entry_point
     def fit(
         self,
         x: Any = None,
@@ -90,6 +91,7 @@ class Model(_Saveable, Keras2Methods):
         steps = feeding.step_limit(feed, steps_per_epoch, "steps_per_epoch")
         validation = None
         if validation_data is not None:
+            tf_pipelines.require_disjoint(x, validation_data)
             held_out = feeding.validation_feed(
                 self, validation_data, validation_batch_size, batch_size, loading
             )
@@ -100,9 +102,13 @@ class Model(_Saveable, Keras2Methods):
         listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps, epochs)
         executor = runners.for_training(self, class_weights, listeners._nan_stops)
         fit = fitting.Fit(self, executor, feed, validation, listeners, initial_epoch, epochs, steps)
+        fit.class_weights = class_weights
         enclosing, self._fit = self._fit, fit
         try:
-            with runners.trainable_as_compiled(self):
+            with (
+                runners.trainable_as_compiled(self),
+                self._compilation.class_weights.holding(class_weights),
+            ):
                 fit.run()
         finally:
             self._fit = enclosing
@@ -114,7 +120,7 @@ class Model(_Saveable, Keras2Methods):
         if self.optimizer is not None and self.optimizer.built:
             self.optimizer.finalize_variable_values(self.trainable_weights)
 
-    @errors.entry_point
+    @runners.entry_point
     def evaluate(
         self,
         x: Any = None,
@@ -147,11 +153,11 @@ class Model(_Saveable, Keras2Methods):
         steps = feeding.step_limit(feed, steps, "steps")
         listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps)
         executor = runners.for_report(self) if report else runners.for_testing(self)
-        self._compilation.confusion.reset_state()
         with fitting.metrics_set_aside(self), contextlib.closing(feed):
+            self._compilation.confusion.reset_state()
             logs, done = fitting.evaluate(self, executor, feed, listeners, steps)
-        done.require_data("x", "steps")
-        return self._report(class_names) if report else self._figures(logs, return_dict)
+            done.require_data("x", "steps")
+            return self._report(class_names) if report else self._figures(logs, return_dict)
 
     def _report(self, class_names: Sequence[str] | None) -> Any:
         counts: list[Any] = [entry[2] for entry in self._compilation.confusion._entries or ()]
@@ -168,7 +174,7 @@ class Model(_Saveable, Keras2Methods):
             return logs
         return list(logs.values()) if len(logs) != 1 else next(iter(logs.values()))
 
-    @errors.entry_point
+    @runners.entry_point
     def predict(
         self,
         x: Any,
@@ -187,6 +193,7 @@ class Model(_Saveable, Keras2Methods):
             return runners.checked_predictions(self, x, outputs)
         loading = Loading(workers, use_multiprocessing, max_queue_size)
         feed = feeding.feed(self, x, None, None, batch_size, loading=loading)
+        feeding.warn_if_reshuffled(x)
         steps = feeding.step_limit(feed, steps, "steps")
         listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps)
         self.stop_predicting = False
@@ -199,7 +206,7 @@ class Model(_Saveable, Keras2Methods):
         listeners.on_predict_end()
         return runners.checked_predictions(self, x, outputs)
 
-    @errors.entry_point
+    @runners.entry_point
     def train_on_batch(
         self,
         x: Any,
@@ -211,11 +218,15 @@ class Model(_Saveable, Keras2Methods):
         """Takes one training step, and returns that batch's loss and metrics."""
         self._require_compiled("train_on_batch")
         feed = feeding.single_batch(self, x, y, sample_weight, Loading(is_training=True))
-        executor = runners.for_training(self, checked_class_weight(class_weight))
-        with runners.trainable_as_compiled(self):
+        class_weights = checked_class_weight(class_weight)
+        executor = runners.for_training(self, class_weights)
+        with (
+            runners.trainable_as_compiled(self),
+            self._compilation.class_weights.holding(class_weights),
+        ):
             return self._figures(self._on_batch(executor, feed), return_dict)
 
-    @errors.entry_point
+    @runners.entry_point
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
@@ -224,7 +235,7 @@ class Model(_Saveable, Keras2Methods):
         feed = feeding.single_batch(self, x, y, sample_weight)
         return self._figures(self._on_batch(runners.for_testing(self), feed), return_dict)
 
-    @errors.entry_point
+    @runners.entry_point
     def predict_on_batch(self, x: Any) -> Any:
         """Returns one batch's outputs as NumPy arrays."""
         if (outputs := runners.predict_again(self, x, sys.maxsize)) is None:

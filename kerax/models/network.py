@@ -13,6 +13,7 @@ from kerax.layers import calling
 from kerax.layers.layer import Layer
 from kerax.layers.module import Module
 from kerax.models import host_stage
+from kerax.models.columns import Columns, in_known_order
 from kerax.models.graph import Graph
 from kerax.models.summary import summarize
 
@@ -35,6 +36,7 @@ class _Network(Layer):
         # Casting is left to the layers: float token ids would not survive half precision.
         super().__init__(**{"autocast": False, **kwargs})
         self._graph: Graph | None = None
+        self._known_columns: Columns = {}
         self._extra_uses: list[str | None] = []
         self._wrapped: Module | None = None
         if is_functional:
@@ -46,7 +48,10 @@ class _Network(Layer):
             self.trainable = False
 
     def _call_on_arrays(self, *args: Any, **kwargs: Any) -> Any:
-        first = [host_stage.for_direct_call(self, inputs) for inputs in args[:1]]
+        first = list(args[:1])
+        if self._known_columns:
+            first = [in_known_order(self._known_columns, inputs, "x") for inputs in first]
+        first = [host_stage.for_direct_call(self, inputs) for inputs in first]
         return super()._call_on_arrays(*first, *args[1:], **kwargs)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:

@@ -11,16 +11,16 @@ from kerax.core import errors, tensors
 class Outputs:
     """A model's outputs in a row, each with a name."""
 
-    def __init__(self, y_pred: Any, layer_names: Sequence[str] | None, order: Any = None) -> None:
+    def __init__(self, y_pred: Any, layer_names: Sequence[str] | None) -> None:
         by_path = dict(tensors.named_leaves(y_pred))
         self.values = list(by_path.values())
         self._layer_names = list(layer_names or ())
         if len(self._layer_names) != len(by_path):
             self._layer_names = [f"output_{i + 1}" for i in range(len(by_path))]
         self.names = _distinct(list(by_path) if isinstance(y_pred, dict) else self._layer_names)
-        # A list follows the order in which a dict of outputs was written, and not its sorted one.
-        is_flat_dict = isinstance(order, dict) and set(order) == set(self.names)
-        self._listed = list(order) if is_flat_dict else self.names
+        # A list pairs with a dict of outputs by sorted key, as `names` has them, but is logged so.
+        is_flat_dict = isinstance(y_pred, dict) and set(y_pred) == set(self.names)
+        self.as_written = list(y_pred) if is_flat_dict else None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -40,8 +40,7 @@ class Outputs:
                 f"{argument} has {len(given)} entries, but the model has {len(self)} output(s): "
                 f"{', '.join(self.names)}. Give one entry an output, or a dict by name."
             )
-        by_name = dict(zip(self._listed, given, strict=True))
-        return [by_name[name] for name in self.names]
+        return list(given)
 
     def arrays(self, given: Any, argument: str) -> list[Any]:
         """Like `each` for targets or weights, which may be nested and may hold unused entries."""

@@ -4,41 +4,45 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import checks, errors, tensors
+from kerax.core import checks, dtypes, errors, tensors
+from kerax.core.locks import Lock
 from kerax.core.placement import Placement, default_placement
 from kerax.core.scope import current_scope
 from kerax.engine import finite
 from kerax.engine.executor import Executor
-from kerax.models import feeding, host_stage
-from kerax.models.class_weights import ClassWeights, weights_by_class
+from kerax.models import feeding, host_stage, stateless
+from kerax.models.class_weights import ClassWeights, classes_of, weights_by_class
 from kerax.models.compiled_metrics import flatten_logs
 
 
 def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True) -> Executor:
     guards = nan_stops and model._compilation.has_unchecked_data
+    classes = classes_of(class_weights)
 
     def step(batch: Any, index: Any) -> Any:
-        x, y, weights = model._parts_of(batch) if class_weights else (None,) * 3
+        x, y, weights = model._parts_of(batch) if classes else (None,) * 3
         if any(leaf.shape[:1] == (0,) for leaf in tensors.leaves(batch)):
             raise ValueError(
                 "A training batch has no rows. Stop the data one batch sooner: n rows make "
                 "math.ceil(n / batch_size) batches."
             )
         _build_on(model, batch)
-        if class_weights:
-            batch = x, y, weights_by_class(class_weights, y, model._rehearse(x), weights)
+        if classes:
+            values = model._compilation.class_weights.variable_for(classes).value
+            batch = x, y, weights_by_class(classes, values, y, model._rehearse(x), weights)
         logs = _checked(model, "train_step", batch, index, nan_stops)
         if guards:
             _guard_weights([weight.value for weight in model.trainable_weights], batch, index)
         return logs
 
-    return _executor(model, ("train", class_weights, nan_stops, guards, model.optimizer), step)
+    return _executor(model, ("train", classes, nan_stops, guards, model.optimizer), step)
 
 
 def _guard_weights(weights: list[Any], batch: Any, index: Any) -> None:
@@ -68,7 +72,12 @@ def for_report(model: Any) -> Executor:
 
 
 def for_predicting(model: Any) -> Executor:
-    return _executor(model, "predict", lambda batch, index: model.predict_step(batch))
+    def step(batch: Any, index: Any) -> Any:
+        # JAX would sort the keys of a plain dict.
+        outputs = stateless.call(model, "predict_step", batch)
+        return tensors.map_as_written(lambda x: x, outputs, collections.OrderedDict)
+
+    return _executor(model, "predict", step)
 
 
 def predict_again(model: Any, x: Any, max_rows: int) -> Any:
@@ -92,22 +101,44 @@ def checked_predictions(model: Any, x: Any, outputs: Any) -> Any:
                     + ("x holds such values" if is_x else "Look for them in x and in the weights")
                     + ": np.isfinite finds them."
                 )
-    return outputs
+    is_plain = type(outputs) is np.ndarray
+    return outputs if is_plain else tensors.map_as_written(lambda x: x, outputs, dict)
 
 
 def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executor:
     placement = Placement.chosen or model._placement or default_placement()
     fused = model.steps_per_execution
     key = kind, placement, model.run_eagerly, fused
-    if key not in model._executors:
-        model._executors[key] = Executor(
+    if (executor := model._executors.get(key)) is None:
+        executor = Executor(
             lambda batch, index: step(host_stage.as_model_sees(batch), index),
             placement,
             collects=kind == "predict",
             eager=model.run_eagerly,
             max_fused=None if fused == "auto" else fused,
+            lock=Lock() if kind == "predict" else model._metrics_lock,
         )
-    return model._executors[key]
+        executor = model._executors.setdefault(key, executor)
+    return executor
+
+
+def precision_of(model: Any) -> contextlib.AbstractContextManager[object]:
+    """JAX's 64-bit mode for a model with a float64 layer, whose data must not be narrowed."""
+    layers = model._all_layers() if dtypes.has_doubles() else ()
+    return dtypes.exact_for(*{layer.compute_dtype for layer in layers} & {"float64"})
+
+
+def entry_point(method: errors.F) -> errors.F:
+    """For the methods of a model that read data."""
+
+    @functools.wraps(method)
+    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
+        if not dtypes.has_doubles():
+            return method(model, *args, **kwargs)
+        with precision_of(model):
+            return method(model, *args, **kwargs)
+
+    return errors.entry_point(call)  # type: ignore[return-value]
 
 
 def _build_on(model: Any, batch: Any) -> None:
@@ -118,7 +149,7 @@ def _build_on(model: Any, batch: Any) -> None:
 
 def _checked(model: Any, method: str, batch: Any, index: Any, nan_stops: bool) -> Any:
     earlier_loss = None if nan_stops else model._compilation.loss_tracker.result()
-    logs = getattr(model, method)(batch)
+    logs = stateless.call(model, method, batch)
     if not isinstance(logs, dict):
         raise TypeError(
             f"{method} must return a dict of figures, such as {{'loss': loss}}, got "

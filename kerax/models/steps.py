@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,26 +11,32 @@ from kerax import optimizers
 from kerax.callbacks.logs import to_host
 from kerax.core import errors, registry, seeds, tags, tensors, tracking
 from kerax.core.gradients import value_and_grad
+from kerax.core.locks import Lock
 from kerax.core.placement import Placement
 from kerax.core.scope import current_scope
 from kerax.core.tensors import Tensor
+from kerax.core.variable import Variable
 from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.layers.calling import signature_of
 from kerax.metrics.report import ConfusionCounts
 from kerax.models import objective as objectives
-from kerax.models import train_state
+from kerax.models import stateless, train_state
+from kerax.models.class_weights import ClassWeightTable
 from kerax.models.compiled_loss import CompiledLoss, _LossTracker
 from kerax.models.compiled_metrics import _CompiledMetrics, flatten_logs
 from kerax.models.network import _Network
 from kerax.models.outputs import Outputs
+from kerax.saving import identity
 
 
 class _Stepping(_Network):
+    loss: Any = None
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.compiled = False
         self.optimizer: Any = None
-        self.loss: Any = None
+        self._metrics_lock = Lock()
         self.run_eagerly = False
         self.steps_per_execution: int | str = "auto"
         self._compilation = _Compilation(self)
@@ -64,23 +71,24 @@ class _Stepping(_Network):
         figures to log. Evaluation uses it too, unless there is a `validation_objective`.
         """
         objectives.validate(objective, validation_objective, loss=loss, loss_weights=loss_weights)
-        for step in (self.train_step, self.test_step, self.predict_step):
-            if list(signature_of(step).parameters) == ["state", "data"]:
-                raise TypeError(
-                    f"{step.__name__}(self, state, data) is Keras's stateless style for JAX. Write "
-                    f"{step.__name__}(self, data) as for TensorFlow, with kerax.GradientTape."
-                )
         if steps_per_execution != "auto":
             steps_per_execution = errors.whole_number("steps_per_execution", steps_per_execution)
         errors.one_of("jit_compile", jit_compile, ("auto", True, False, None))
         optimizer = None if optimizer is None else optimizers.get(optimizer)
         if auto_scale_loss and optimizer is not None:
             optimizer = self._with_loss_scaling(optimizer)
+        # A model may keep a `loss` of its own, for its `compute_loss` or its step.
+        is_compiles = loss is not None or self.loss is self._compilation.arguments["loss"]
         self._compilation = _Compilation(self, loss, loss_weights, metrics, weighted_metrics)
+        if is_compiles:
+            self.loss = loss
         if objective is not None:
             self._compilation.set_objectives(objective, validation_objective)
             self._objective_seeds = self._objective_seeds or seeds.SeedGenerator()
-        self.optimizer, self.loss, self.compiled = optimizer, loss, True
+        self.optimizer, self.compiled = optimizer, True
+        losses = self._compilation.loss and self._compilation.loss._losses
+        self._compilation.loss_identity = identity.of_losses([losses, loss_weights, objective])
+        self._compilation.starting_rate = optimizer and optimizer._rate_if_set()
         self.run_eagerly = bool(run_eagerly) or jit_compile is False
         self.steps_per_execution = steps_per_execution
         self._structure_changed()
@@ -88,7 +96,9 @@ class _Stepping(_Network):
     def _with_loss_scaling(self, optimizer: Any) -> Any:
         is_half = any(layer.dtype_policy.name == "mixed_float16" for layer in self._all_layers())
         if is_half and not isinstance(optimizer, optimizers.LossScaleOptimizer):
-            return optimizers.LossScaleOptimizer(optimizer)
+            optimizer = optimizers.LossScaleOptimizer(optimizer)
+            # The user does not know of this scale, so their own step has not applied it.
+            optimizer._gets_scaled = False
         return optimizer
 
     def _structure_changed(self) -> None:
@@ -98,8 +108,7 @@ class _Stepping(_Network):
         return {**vars(self), "_executors": {}, "_placement": None}
 
     def _outputs_of(self, y_pred: Any) -> Outputs:
-        graph = self._graph
-        return Outputs(y_pred, graph.output_names, graph.outputs) if graph else Outputs(y_pred, ())
+        return Outputs(y_pred, self._graph.output_names if self._graph else ())
 
     def _parts_of(self, batch: Any) -> tuple[Any, Any, Any]:
         """A dict's target stays among the inputs if an Input has its name, or no loss takes it."""
@@ -113,9 +122,27 @@ class _Stepping(_Network):
         else:
             has_own_loss = type(self).compute_loss is not _Stepping.compute_loss
             has_objective = self._compilation.objective is not None
-            is_input = self.compiled and self.loss is None and not (has_own_loss or has_objective)
+            is_input = (
+                self.compiled
+                and self._compilation.loss is None
+                and not (has_own_loss or has_objective)
+            )
         return batch if is_input else x, y, sample_weight
 
+    def _inputs_of(self, batch: Any) -> Any:
+        """What `predict` calls the model on: a dict keeps a "label" that was no target before."""
+        x = self._parts_of(batch)[0]
+        if self._graph or not isinstance(batch, dict):
+            return x
+        seen, labels = self._inputs_seen, batch.keys() - x.keys()
+        if isinstance(seen, dict) and labels <= seen.keys():
+            return batch
+        if self._wrapped:
+            return batch if self._wrapped._adapter.takes(labels) else x
+        has_own_call = not registry.is_built_in(type(self).call)
+        return batch if has_own_call and not (self.compiled and seen) else x
+
+    @stateless.also_with_state
     def train_step(self, data: Any) -> dict[str, Tensor]:
         """Trains on one batch and returns the logs. Override it in TensorFlow's stateful style."""
         has_objective = self._compilation.objective is not None
@@ -131,12 +158,15 @@ class _Stepping(_Network):
             loss = self._total_loss(x, y, y_pred, sample_weight, training=True)
             return self.optimizer.scale_loss(loss), y_pred
 
-        if weights := self.trainable_weights:
-            self.optimizer.build(train_state.parameters_of(self))
-            (_, y_pred), grads = value_and_grad(scaled_loss, weights, has_aux=True)
-            self.optimizer.apply(grads, weights)
-        else:
-            _, y_pred = scaled_loss()
+        weights = self.trainable_weights
+        with self.optimizer._scaling_set_aside():
+            if weights:
+                self.optimizer.build(train_state.parameters_of(self))
+                (_, y_pred), grads = value_and_grad(scaled_loss, weights, has_aux=True)
+                self.optimizer.apply(grads, weights)
+            else:
+                _, y_pred = scaled_loss()
+        if not weights:
             errors.warn(
                 f"Model '{self.name}' has no trainable weights, so training changes nothing. Set "
                 "trainable = True on the layers that should learn."
@@ -145,6 +175,7 @@ class _Stepping(_Network):
             return objectives.logs_of(self)
         return self.compute_metrics(x, y, y_pred, sample_weight)
 
+    @stateless.also_with_state
     def test_step(self, data: Any) -> dict[str, Tensor]:
         """Evaluates one batch and returns the logs."""
         if self._compilation.validation_objective is not None:
@@ -155,15 +186,13 @@ class _Stepping(_Network):
         self._total_loss(x, y, y_pred, sample_weight, training=False)
         return self.compute_metrics(x, y, y_pred, sample_weight)
 
+    @stateless.also_with_state
     def predict_step(self, data: Any) -> Any:
         """Returns the outputs for one batch."""
-        return self(self._parts_of(data)[0], training=False)
+        return self(self._inputs_of(data), training=False)
 
     def _total_loss(self, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Tensor:
-        takes_mode = "training" in signature_of(self.compute_loss).parameters
-        loss = self.compute_loss(
-            x, y, y_pred, weight, **{"training": training} if takes_mode else {}
-        )
+        loss = _own_loss(self, x, y, y_pred, weight, training)
         self._compilation.loss_tracker.update_state(loss, len(tensors.leaves(x)[0]))
         return jnp.mean(loss) if jnp.ndim(loss) else loss
 
@@ -195,6 +224,62 @@ class _Stepping(_Network):
         """Updates the compiled metrics, and returns the results of all metrics."""
         self._compilation.metrics.update_state(y, y_pred, sample_weight)
         return self.get_metrics_result()
+
+    def stateless_compute_loss(
+        self,
+        trainable_variables: Sequence[Tensor],
+        non_trainable_variables: Sequence[Tensor],
+        metrics_variables: Sequence[Tensor],
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> tuple[Tensor, stateless.State]:
+        """`compute_loss` as a pure function of the values of the three groups of variables.
+
+        Returns the loss for `x`, `y`, `y_pred` and `sample_weight`, and the groups' new values.
+        """
+        return stateless.run(
+            lambda: _own_loss(self, x, y, y_pred, sample_weight, training),
+            stateless.variables_for(self, "test_step"),
+            (trainable_variables, non_trainable_variables, metrics_variables),
+        )
+
+    def compute_loss_and_updates(
+        self,
+        trainable_variables: Sequence[Tensor],
+        non_trainable_variables: Sequence[Tensor],
+        metrics_variables: Sequence[Tensor],
+        x: Any,
+        y: Any,
+        sample_weight: Any,
+        training: bool = False,
+        optimizer_variables: Sequence[Tensor] | None = None,
+    ) -> tuple[Tensor, tuple[Tensor, Any, list[Tensor], list[Tensor]]]:
+        """The forward pass and loss of `x`, `y` and `sample_weight`, for `jax.grad`.
+
+        Returns the loss, scaled for the optimizer if `training`, beside the unscaled loss, the
+        outputs, and new values for the non-trainable and the metrics' variables.
+        """
+
+        def forward() -> tuple[Tensor, Tensor, Any]:
+            y_pred = self(x, training=training)
+            loss = _own_loss(self, x, y, y_pred, sample_weight, training)
+            is_scaled = training and self.optimizer is not None
+            return self.optimizer.scale_loss(loss) if is_scaled else loss, loss, y_pred
+
+        groups = stateless.variables_for(self, "test_step")
+        state = [trainable_variables, non_trainable_variables, metrics_variables]
+        if optimizer_variables is not None:
+            groups, state = [*groups, self.optimizer.variables], [*state, optimizer_variables]
+        (scaled, loss, y_pred), after = stateless.run(forward, groups, state)
+        return scaled, (loss, y_pred, after[1], after[2])
+
+    @property
+    def metrics_variables(self) -> list[Variable]:
+        """The variables of `metrics`, one metric after another."""
+        return [variable for metric in self.metrics for variable in metric.variables]
 
     def compiled_loss(
         self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
@@ -243,8 +328,9 @@ class _Stepping(_Network):
 
     def reset_metrics(self) -> None:
         """Starts all metrics afresh."""
-        for metric in tracking.unique([self._compilation.loss_tracker, *self._every_metric()]):
-            metric.reset_state()
+        with self._metrics_lock:
+            for metric in tracking.unique([self._compilation.loss_tracker, *self._every_metric()]):
+                metric.reset_state()
 
     @property
     def state(self) -> train_state.ModelState:
@@ -258,6 +344,11 @@ class _Stepping(_Network):
         else:
             # A subclass written for Keras is free to use the name.
             vars(self)["state"] = state
+
+
+def _own_loss(model: _Stepping, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Tensor:
+    takes_mode = "training" in signature_of(model.compute_loss).parameters
+    return model.compute_loss(x, y, y_pred, weight, **{"training": training} if takes_mode else {})
 
 
 class _Compilation:
@@ -284,6 +375,9 @@ class _Compilation:
         self.evaluated_names: list[str] = []
         self.trainable_layers = [x for x in model._all_layers() if x.trainable and model.trainable]
         self.has_warned_of_freezing = self.has_unchecked_data = False
+        self.class_weights = ClassWeightTable()
+        self.loss_identity: identity.Identity = {}
+        self.starting_rate: float | None = None
         self.objective: Any = None
         self.validation_objective: Any = None
         # The means of what the objectives return beside the loss, and the names last returned.

@@ -73,9 +73,26 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "x2": _operand,
     "xs": lambda xs: [as_tensor(x) for x in xs],
     **dict.fromkeys(("shape", "newshape", "repeats"), _sizes),
-    "dtype": dtypes.storage_dtype,
+    "dtype": dtypes.asked_dtype,
     "sparse": _dense_only,
 }
+
+
+# Operations whose integer results may outgrow the 32 bits that their operands would fit.
+_GROWING = frozenset([
+    "add", "bitwise_left_shift", "cumprod", "cumsum", "dot", "inner", "left_shift", "matmul",
+    "multiply", "outer", "power", "prod", "square", "subtract", "sum",
+])  # fmt: skip
+
+
+def _keeping_int64(value: object) -> object:
+    is_long = isinstance(value, np.ndarray | np.generic) and value.dtype == "int64"
+    return as_tensor(value, "int64") if is_long and not tracing.is_tracing() else value
+
+
+def _exact_for(arguments: list[object]) -> contextlib.AbstractContextManager[object]:
+    arrays = (x for x in tensors.leaves(arguments) if isinstance(x, jax.Array))
+    return dtypes.exact_for(*(x.dtype for x in arrays if x.itemsize > 4))
 
 
 def holds_text(value: Any) -> bool:
@@ -100,10 +117,13 @@ def op(function: F, doc: str | None = None, on_text: Callable[..., Any] | None =
     def converting(*args: Any, **kwargs: Any) -> Any:
         if on_text and holds_text(args[0] if args else kwargs.get(names[0])):
             return on_text(*(args or [kwargs.pop(names[0])]), **kwargs)
+        if converting.__name__ in _GROWING:
+            args = tuple(map(_keeping_int64, args))
         with keeping_sizes_known(args[:operands]):
             named = [convert(name, value) for name, value in zip(names, args, strict=False)]
             keywords = {name: convert(name, value) for name, value in kwargs.items()}
-            return function(*named, *args[len(names) :], **keywords)
+            with _exact_for([*named, *keywords.values()]):
+                return function(*named, *args[len(names) :], **keywords)
 
     converting.__doc__ = doc or function.__doc__
     if function.__name__ == "<lambda>":

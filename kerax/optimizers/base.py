@@ -77,7 +77,7 @@ class Optimizer(Stateful, Configurable):
         self._undecayed_names: list[str] = []
         self._slots: dict[tuple[Any, Variable | None], Variable] = {}
         self._count = state_variable(0, f"{self.name}/iteration", "int32")
-        self._rate = state_variable(0.0, f"{self.name}/learning_rate", "float32")
+        self._rate = state_variable(0.0, f"{self.name}/learning_rate", dtypes.wide_floatx())
         self._schedule: Callable[..., Any] | None = None
         if type(learning_rate) is Variable and not learning_rate.shape:
             self._rate = learning_rate
@@ -111,6 +111,11 @@ class Optimizer(Stateful, Configurable):
             return self._rate
         rate = rates.rate_at(self._schedule, self._count.value)
         return rates.Reading(rate, self._rate.name, rates.SCHEDULED)
+
+    def _rate_if_set(self) -> float | None:
+        """The rate, unless a schedule or an Optax transformation decides it."""
+        recipe: Optimizer = getattr(self, "inner_optimizer", self)
+        return None if recipe._schedule or recipe._wraps else float(recipe._rate)
 
     def _set_rate(self, value: LearningRate) -> None:
         if callable(value):
@@ -193,7 +198,7 @@ class Optimizer(Stateful, Configurable):
         """With `use_ema`, replaces the weights with their moving averages."""
         for weight in tensors.leaves(var_list) if self.use_ema else ():
             if (average := self._slots.get(("average", weight))) is not None:
-                weight.assign(jnp.where(self._count > 0, average.value, weight.value))
+                weight.assign(jnp.where(self.iterations > 0, average.value, weight.value))
 
     def get_config(self) -> dict[str, Any]:
         """The arguments that make a new optimizer like this one, with the rate as it is now."""

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from kerax.core import tensors
+from kerax.core import dtypes, tensors
 from kerax.core.tensors import Tensor
 from kerax.optimizers import rates
 
@@ -95,7 +95,7 @@ def transformation(recipe: Optimizer, variables: Any) -> optax.GradientTransform
         rate = rates.rate_at(schedule, state.count) if schedule else state.learning_rate
         if recipe.decay:
             rate = rate / (1 + recipe.decay * done)
-        number = (done + 1).astype("float32")
+        number = (done + 1).astype(dtypes.wide_floatx())
         slots, extras = dict(state.slots), list(state.extras)
         step = Step(grads, params, slots, extras, rate, state.count, number, variables)
         updates = _accumulated(recipe, step, every) if every else _updates(recipe, step)
@@ -147,10 +147,14 @@ def _accumulated(recipe: Optimizer, step: Step, every: int) -> Any:
 
 
 def _averaged(recipe: Optimizer, step: Step, params: Any, updates: Any, done: Tensor) -> Any:
-    share = jnp.where(done == 0, 1.0, 1 - recipe.ema_momentum)
-    moved = optax.apply_updates(params, updates)
-    average = step.slots["average"] = optax.incremental_update(moved, step.slots["average"], share)
+    share, before = jnp.where(done == 0, 1.0, 1 - recipe.ema_momentum), step.slots["average"]
+    average = optax.incremental_update(optax.apply_updates(params, updates), before, share)
+    is_update: Tensor = True
+    if every := recipe.gradient_accumulation_steps:
+        is_update = (step.count + 1) % every == 0
+        average = select(is_update, average, before)
+    step.slots["average"] = average
     if not recipe.ema_overwrite_frequency:
         return updates
-    is_due = (done + 1) % recipe.ema_overwrite_frequency == 0
+    is_due = is_update & ((done + 1) % recipe.ema_overwrite_frequency == 0)
     return select(is_due, optax.tree.sub(average, params), updates)

@@ -83,7 +83,7 @@ class CustomUpdates:
     ) -> Variable:
         """Adds state that belongs to no one weight."""
         with outside_scopes():
-            start, dtype = _initializer(initializer), dtypes.storage_dtype(dtype)
+            start, dtype = _initializer(initializer), dtypes.asked_dtype(dtype)
             return self._add(start(tuple(shape), dtype), start, dtype, name or "variable")
 
     def add_variable_from_reference(

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from flax.training.train_state import TrainState
 
-from kerax.core import tensors, tracing
+from kerax.core import gradients, tensors, tracing
 from kerax.core.interrupts import uninterrupted
 from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
@@ -68,6 +71,14 @@ def _unshared(value: Tensor) -> Tensor:
     return jax.device_put(value, None if is_local else value.sharding, may_alias=False)
 
 
+def taken_by(tx: optax.GradientTransformation, extras: Mapping[str, object]) -> dict[str, object]:
+    """Those of `extras` that the transformation's `update` has room for."""
+    parameters = inspect.signature(tx.update).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    named = list(parameters)[3:]
+    return {name: value for name, value in extras.items() if takes_any or name in named}
+
+
 def assign_all(pairs: list[tuple[Variable, Any]], argument: str) -> None:
     """Assigns every value, or none if one does not fit."""
     fitted = []
@@ -104,14 +115,25 @@ class Layout:
         step, params, state = tensors.tree_map(lambda v: _read(v, copy=True), variables)
         return TrainState(step, apply_fn, params, self.tx, state)  # type: ignore[arg-type]
 
-    def update(self, grads: Mapping[Variable, Tensor]) -> None:
+    def update(self, grads: Mapping[Variable, Tensor], loss_scale: Tensor | None) -> None:
         """One step. Weights without a gradient pass as zeros, and their results are dropped."""
         self.outdated._stored_value()
         step, params, state = tensors.tree_map(_read, (self.step, self.params, self.state))
         full = tensors.tree_map(
             lambda w: grads[w] if w in grads else jnp.zeros(w.shape, w.dtype), self.params
         )
-        new = TrainState(step, None, params, self.tx, state).apply_gradients(grads=full)  # type: ignore[arg-type]
+        extras = {"grad": full, **self._loss_arguments(grads, loss_scale)}
+        update = functools.partial(self.tx.update, **taken_by(self.tx, extras))
+        tx = optax.GradientTransformation(self.tx.init, update)
+        try:
+            new = TrainState(step, None, params, tx, state).apply_gradients(grads=full)  # type: ignore[arg-type]
+        except TypeError as error:
+            if "value" in str(error) and "value" not in extras:
+                error.add_note(
+                    "This transformation needs the loss. Take the gradients with GradientTape or "
+                    "kerax.value_and_grad, in the same train_step or kerax.function as the update."
+                )
+            raise
         slots = tensors.leaves(self.state)
         if self.step not in slots:
             self.step.assign(new.step)
@@ -123,6 +145,20 @@ class Layout:
         for weight, value in zip(tensors.leaves(self.params), moved, strict=True):
             if weight in grads:
                 weight.assign(weight.constraint(value) if weight.constraint else value)
+
+    def _loss_arguments(self, weights: Iterable[Variable], scale: Tensor) -> dict[str, object]:
+        """The loss and its function, under the names that Optax's transformations ask for them."""
+        if (loss := gradients.latest_loss_of(weights)) is None:
+            return {}
+        variables = tensors.leaves(self.params)
+
+        def unscaled(value: Tensor) -> Tensor:
+            return value if scale is None else value / scale
+
+        def value_fn(params: object) -> Tensor:
+            return unscaled(loss.at(dict(zip(variables, jax.tree.leaves(params), strict=True))))
+
+        return {"value": unscaled(loss.value), "value_fn": value_fn}
 
     def load(self, state: TrainState) -> None:
         if not all(hasattr(state, field) for field in ("step", "params", "opt_state")):

@@ -13,7 +13,7 @@ from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
 from kerax.optimizers.base import LearningRate, Optimizer
 from kerax.optimizers.chain import select
-from kerax.optimizers.layout import Layout, state_variable
+from kerax.optimizers.layout import Layout, state_variable, taken_by
 from kerax.optimizers.lookup import get
 
 
@@ -32,8 +32,6 @@ class LossScaleOptimizer(Optimizer):
     """
 
     _wraps = "inner_optimizer"
-
-    _is_given_unscaled = False
 
     def __init__(
         self,
@@ -84,7 +82,8 @@ class LossScaleOptimizer(Optimizer):
         self.inner_optimizer._set_rate(value)
 
     def _loss_scale(self) -> Tensor:
-        return self.inner_optimizer.scale_loss(self.dynamic_scale.value)
+        factor = self.inner_optimizer._loss_scale()
+        return self.dynamic_scale.value * (1 if factor is None else factor)
 
     def get_scaled_loss(self, loss: Tensor) -> Tensor:
         """Keras 2's name for `scale_loss`."""
@@ -92,13 +91,8 @@ class LossScaleOptimizer(Optimizer):
 
     def get_unscaled_gradients(self, grads: Any) -> Any:
         """Takes the scale off. As in Keras 2, `apply` then expects gradients without it."""
-        self._is_given_unscaled = True
+        self._gets_scaled = False
         return jax.tree.map(lambda grad: grad / self._loss_scale(), grads)
-
-    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
-        if self._is_given_unscaled:
-            grads = jax.tree.map(self.scale_loss, grads)
-        super().apply(grads, trainable_variables)
 
     def _track(self, tree: Any, weights: list[Variable]) -> None:
         self.inner_optimizer._track(tree, weights)
@@ -120,10 +114,12 @@ class LossScaleOptimizer(Optimizer):
         def init(params: Any) -> LossScaleState:
             return LossScaleState(jnp.int32(0), jnp.float32(self.initial_scale), inner.init(params))
 
-        def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, LossScaleState]:
+        def update(
+            grads: Any, state: Any, params: Any = None, **extras: object
+        ) -> tuple[Any, LossScaleState]:
             is_finite = jnp.array([jnp.isfinite(g).all() for g in jax.tree.leaves(grads)]).all()
             skipped = optax.tree.zeros_like(grads), state.inner_state
-            taken = inner.update(grads, state.inner_state, params)
+            taken = inner.update(grads, state.inner_state, params, **taken_by(inner, extras))
             updates, inner_state = select(is_finite, taken, skipped)
             streak = jnp.where(is_finite, state.step_counter + 1, 0)
             grows = streak >= self.dynamic_growth_steps

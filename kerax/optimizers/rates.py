@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, tracing
+from kerax.core import dtypes, errors, tracing
 from kerax.core.scope import nested_scope
 from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
@@ -68,4 +68,4 @@ def checked_schedule(schedule: Callable[..., Any]) -> Callable[..., Any]:
 
 def rate_at(schedule: Callable[..., Any], count: Tensor) -> Tensor:
     rate = schedule(count) if _takes_step(schedule) else schedule()
-    return jnp.asarray(rate.value if isinstance(rate, Variable) else rate, "float32")
+    return jnp.asarray(rate.value if isinstance(rate, Variable) else rate, dtypes.wide_floatx())

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
-from kerax.core import errors, serialization
+from kerax.core import dtypes, errors, serialization
 from kerax.core.tensors import Tensor, as_tensor
 
 __all__ = [
@@ -49,7 +49,7 @@ class _PeriodicDecay(LearningRateSchedule):
         self.name = name or type(self).__name__
 
     def _periods(self, step: Tensor) -> Tensor:
-        step = as_tensor(step, "float32")
+        step = as_tensor(step, dtypes.wide_floatx())
         return step // self.decay_steps if self.staircase else step / self.decay_steps
 
 
@@ -82,7 +82,7 @@ class PiecewiseConstantDecay(LearningRateSchedule):
 
     def __call__(self, step: Tensor) -> Tensor:
         passed = jnp.sum(as_tensor(step)[..., None] > as_tensor(self.boundaries), axis=-1)
-        return as_tensor(self.values, "float32")[passed]
+        return as_tensor(self.values, dtypes.wide_floatx())[passed]
 
 
 class PolynomialDecay(LearningRateSchedule):
@@ -103,7 +103,7 @@ class PolynomialDecay(LearningRateSchedule):
         self.cycle, self.name = cycle, name
 
     def __call__(self, step: Tensor) -> Tensor:
-        step = as_tensor(step, "float32")
+        step = as_tensor(step, dtypes.wide_floatx())
         cycles = jnp.maximum(-(-step // self.decay_steps), 1) if self.cycle else 1
         span = cycles * self.decay_steps
         left = (jnp.maximum(span - step, 0) / span) ** self.power
@@ -131,7 +131,7 @@ class CosineDecay(LearningRateSchedule):
         self.warmup_target, self.warmup_steps = warmup_target, warmup_steps
 
     def __call__(self, step: Tensor) -> Tensor:
-        step, start = as_tensor(step, "float32"), self.initial_learning_rate
+        step, start = as_tensor(step, dtypes.wide_floatx()), self.initial_learning_rate
         peak = start if self.warmup_target is None else self.warmup_target
         decay = optax.cosine_decay_schedule(peak, self.decay_steps, self.alpha)  # type: ignore[arg-type]
         if not self.warmup_steps:
@@ -157,7 +157,11 @@ class CosineDecayRestarts(LearningRateSchedule):
         self.t_mul, self.m_mul = _positive("t_mul", t_mul), m_mul
 
     def __call__(self, step: Tensor) -> Tensor:
-        step, first, growth = as_tensor(step, "float32"), self.first_decay_steps, self.t_mul
+        step, first, growth = (
+            as_tensor(step, dtypes.wide_floatx()),
+            self.first_decay_steps,
+            self.t_mul,
+        )
         if growth == 1:
             restarts, progress = step // first, step % first / first
         else:

@@ -1,6 +1,7 @@
 """The part of `Optimizer` that ties a transformation to variables and applies gradients."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from flax.training.train_state import TrainState
@@ -16,6 +17,9 @@ from kerax.optimizers.layout import Layout, assign_all, in_given_order
 
 class Stateful(CustomUpdates):
     """Subclasses supply `_new_layout`, `variables`, `iterations` and `_loss_scale`."""
+
+    # Whether the user's gradients carry the loss scale, or None until their code has shown it.
+    _gets_scaled: bool | None = None
 
     def _start_unbuilt(self) -> None:
         self.built = False
@@ -92,15 +96,18 @@ class Stateful(CustomUpdates):
         self._adopt(variables)
         if self._compiled_update is None:
             self._compiled_update = function(self._update)
-        self._compiled_update(grads, weights)
+        # A gradient that kerax took, of a loss that nobody scaled, is known to be the true one.
+        is_presumed = self._gets_scaled is None and not weights[0]._was_differentiated
+        self._compiled_update(grads, weights, bool(self._gets_scaled or is_presumed))
 
-    def _update(self, grads: list[Tensor], weights: list[Variable]) -> None:
-        scale, by_weight = self._loss_scale(), dict[Variable, Tensor]()
+    def _update(self, grads: list[Tensor], weights: list[Variable], is_scaled: bool) -> None:
+        scale = self._loss_scale() if is_scaled else None
+        by_weight = dict[Variable, Tensor]()
         for grad, weight in zip(grads, weights, strict=True):
             grad = grad.astype(weight.dtype)
             grad = grad if scale is None else (grad / scale).astype(weight.dtype)
             by_weight[weight] = by_weight[weight] + grad if weight in by_weight else grad
-        self._layout_for(self._tree).update(by_weight)
+        self._layout_for(self._tree).update(by_weight, scale)
 
     def stateless_apply(
         self, optimizer_variables: Sequence[Tensor], grads: Any, trainable_variables: Any
@@ -112,9 +119,21 @@ class Stateful(CustomUpdates):
         return new[: len(self._weights)], new[len(self._weights) :]
 
     def scale_loss(self, loss: Tensor) -> Tensor:
-        """The loss to differentiate. `apply` takes the scale off the gradients again."""
-        scale = self._loss_scale()
-        return loss if scale is None else loss * scale
+        """The loss to differentiate. `apply` takes the scale off the gradients again.
+
+        A step that never calls it has its gradients applied as they are.
+        """
+        scale, self._gets_scaled = self._loss_scale(), True
+        return loss if scale is None else tensors.widened(loss) * scale
+
+    @contextlib.contextmanager
+    def _scaling_set_aside(self) -> Iterator[None]:
+        """Keeps the built-in step from saying anything about the user's own."""
+        before = self._gets_scaled
+        try:
+            yield
+        finally:
+            self._gets_scaled = before
 
     def slots_of(self, variable: Variable) -> list[Variable]:
         """The state that belongs to one weight, in Keras's order."""

@@ -20,7 +20,6 @@ _UNUSED = {
     "SeparableConv1D": _INHERITED,
     "SeparableConv2D": _INHERITED,
 }
-_OVER_TIME = ("RNN", "SimpleRNN", "GRU", "LSTM", "Bidirectional", "TimeDistributed", "ConvLSTM")
 # TensorFlow's functions that ours match, with the keywords that ours take by position.
 _SAME_NAME = (
     "abs add cast cos divide elu equal exp expand_dims greater less log matmul maximum minimum "
@@ -78,8 +77,6 @@ def _upgrade_built_in(name: str, entry: dict[str, Any], version: tuple[int, ...]
         # A path on the machine that saved it. The words are among the assets.
         config["vocabulary"] = None
     if version < (3, 16):
-        if name.startswith(_OVER_TIME) and not name.endswith("Cell"):
-            entry["supports_masking"] = True
         # Keras 3 recorded the default of `training` with each call, and overrode it when run.
         for call in entry.get("inbound_nodes", ()):
             if isinstance(call, dict) and call["kwargs"].get("training") is False:
@@ -193,7 +190,8 @@ def _keywords(call: Any) -> dict[str, Any]:
     """Each tensor of a call's first argument carries the same copy of its keywords."""
     while not _is_reference(call):
         call = next(iter(call.values())) if isinstance(call, dict) else call[0]
-    return call[3] if call[3:] else {}
+    given = call[3] if call[3:] else {}
+    return {key: value for key, value in given.items() if key != "constants" or value is not None}
 
 
 def _shifted(node: Any, shifts: dict[str, int]) -> Any:

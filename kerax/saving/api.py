@@ -13,9 +13,9 @@ import jax
 from kerax.core import errors, files, lambdas, registry, serialization
 from kerax.core.files import PathLike
 from kerax.core.scope import current_scope
-from kerax.saving import _legacy, containers, limits, state
+from kerax.saving import _legacy, containers, limits, migrations, state
 
-_KINDS = {"keras": "zip", "h5": "hdf5", "hdf5": "hdf5", "tf": "folder"}
+_KINDS = {"keras": "zip", "h5": "hdf5", "hdf": "hdf5", "hdf5": "hdf5", "tf": "folder"}
 CustomObjects = Mapping[str, Any] | None
 
 
@@ -29,6 +29,8 @@ def save_model(
     save_format: str | None = None,
 ) -> None:
     """Writes a whole model: as HDF5 for `.h5`, as a folder with no suffix, else as a Keras zip."""
+    if save_format is None and zipped is None:
+        require_suffix(filepath, weights_only=False)
     path = _target(model, filepath, overwrite)
     suffix = path.suffix[1:].lower() or ("keras" if path.is_file() else "tf")
     kind = _KINDS.get("tf" if _is_folder(filepath) else suffix, "zip")
@@ -51,8 +53,10 @@ def save_model(
 def save_weights(
     model: Any, filepath: PathLike, overwrite: bool = True, *, save_format: str | None = None
 ) -> None:
-    """Writes a model's weights and training state as HDF5, whatever the path's suffix."""
+    """Writes a model's weights and training state as HDF5."""
     errors.one_of("save_format", save_format, (None, "h5", "hdf5", "tf"))
+    if save_format is None:
+        require_suffix(filepath, weights_only=True)
     path = _target(model, filepath, overwrite)
     if not model.built and not model.weights:
         raise ValueError(
@@ -60,6 +64,12 @@ def save_weights(
         )
     kind = "folder" if _is_folder(filepath) else "hdf5"
     _write(model, path, kind, None, include_optimizer=True)
+
+
+def require_suffix(filepath: PathLike, weights_only: bool) -> None:
+    # Keras 2 wrote HDF5 weights under ".keras" too.
+    own = (".weights.h5", ".keras") if weights_only else (".keras", ".zip")
+    files.path_for("filepath", filepath, *own, ".h5", ".hdf", ".hdf5")
 
 
 def _write(model: Any, path: Path, kind: str, config: Any, include_optimizer: bool) -> None:
@@ -109,10 +119,13 @@ def load_model(
                 f"'{path}' holds weights alone. Create the model in code, and call load_weights."
             )
         config = _legacy.upgraded(saved.config, saved.keras_version)
+        if saved.kerax_format == 1:
+            migrations.keep_listed_order(config)
         with limits.weights_within(saved.arrays.value_count):
             model = _model_from(config)
             state.build_as_saved(model, saved)
         state.freeze_as_saved(model, saved)
+        migrations.keep_masking(model, saved)
         if compile and config.get("compile_config"):
             model.compile_from_config(config["compile_config"])
         state.load(model, saved, whole=True)

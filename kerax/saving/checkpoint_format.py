@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import functools
+import glob
 import json
 import math
+import tempfile
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +50,18 @@ def _checkpointer() -> Any:
     return _orbax().AsyncCheckpointer(_orbax().PyTreeCheckpointHandler(use_compression=False))
 
 
+@contextlib.contextmanager
+def _plainly_named(folder: Path) -> Iterator[Path]:
+    """Orbax searches a folder by a pattern that begins with its path, as in "units=[64]/*"."""
+    if glob.escape(str(folder)) == str(folder):
+        yield folder
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        (link := Path(scratch, "checkpoint")).symlink_to(folder, target_is_directory=True)
+        yield link
+
+
 def layout_of(variables: list[Variable]) -> list[list[Any]]:
     return [[variable.path, variable.dtype, list(variable.shape)] for variable in variables]
 
@@ -64,12 +79,14 @@ def start_writing(path: Path, groups: Groups, state: dict[str, Any]) -> Callable
         "variables": {name: layout_of(group) for name, group in groups.items()},
         "state": _encode(state, arrays),
     }
-    checkpointer = _checkpointer()
-    checkpointer.save(path / _ARRAYS, args=_orbax().args.PyTreeSave(arrays), force=True)
+    checkpointer, writing = _checkpointer(), contextlib.ExitStack()
+    folder = writing.enter_context(_plainly_named(path)) / _ARRAYS
+    checkpointer.save(folder, args=_orbax().args.PyTreeSave(arrays), force=True)
 
     def finish() -> None:
-        checkpointer.wait_until_finished()
-        checkpointer.close()
+        with writing:
+            checkpointer.wait_until_finished()
+            checkpointer.close()
         if jax.process_index() == 0:
             # Orbax notes the absolute path here, which a checkpoint should not carry around.
             for marker in (path / _ARRAYS).glob("commit_success.txt"):
@@ -129,12 +146,12 @@ class Stored:
         self.layouts: dict[str, list[list[Any]]] = record["variables"]
 
     def entry(self, name: str) -> Any:
-        """A part of the state that holds no large array."""
-        return _decode(dict(self._state["dict"])[name], {})
+        """A part of the state that holds no large array, or None."""
+        return _decode(dict(self._state["dict"]).get(name), {})
 
     def read(self, groups: Groups) -> tuple[dict[Variable, Any], dict[str, Any]]:
         """A value for each variable, placed as that is, and the state."""
-        orbax, folder = _orbax(), self.path / _ARRAYS
+        orbax = _orbax()
         wanted = {f"{n}_{i}": v for n, group in groups.items() for i, v in enumerate(group)}
 
         def how(name: str) -> Any:
@@ -143,7 +160,8 @@ class Stored:
                 return orbax.RestoreArgs(restore_type=np.ndarray)
             return orbax.ArrayRestoreArgs(restore_type=jax.Array, sharding=sharding)
 
-        with _checkpointer() as checkpointer:
+        with _checkpointer() as checkpointer, _plainly_named(self.path) as path:
+            folder = path / _ARRAYS
             listed = checkpointer.metadata(folder).item_metadata.tree
             size = sum(math.prod(x.shape) * x.dtype.itemsize for x in listed.values())
             if size > self._bytes + _MAX_BYTES_BEYOND_FILES:

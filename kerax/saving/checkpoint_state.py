@@ -11,12 +11,16 @@ import jax
 
 from kerax.core import errors, processes, seeds, tracking
 from kerax.core.interrupts import uninterrupted
+from kerax.core.scope import setting
 from kerax.core.variable import Variable
 from kerax.data.feed import Feed, Span
 from kerax.optimizers import Optimizer
+from kerax.saving import identity
 from kerax.saving.checkpoint_format import Groups, Stored, layout_of
 
 _POSITION = ("epoch", "step", "first_batch", "logs")
+# Variables that only carry an argument or a signal to the step.
+_NO_STATE = ("outdated", "class_weight")
 _MAY_DIFFER = {
     "random": "random generators",
     "metrics": "running figures for the current epoch",
@@ -26,7 +30,12 @@ _MAY_DIFFER = {
 
 def variables_of(fit: Any) -> Groups:
     """All that a training step reads or assigns, created first if no step has run yet."""
-    model, used = fit.model, dict.fromkeys(fit.step_variables())
+    used = dict.fromkeys(fit.step_variables())
+    with setting(tracking.order, tracking.Order.ATTRIBUTES):
+        return _grouped(fit.model, used)
+
+
+def _grouped(model: Any, used: dict[Variable, None]) -> Groups:
     rank = {weight: index for index, weight in enumerate(model.weights)}
     metrics = tracking.unique(v for metric in model._every_metric() for v in metric.variables)
     groups = {
@@ -42,7 +51,7 @@ def variables_of(fit: Any) -> Groups:
         "metrics": [variable for variable in metrics if variable in used],
     }
     known = {*itertools.chain(*groups.values()), seeds.global_seed_generator().state}
-    groups["other"] = [v for v in used if v not in known and v.name != "outdated"]
+    groups["other"] = [v for v in used if v not in known and v.name not in _NO_STATE]
     return groups
 
 
@@ -58,11 +67,37 @@ def _kinds(model: Any) -> list[str]:
         activation = getattr(getattr(part, "activation", None), "__name__", None)
         return type(part).__name__.lstrip("_") + (f"({activation})" if activation else "")
 
-    return [kind(part) for part in [*model.layers, *tracking.held_by(model, Optimizer)]]
+    with setting(tracking.order, tracking.Order.ATTRIBUTES):
+        return [kind(part) for part in [*model.layers, *tracking.held_by(model, Optimizer)]]
 
 
 def _loop(fit: Any) -> str:
     return "Trainer" if fit.counts_on else "fit"
+
+
+def _identity(fit: Any) -> identity.Identity:
+    if fit.data_identity is None:
+        fit.data_identity = identity.of_data(fit.feed.source)
+    compiled = fit.model._compilation
+    found = fit.data_identity | compiled.loss_identity
+    found["other class weights"] = repr(sorted(fit.class_weights))
+    if compiled.starting_rate is not None:
+        found["another learning rate"] = f"{compiled.starting_rate:.6g}"
+    return found
+
+
+def other_run_error(fit: Any, stored: Stored) -> ValueError | None:
+    """Why this run must not go on from a checkpoint that it was not told to load."""
+    difference = identity.difference(stored.entry("identity") or {}, _identity(fit))
+    if jax.process_count() > 1 and processes.any_says(difference is not None):
+        difference = difference or "other data"
+    if difference is None:
+        return None
+    return ValueError(
+        f"The checkpoint '{stored.name}' is of a run with {difference}, so this one cannot go on "
+        "from it. Give this run a folder of its own, or remove the checkpoint. If the data is "
+        "drawn or split at random, set a seed."
+    )
 
 
 def capture(fit: Any, callback_states: dict[str, Any]) -> tuple[Groups, dict[str, Any]]:
@@ -73,6 +108,7 @@ def capture(fit: Any, callback_states: dict[str, Any]) -> tuple[Groups, dict[str
     return groups, {
         "model": _kinds(fit.model),
         "loop": _loop(fit),
+        "identity": _identity(fit),
         **{name: getattr(fit, name) for name in _POSITION},
         "running_logs": list(fit.running_logs().items()),
         "data": fit.unread_data or _data_position(fit),
@@ -108,10 +144,15 @@ def require_same_model(fit: Any, stored: Stored) -> Groups:
 
 def _difference(stored: Stored, group: str, groups: Groups) -> str | None:
     for theirs, ours in itertools.zip_longest(stored.layouts[group], layout_of(groups[group])):
-        if not (theirs and ours) or theirs[1:] != ours[1:]:
+        if not (theirs and ours) or not _fits(theirs, ours):
             had, has = (f"{x[1]} {tuple(x[2])}" if x else "nothing" for x in (theirs, ours))
             return f"for '{(ours or theirs)[0]}' it has {had} where the model has {has}"
     return None
+
+
+def _fits(stored: list[Any], own: list[Any]) -> bool:
+    """A variable of 64 bits takes the 32 that a checkpoint may hold it in."""
+    return stored[2] == own[2] and stored[1] in (own[1], own[1].replace("64", "32"))
 
 
 def restore(fit: Any, stored: Stored) -> dict[str, Any]:
@@ -143,6 +184,7 @@ def _data_position(fit: Any) -> dict[str, Any]:
     return {
         "training": position(fit.feed),
         "validation": fit.validation and position(fit.validation.feed),
+        "splits": [order.draw for order in fit.feed.source.orders if order.is_split],
         "landmark": landmark and [*landmark[:-1], _fingerprint(landmark[-1])],
     }
 
@@ -162,6 +204,9 @@ def reposition_data(fit: Any) -> None:
         return
     fit.first_batch_of_pass = None
     feed.source.seed, *position = data["training"]
+    splits = [order for order in feed.source.orders if order.is_split]
+    for order, draw in zip(splits, data.get("splits", ()), strict=False):
+        order.draw = draw
     if data["landmark"]:
         *place, fingerprint = data["landmark"]
         span = _move(feed, *place) and feed.peek(0, fit.executor.capacity_of)

@@ -16,11 +16,12 @@ from typing import IO, Any
 
 import jax
 
-from kerax.core import errors, files, processes
+from kerax.core import errors, files, locks, processes
 from kerax.saving.checkpoint_format import RECORD, DamagedError, Groups, Stored, start_writing
 
 # Whatever else lies in the folder is not ours. An ".old" one is about to be replaced.
 _OURS = re.compile(r"kerax-step-(\d+)(|\.old|\.partial)")
+_LOCK = ".kerax-lock"
 
 
 class Checkpoints:
@@ -31,6 +32,21 @@ class Checkpoints:
         if self.folder.exists() and not self.folder.is_dir():
             raise NotADirectoryError(f"{argument}='{folder}' is a file. Pass a folder.")
         self._saving: concurrent.futures.Future[None] | None = None
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keeps other runs out of the folder. The system ends the claim with the process."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            is_taken = jax.process_index() == 0 and not stack.enter_context(
+                locks.on_file(self.folder / _LOCK)
+            )
+            if processes.any_says(is_taken) if jax.process_count() > 1 else is_taken:
+                raise RuntimeError(
+                    f"The checkpoint folder '{self.folder}' is in use by another run that is still "
+                    "going. Give this run a folder of its own, or stop that one first."
+                )
+            yield
 
     def _path(self, number: int, suffix: str = "") -> Path:
         return self.folder / f"kerax-step-{number}{suffix}"
@@ -125,12 +141,14 @@ class Checkpoints:
             saved.result()
 
     def clear(self) -> None:
-        """Removes the checkpoints, and the folder if it holds nothing else."""
+        """Removes the checkpoints."""
         self.wait()
         if jax.process_index() == 0:
             self._remove(range(sys.maxsize))
-            with contextlib.suppress(OSError):
-                self.folder.rmdir()
+
+    def remove_if_empty(self) -> None:
+        with contextlib.suppress(OSError):
+            self.folder.rmdir()
 
 
 def write_to_file(file: IO[bytes], groups: Groups, state: dict[str, Any]) -> None:

@@ -17,7 +17,9 @@ from typing import IO, Any
 import numpy as np
 
 from kerax._version import __version__
+from kerax.core import tracking
 from kerax.core.files import atomic_write
+from kerax.core.scope import setting
 from kerax.saving import hdf5, limits
 
 WEIGHTS, CONFIG, METADATA = "model.weights.h5", "config.json", "metadata.json"
@@ -94,6 +96,14 @@ class Saved:
     config: Any
     notes: dict[str, Any] | None
     keras_version: tuple[int, ...]
+    kerax_format: int | None
+
+    @property
+    def order(self) -> tracking.Order:
+        """How its writer listed a subclass's layers and weights."""
+        if self.kerax_format == 1:
+            return tracking.Order.ATTRIBUTES
+        return tracking.Order.KERAS_2 if self.keras_version < (3,) else tracking.Order.KERAS_3
 
 
 def version_of(text: Any) -> tuple[int, ...]:
@@ -124,7 +134,8 @@ def opened(path: Path) -> Iterator[Saved]:
                     limits.require_known_format(texts[METADATA].get("kerax_format", 1))
                 arrays = stack.enter_context(hdf5.reading(source))
                 saved = _with_contents(arrays, assets, texts, path)
-            yield saved
+            with setting(tracking.order, saved.order):
+                yield saved
     except limits.FileError as error:
         raise limits.FileError(f"'{path}' cannot be loaded. {error}") from error.__cause__
 
@@ -184,4 +195,5 @@ def _with_contents(arrays: hdf5.Reader, assets: Path, texts: dict[str, Any], pat
     if text := arrays.attribute("", "model_config"):
         training = limits.parse_json(arrays.attribute("", "training_config") or "null")
         config = {**limits.parse_json(text), "training_config": training}
-    return Saved(arrays, assets, config, manifest.get("notes"), version_of(version))
+    notes, kerax_format = manifest.get("notes"), manifest.get("kerax_format")
+    return Saved(arrays, assets, config, notes, version_of(version), kerax_format)

@@ -18,7 +18,7 @@ def export(
     input_signature: Any,
     platforms: Sequence[str],
 ) -> None:
-    path = files.as_path("filepath", filepath)
+    path = files.path_for("filepath", filepath, ".jax")
     if format != "jax":
         raise ValueError(
             f"format={format!r} is not supported: kerax exports 'jax' alone. For other formats, "

@@ -1,10 +1,11 @@
 """Where each layer and optimizer lies in a file: Keras's paths, made of attributes and classes."""
 
 import collections
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from kerax.core import names
+from kerax.core import names, registry, tensors, tracking
 from kerax.core.variable import Variable
 from kerax.layers.layer import Layer
 from kerax.optimizers import Optimizer
@@ -25,12 +26,28 @@ def walk(owner: Any, path: str = "", seen: set[int] | None = None) -> Iterator[t
         return
     seen.add(id(owner))
     yield path, owner
-    attributes = dict(vars(owner))
+    attributes = {**_shown_by_properties(owner), **vars(owner)}
     is_listed = getattr(owner, "_graph", None) is not None or "_stack" in attributes
     if "_graph" in attributes:
         attributes["layers"] = owner.layers
     for name in sorted(attributes, key=lambda n: (n != "layers" or not is_listed, n[0] == "_", n)):
         yield from _walk_value(attributes[name], join(path, name), seen)
+
+
+def _shown_by_properties(owner: Layer | Optimizer) -> dict[str, object]:
+    """Keras files a layer under the first name that leads to it, which may be a property's."""
+    if not isinstance(owner, Layer) or tracking.order.get() is tracking.Order.ATTRIBUTES:
+        return {}
+    classes = (cls for cls in type(owner).__mro__ if not registry.is_built_in(cls))
+    shown = {}
+    for name in (n for cls in classes for n, x in vars(cls).items() if isinstance(x, property)):
+        # A property may fail before the layer is built or called.
+        with contextlib.suppress(Exception):
+            value = getattr(owner, name)
+            parts = tensors.leaves(value)
+            if parts and not hasattr(Layer, name) and {*parts} <= {*owner._all_layers()}:
+                shown[name] = value
+    return shown
 
 
 def _walk_value(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:

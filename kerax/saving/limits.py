@@ -10,7 +10,7 @@ from typing import Any
 from kerax.core import variable
 from kerax.core.scope import setting
 
-FORMAT = 1
+FORMAT = 2
 MAX_DEPTH = 100
 MAX_OBJECTS = 200_000
 MAX_CONFIG_BYTES = 2**28

@@ -8,6 +8,7 @@ from typing import Any
 
 from kerax.core import errors, serialization, tensors
 from kerax.layers.layer import Layer
+from kerax.layers.recurrent.rnn import _OverTime
 from kerax.saving import _legacy_weights, hdf5, layout, limits, optimizer_state
 from kerax.saving.containers import OURS, Saved
 from kerax.saving.layout import join
@@ -36,6 +37,10 @@ def write(model: Any, with_optimizers: bool, writer: hdf5.Writer, assets: Path) 
                 "build": serialization.serialize(build),
                 "trainable": [owner.trainable, *(w.trainable for w in owner._own_weights())],
             }
+            if columns := getattr(owner, "_known_columns", None):
+                notes[path]["columns"] = columns
+            if isinstance(owner, _OverTime) and (off := list(owner._masking_off())):
+                notes[path]["masking_off"] = off
         elif with_optimizers:
             notes[path] = optimizer_state.write(
                 owner, writer.group(join(path, "vars"), owner.name), keys
@@ -99,6 +104,8 @@ def load(
         _report(problems, skip_mismatch)
         for layer, path in loaded:
             _load_running_state(layer, saved.arrays.store(join(path, OURS)), whole)
+            if hasattr(layer, "_known_columns") and not problems:
+                layer._known_columns = dict((saved.notes or {}).get(path, {}).get("columns", {}))
         if not by_name and not problems:
             optimizer_state.load_all(model, saved, may_build=whole)
         for layer, path in loaded:

@@ -49,6 +49,7 @@ class Run:
             if self._distribution:
                 stack.enter_context(self._distribution.scope())
             stack.enter_context(runners.trainable_as_compiled(model))
+            stack.enter_context(runners.precision_of(model))
             fit.executor = runners.for_training(model, (), fit.callbacks._nan_stops)
             if fit.validation:
                 fit.validation.executor = runners.for_testing(model)

@@ -18,6 +18,7 @@ from kerax.callbacks import CallbackList, History
 from kerax.callbacks.logs import say, to_host
 from kerax.callbacks.signals import HeldSignal
 from kerax.core import errors, files, seeds
+from kerax.data import tf_pipelines
 from kerax.distribution import DataParallel
 from kerax.engine import fitting
 from kerax.engine.loop import Steps
@@ -85,6 +86,7 @@ class Trainer:
         self._attended = self._saved = 0
         # Checkpoints from this step on are those of a run that this one replaces.
         self._replaces_from = 0
+        self._refusal: ValueError | None = None
 
         self._progress = Progress()
         extra = [] if wandb is None else [WeightsAndBiases(wandb, lambda: self.elapsed)]
@@ -92,6 +94,7 @@ class Trainer:
         self.history = next(each for each in listeners.callbacks if isinstance(each, History))
         distribution = None if devices is None else DataParallel(devices=devices)
         with distribution.scope() if distribution else contextlib.nullcontext():
+            tf_pipelines.require_disjoint(data, validation_data)
             feed = setup.training_feed(model, data, batch_size, shuffle)
             validation = setup.validation(model, validation_data, batch_size, validation_steps)
             self._fit = fit = setup.endless_fit(model, feed, validation, listeners)
@@ -106,6 +109,8 @@ class Trainer:
             if stored := self._folder and self._folder.latest():
                 if resume:
                     self._restore(stored)
+                    # Its weights may be looked at, but not trained on as if they were this run's.
+                    self._refusal = checkpoint_state.other_run_error(fit, stored)
                 else:
                     checkpoint_state.require_same_model(fit, stored)
 
@@ -184,10 +189,14 @@ class Trainer:
     def _train_to(self, target: int, total: int | None) -> bool:
         """Returns whether training may go on."""
         run = self._run
+        if self._refusal:
+            self._refusal.add_note("To train on from its weights all the same, call load() first.")
+            raise self._refusal
         with run.entered(), contextlib.ExitStack() as stack:
             stack.push(lambda failure, *_: run.rest() if failure else None)
             termination = HeldSignal(signal.SIGTERM)
             if self._folder:
+                stack.enter_context(self._folder.claimed())
                 stack.enter_context(termination)
                 stack.callback(self._folder.wait)
             self._fit.callbacks.params["steps"] = total
@@ -258,7 +267,7 @@ class Trainer:
                 checkpoints.write_to_file(file, *self._run.capture())
                 return file
             with (
-                files.atomic_write(files.as_path("file", file)) as draft,
+                files.atomic_write(files.path_for("file", file, ".zip")) as draft,
                 draft.open("wb") as opened,
             ):
                 checkpoints.write_to_file(opened, *self._run.capture())
@@ -284,6 +293,7 @@ class Trainer:
 
     def _restore(self, stored: Any) -> None:
         self._run.restore(stored)
+        self._refusal = None
         self._attended = self._saved = self.step
         self._replaces_from = self.step + 1
         self._validations.clear()

@@ -118,10 +118,7 @@ def on_host(
 
 def is_wide(array: Any) -> bool:
     """Whether an array holds integers that JAX cannot."""
-    if array.dtype.kind not in "iu" or not array.size:
-        return False
-    limits = np.iinfo(dtypes.storage_dtype(array.dtype))
-    return bool(array.min() < limits.min or array.max() > limits.max)
+    return array.dtype.kind in "iu" and not dtypes.fits(array, dtypes.storage_dtype(array.dtype))
 
 
 def numpy_for(*arrays: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from kerax.core import dtypes, errors
 from kerax.core.scope import current_scope
 from kerax.core.tensors import Shape, Tensor
+from kerax.layers import calling
 from kerax.layers.preprocessing import columns
 from kerax.layers.preprocessing.base import Table, _Adaptable, floats_of, numpy_for
 from kerax.layers.preprocessing.encoding import MODES, checked_mode, encode, encoded_shape
@@ -99,6 +100,12 @@ class Normalization(_Adaptable):
         return tuple(input_shape)
 
     def call(self, inputs: Tensor) -> Tensor:
+        weights = [] if self._given else [self.adapt_mean, self.adapt_variance]
+        if weights and calling.is_training() and not any(w._was_assigned for w in weights):
+            errors.warn(
+                f"Normalization '{self.name}' was never adapted, so it leaves its inputs as they "
+                "are. Call its adapt on the training data first, or give it a mean and a variance."
+            )
         x = floats_of(inputs, self.variable_dtype)
         xp = jnp if current_scope() else numpy_for(x)
         mean, variance = (self._statistic(name, x.shape, xp) for name in ("mean", "variance"))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, tensors
+from kerax.core import registry, tags, tensors
 from kerax.core.tensors import Shape, Tensor
 from kerax.core.variable import Variable
 from kerax.layers.input_spec import InputSpec
@@ -16,20 +16,39 @@ from kerax.layers.recurrent import cells, loop
 
 
 class _OverTime(Layer):
-    """Reads a mask but, like Keras, hands it on only once `supports_masking` is set."""
+    """Hands its mask on with its sequences.
+
+    Three settings, which are on unless a loaded file needs them off, make it compute what the
+    file's writer did. A config has those that are off.
+    """
 
     return_sequences = True
+    supports_masking = True
+    # Off, the input's mask goes on as it is, though the steps come out reversed.
+    aligns_mask = True
+    # Off, a call that has an `initial_state` reads a mask only if it is passed one.
+    masks_given_state = True
+    _kept_beside_config = ("supports_masking", "aligns_mask", "masks_given_state")
+
+    def __init__(self, *args: object, **kwargs: Any) -> None:
+        settings = {name: kwargs.pop(name) for name in self._kept_beside_config if name in kwargs}
+        super().__init__(*args, **kwargs)
+        vars(self).update(settings)
+
+    def _masking_off(self) -> dict[str, bool]:
+        return {name: False for name in self._kept_beside_config if not getattr(self, name)}
+
+    def get_config(self) -> dict[str, Any]:
+        # A subclass's constructor need not take them.
+        off = self._masking_off() if registry.is_built_in(type(self)) else {}
+        return super().get_config() | off
+
+    def _mask_to_read(self, sequences: Tensor, mask: Tensor, initial_state: object) -> Tensor:
+        is_passed_over = initial_state is not None and not self.masks_given_state
+        return None if is_passed_over and mask is tags.get_tag(sequences, "mask") else mask
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        if mask is None or not self.return_sequences:
-            return None
-        if not self.supports_masking:
-            errors.warn(
-                f"'{self.name}' does not hand its mask on, as in Keras 3.16, so later layers and "
-                "the loss treat padding as data. Set `supports_masking = True` on the layer, "
-                "before calling it, to keep the mask."
-            )
-        return super().compute_mask(inputs, mask)
+        return mask if self.supports_masking and self.return_sequences else None
 
 
 class _Recurrent(_OverTime):
@@ -151,12 +170,29 @@ class RNN(_Recurrent):
             values = jnp.swapaxes(values, 0, 1)
             return values[::-1] if self.go_backwards else values
 
-        if mask is not None:
-            mask = cells.as_list(mask)[0]
-            mask = by_time(jnp.any(mask, range(2, mask.ndim)))
+        if (mask := self._mask_to_read(sequences, mask, initial_state)) is not None:
+            mask = by_time(mask_of_steps(self, mask, sequences))
         states = self._starting_state(sequences, initial_state)
         output, states = loop.run(self, by_time(sequences), states, mask, training)
         if self.stateful:
             tensors.tree_map(Variable.assign, self.states, states)
         output = jnp.swapaxes(output, 0, 1) if self.return_sequences else output
         return (output, *states) if self.return_state else output
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if (mask := super().compute_mask(inputs, mask)) is None or not self.aligns_mask:
+            return mask
+        mask = mask_of_steps(self, mask, inputs)
+        return mask[:, ::-1] if self.go_backwards else mask
+
+
+def mask_of_steps(layer: Layer, mask: Tensor, sequences: Tensor) -> Tensor:
+    """One flag for each step of `(batch, time, ...)` sequences: whether any of it is real."""
+    mask = jnp.asarray(tensors.leaves(mask)[0])
+    steps = tensors.leaves(sequences)[0].shape[:2]
+    if mask.shape[:2] not in (steps, (1, *steps[1:])):
+        raise ValueError(
+            f"'{layer.name}' got a mask of shape {mask.shape} for a batch and steps of {steps}. "
+            "Pass a mask that has one entry for each step."
+        )
+    return jnp.any(mask, range(2, mask.ndim))

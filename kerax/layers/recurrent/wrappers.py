@@ -9,7 +9,7 @@ from kerax.core.tensors import Shape, Tensor
 from kerax.layers.basic import Wrapper
 from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
-from kerax.layers.recurrent.rnn import _OverTime, _Recurrent
+from kerax.layers.recurrent.rnn import _OverTime, _Recurrent, mask_of_steps
 
 _MERGES: dict[str | None, Any] = {
     "concat": lambda a, b: (jnp.concatenate([a, b], -1),),
@@ -56,7 +56,7 @@ class Bidirectional(_Recurrent):
         self.stateful, self.return_state = layer.stateful, layer.return_state
         self.return_sequences, self.input_spec = layer.return_sequences, layer.input_spec
         for each in (self.forward_layer, self.backward_layer):
-            each.zero_output_for_mask, each.supports_masking = self.return_sequences, True
+            each.zero_output_for_mask = self.return_sequences
 
     @property
     def layer(self) -> Any:
@@ -94,6 +94,8 @@ class Bidirectional(_Recurrent):
         mask: Tensor = None,
         training: Any = None,
     ) -> Any:
+        if (mask := self._mask_to_read(sequences, mask, initial_state)) is None:
+            sequences = tags.retagged(sequences, mask=None)
         results = [
             layer(sequences, initial_state=states, mask=mask, training=training)
             for layer, states in self._directions(initial_state)
@@ -105,7 +107,10 @@ class Bidirectional(_Recurrent):
         return outputs if len(outputs) > 1 else outputs[0]
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        return [super().compute_mask(inputs, mask)] * (1 if self.merge_mode else 2)
+        if (mask := super().compute_mask(inputs, mask)) is not None and self.aligns_mask:
+            mask = mask_of_steps(self, mask, inputs)
+            mask = mask[:, ::-1] if self.layer.go_backwards else mask
+        return [mask] * (1 if self.merge_mode else 2)
 
 
 def _fresh_copy(layer: Any, **changes: Any) -> Any:
@@ -118,6 +123,10 @@ def _fresh_copy(layer: Any, **changes: Any) -> Any:
 
 class TimeDistributed(_OverTime, Wrapper):
     """Applies one layer, with one set of weights, to every step of `(batch, time, ...)` inputs."""
+
+    def __init__(self, layer: Layer, **kwargs: Any) -> None:
+        # Casting is left to the inner layer, which may take token ids.
+        super().__init__(layer, **{"autocast": False, **kwargs})
 
     def build(self, input_shape: Any = None) -> None:
         def one_step(sequences: shapes.Placeholder) -> shapes.Placeholder:
@@ -137,7 +146,24 @@ class TimeDistributed(_OverTime, Wrapper):
         def merged(values: Tensor) -> Tensor:
             return values.reshape(batch * time, *values.shape[2:])
 
+        def apart(output: Tensor) -> Tensor:
+            sequences = output.reshape(batch, time, *output.shape[1:])
+            if not (self.supports_masking and self.aligns_mask):
+                return sequences
+            if (inner := tags.get_tag(output, "mask")) is None:
+                return tags.tag(sequences, mask=steps)
+            inner = inner.reshape(batch, time, *inner.shape[1:])
+            if steps is not None:
+                inner &= jnp.expand_dims(steps, range(2, inner.ndim))
+            return tags.tag(sequences, mask=inner)
+
+        steps = None if mask is None else mask_of_steps(self, mask, inputs)
         has_inner_mask = getattr(mask, "ndim", 0) > 2
         options = {"mask": merged(mask)} if has_inner_mask else {}
         outputs = self.layer(tensors.tree_map(merged, inputs), training=training, **options)
-        return tensors.tree_map(lambda y: y.reshape(batch, time, *y.shape[1:]), outputs)
+        return tensors.tree_map(apart, outputs)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if (mask := super().compute_mask(inputs, mask)) is None or not self.aligns_mask:
+            return mask
+        return mask_of_steps(self, mask, inputs)

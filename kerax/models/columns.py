@@ -1,0 +1,47 @@
+"""Matching a data frame's columns to those that the model was trained on, by name."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+
+from kerax.data.batches import is_array_like
+
+# The columns of each frame that `fit` was given, by its place, such as "x" or "x['table']".
+Columns = dict[str, list[Hashable]]
+
+
+def _is_frame(value: object) -> bool:
+    return hasattr(value, "iloc") and getattr(value, "ndim", 0) == 2
+
+
+def in_known_order(known: Columns, data: Any, argument: str, learns: bool = False) -> Any:
+    """`data` with each frame's columns in the known order. If it `learns`, it notes new ones."""
+
+    def ordered(place: str, frame: Any) -> Any:
+        given, wanted = frame.columns.tolist(), known.get(place, [])
+        if given != wanted and {*given} == {*wanted} and len(given) == len({*given}) == len(wanted):
+            return frame[wanted]
+        shared = [name for name in given if isinstance(name, str) and name in wanted]
+        if given != wanted and shared and len(given) == len(wanted):
+            raise ValueError(
+                f"{place} has the columns {[n for n in given if n not in wanted][:10]} where the "
+                f"model was trained on {[n for n in wanted if n not in given][:10]}. Rename them, "
+                "or pass frame.to_numpy() to take the columns by position."
+            )
+        if learns and all(isinstance(name, str | int) for name in given):
+            known[place] = given
+        return frame
+
+    if _is_frame(data):
+        return ordered(argument, data)
+    parts = (
+        data.values() if isinstance(data, dict) else data if isinstance(data, list | tuple) else ()
+    )
+    if is_array_like(data) or not any(map(_is_frame, parts)):
+        return data
+    return jax.tree.map_with_path(
+        lambda path, x: ordered(argument + jax.tree_util.keystr(path), x) if _is_frame(x) else x,
+        data,
+        is_leaf=is_array_like,
+    )

@@ -1,0 +1,70 @@
+"""What makes a run the same run: its data, its loss and the rate that it began with."""
+
+import functools
+import sys
+import zlib
+from types import CodeType, FunctionType
+from typing import Any
+
+import jax
+
+from kerax.core import bytecode, registry, serialization
+from kerax.core.serialization import Configurable
+from kerax.data import fingerprint
+
+# A key is a phrase for the error. One that either side lacks is not compared.
+Identity = dict[str, str]
+
+
+def of_data(source: Any) -> Identity:
+    """Reads all rows at hand. A stream, which may shuffle or augment, has only a length."""
+    if jax.process_index() > 0:
+        return {}
+    if rows := fingerprint.of_rows(source.origins()):
+        return {"other data": str(rows)}
+    return {} if source.length is None else {"data of another length": str(source.length)}
+
+
+def of_losses(losses: object) -> Identity:
+    codes: list[CodeType] = []
+    described = repr(_plain(losses, codes))
+    # Bytecode changes with Python.
+    code = zlib.crc32(b"".join(each.co_code for each in codes))
+    return {"another loss": described, f"another loss ({sys.implementation.cache_tag})": str(code)}
+
+
+def _plain(value: object, codes: list[CodeType]) -> object:
+    """`value` as numbers and names that are the same in every run."""
+    if isinstance(value, int | float | str | None):
+        return value
+    if isinstance(value, list | tuple):
+        return [_plain(item, codes) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(value[key], codes) for key in sorted(value, key=str)}
+    if isinstance(value, functools.partial):
+        return _plain([value.func, value.args, value.keywords], codes)
+    if isinstance(value, CodeType):
+        codes.append(value)
+        return [value.co_names, _plain([x for x in value.co_consts if type(x) is not str], codes)]
+    if isinstance(value, FunctionType) and bytecode.is_users(value):
+        numbers = {
+            k: x for k, x in bytecode.closure_of(value).items() if isinstance(x, int | float)
+        }
+        return _plain([value.__code__, value.__defaults__, numbers], codes)
+    if isinstance(value, Configurable):
+        return _of_object(value, codes)
+    return getattr(value, "__name__", type(value).__name__)
+
+
+def _of_object(loss: Configurable, codes: list[CodeType]) -> object:
+    if registry.is_built_in(type(loss)):
+        names = [*serialization._argument_names(type(loss)), "fn"]
+        settings = {name: getattr(loss, name, None) for name in names if name != "name"}
+        return [type(loss).__name__, _plain(settings, codes)]
+    given = loss._call_arguments
+    return _plain([getattr(type(loss), "call", None), given.args, given.kwargs], codes)
+
+
+def difference(stored: Identity, own: Identity) -> str | None:
+    differing = (key for key in own if key in stored and stored[key] != own[key])
+    return next((key.partition(" (")[0] for key in differing), None)
