@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import errors
+from kerax.core import dtypes, errors
 from kerax.core.tensors import Tensor, as_tensor
 from kerax.ops._define import floats, op
 from kerax.ops._tensors import saturate_cast
@@ -41,6 +41,20 @@ def _pair(argument: str, value: Any) -> tuple[Any, Any]:
     return pair
 
 
+def resized_window(
+    before: Sequence[int], after: Sequence[int], crop: bool, pad: bool
+) -> tuple[int, int, int, int]:
+    """The top, left, height and width of what `resize` shows. Padding lies outside the image."""
+    (height, width), (rows, columns) = before, after
+    if crop:
+        tall = max(min(height, width * rows // columns), 1)
+        wide = max(min(width, height * columns // rows), 1)
+        return (height - tall) // 2, (width - wide) // 2, tall, wide
+    above = max(width * rows // columns - height, 0) // 2 if pad else 0
+    beside = max(height * columns // rows - width, 0) // 2 if pad else 0
+    return -above, -beside, height + 2 * above, width + 2 * beside
+
+
 @op
 def resize(
     images: Tensor,
@@ -61,16 +75,12 @@ def resize(
     rows, columns = _pair("size", size)
 
     def resized(batch: Tensor) -> Tensor:
-        _, height, width, _ = batch.shape
+        fitting = crop_to_aspect_ratio, pad_to_aspect_ratio
+        top, left, tall, wide = resized_window(batch.shape[1:3], (rows, columns), *fitting)
         if crop_to_aspect_ratio:
-            tall = max(min(height, width * rows // columns), 1)
-            wide = max(min(width, height * columns // rows), 1)
-            top, left = (height - tall) // 2, (width - wide) // 2
             batch = batch[:, top : top + tall, left : left + wide]
         elif pad_to_aspect_ratio:
-            top = max(width * rows // columns - height, 0) // 2
-            left = max(height * columns // rows - width, 0) // 2
-            margins = (0, 0), (top, top), (left, left), (0, 0)
+            margins = (0, 0), (-top, -top), (-left, -left), (0, 0)
             batch = jnp.pad(batch, margins, constant_values=fill_value)
         shape = batch.shape[0], rows, columns, batch.shape[3]
         result = jax.image.resize(batch, shape, interpolation, antialias)
@@ -107,8 +117,11 @@ def map_coordinates(
     """Reads `inputs` at fractional positions, one row of `coordinates` for each of its axes."""
     errors.one_of("order", order, (0, 1))
     errors.one_of("fill_mode", fill_mode, _FILL_MODES)
-    positions = list(as_tensor(coordinates))
-    return jax.scipy.ndimage.map_coordinates(inputs, positions, order, fill_mode, fill_value)
+    positions = as_tensor(coordinates)
+    if order == 0 and dtypes.is_float(positions.dtype) and not dtypes.is_float(inputs.dtype):
+        # At float positions, JAX passes integers through floats, which hold only 24 bits.
+        positions = jax.lax.round(positions).astype(int)
+    return jax.scipy.ndimage.map_coordinates(inputs, list(positions), order, fill_mode, fill_value)
 
 
 @op

@@ -195,7 +195,7 @@ def test_the_keras_2_module_forwards():
         (lambda: layers.RandomHeight(1.0), "above -1"),
         (lambda: layers.RandomHeight(0.1, "bicubic")(layers.Input((6, 7, 3))), "beforehand"),
         (lambda: layers.Resizing(2, 2)(np.ones((3, 3))), "channel axis"),
-        (lambda: layers.RandomFlip()({"images": IMAGES, "bounding_boxes": IMAGES}), "cannot move"),
+        (lambda: layers.RandomFlip()({"image": IMAGES}), "needs 'images'"),
     ],
 )
 def test_mistakes_are_explained(attempt, message):

@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import tensors
+from kerax.core import dtypes, errors, tensors
 from kerax.core.seeds import SeedGenerator, key_from
 from kerax.core.tensors import Tensor, as_tensor
+from kerax.layers.images import boxes
 from kerax.layers.layer import Layer
 from kerax.ops import windows
 
@@ -18,36 +19,103 @@ Range = tuple[float, float]
 
 
 class _ImageLayer(Layer):
-    """Takes one image, a batch, or a dict with "images", whose other entries pass through."""
+    """Takes one image, a batch, or a dict with "images".
 
+    The dict's "segmentation_masks" and "bounding_boxes" follow the images. The rest passes through.
+    """
+
+    _config_omits = ("bounding_box_format",)
+    _config_if_set = (*Layer._config_if_set, "bounding_box_format")
     _moves_pixels = True
+    # True for layers that measure in pixels, and so cannot move a mask of another resolution.
+    _counts_pixels = False
 
-    def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, data_format: str | None = None, bounding_box_format: str | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.data_format = windows.data_format_of(data_format)
+        if bounding_box_format is not None:
+            errors.one_of("bounding_box_format", str(bounding_box_format).lower(), boxes.FORMATS)
+        self.bounding_box_format = bounding_box_format
+        # Only images are cast: coordinates and class ids would not survive half precision.
+        self._casts_images, self.autocast = self.autocast, False
 
     def call(self, data: Any, training: bool | None = True) -> Any:
-        if isinstance(data, Mapping):
-            tied = data.keys() & {"bounding_boxes", "segmentation_masks"}
-            if "images" not in data or (tied and self._moves_pixels):
-                raise ValueError(
-                    f"'{self.name}' got a dict with the keys {list(data)}. It needs 'images', and "
-                    "cannot move boxes or masks with them: join a mask to its image as a channel."
-                )
-            return {**data, "images": _ImageLayer.call(self, data["images"], training)}
-        if getattr(data, "ndim", None) not in (3, 4):
+        given = images_in(data, self.name)
+        if getattr(given, "ndim", None) not in (3, 4):
             raise ValueError(
                 f"'{self.name}' takes one image with 3 axes or a batch with 4, got "
-                f"{tensors.describe(data)}. A grayscale image needs a channel axis too."
+                f"{tensors.describe(given)}. A grayscale image needs a channel axis too."
             )
-        batch = data if data.ndim == 4 else data[None]
-        batch = windows.with_channels_last(
-            lambda images: self._transform(images, training), batch, self.data_format
-        )
-        return batch if data.ndim == 4 else batch[0]
+        if self._casts_images and dtypes.is_float(given.dtype):
+            given = as_tensor(given, self.compute_dtype)
+        images = self._as_batch(given)
+        draws = self._draw(images.shape[0]) if training else None
+        result = self._transform(images, draws)
+        shown = self._from_batch(result, given.ndim)
+        if not isinstance(data, Mapping):
+            return shown
+        entries = {**data, "images": shown}
+        if self._moves_pixels and (masks := data.get("segmentation_masks")) is not None:
+            entries["segmentation_masks"] = self._masks_after(as_tensor(masks), given, draws)
+        if self._moves_pixels and (entry := data.get("bounding_boxes")) is not None:
+            if self.bounding_box_format is None:
+                raise ValueError(
+                    f"'{self.name}' got bounding_boxes, but has bounding_box_format=None. Create "
+                    f"it with one of: {', '.join(boxes.FORMATS)}."
+                )
+            found = boxes.checked(entry, given.shape[:-3])
+            if not self._rests(draws):
+                motion = self._origins(images, draws), images.shape[1:3], result.shape[1:3]
+                moved = boxes.moved(*found, self.bounding_box_format.lower(), *motion)
+                entries["bounding_boxes"] = {**entry, **moved}
+        return entries
 
-    def _transform(self, images: Tensor, training: bool | None) -> Tensor:
+    def _as_batch(self, pixels: Tensor) -> Tensor:
+        batch = as_tensor(pixels if pixels.ndim == 4 else pixels[None])
+        return batch if self.data_format == "channels_last" else jnp.moveaxis(batch, 1, -1)
+
+    def _from_batch(self, batch: Tensor, ndim: int) -> Tensor:
+        batch = batch if self.data_format == "channels_last" else jnp.moveaxis(batch, -1, 1)
+        return batch if ndim == 4 else batch[0]
+
+    def _masks_after(self, masks: Tensor, images: Tensor, draws: Tensor | None) -> Tensor:
+        axis = -1 if self.data_format == "channels_last" else -3
+        is_bare = masks.ndim == images.ndim - 1
+        full = jnp.expand_dims(masks, axis) if is_bare else masks
+        fits = full.ndim == images.ndim and full.shape[:-3] == images.shape[:-3]
+        if fits:
+            sides = slice(-3, -1) if axis == -1 else slice(-2, None)
+            (rows, columns), (height, width) = full.shape[sides], images.shape[sides]
+            fits = rows * width == columns * height and (rows == height or not self._counts_pixels)
+        if not fits:
+            raise ValueError(
+                f"segmentation_masks has shape {masks.shape} for images of shape {images.shape}. "
+                f"Give each image a mask of its height and width, as {self.data_format!r} or "
+                "without a channel axis."
+            )
+        if self._rests(draws):
+            return masks
+        moved = self._from_batch(self._move_masks(self._as_batch(full), draws), images.ndim)
+        return moved.squeeze(axis) if is_bare else moved
+
+    def _draw(self, count: int) -> Tensor | None:
+        """The random numbers of a call in training, which images, masks and boxes share."""
+        return None
+
+    def _rests(self, draws: Tensor | None) -> bool:
+        return False
+
+    def _transform(self, images: Tensor, draws: Tensor | None) -> Tensor:
         """The result for images of shape `(batch, height, width, channels)`."""
+        raise NotImplementedError
+
+    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+        """Moves pixels as `_transform` does, but mixes none, and fills with 0."""
+        raise NotImplementedError
+
+    def _origins(self, images: Tensor, draws: Tensor) -> boxes.Origins:
         raise NotImplementedError
 
 
@@ -57,17 +125,28 @@ class _Augmentation(_ImageLayer):
         self.seed = seed
         self.generator = SeedGenerator(seed)
 
-    def _transform(self, images: Tensor, training: bool | None) -> Tensor:
-        images = as_tensor(images, self.compute_dtype)
-        if not training:
-            return images
+    def _draw(self, count: int) -> Tensor:
         # One call of the generator serves all of a layer's draws, which compiles fastest.
-        draws = jax.random.uniform(key_from(self.generator), (3, images.shape[0]), "float32")
-        return self._augment(images, draws).astype(self.compute_dtype)
+        return jax.random.uniform(key_from(self.generator), (3, count), "float32")
+
+    def _rests(self, draws: Tensor | None) -> bool:
+        return draws is None
+
+    def _transform(self, images: Tensor, draws: Tensor | None) -> Tensor:
+        images = as_tensor(images, self.compute_dtype)
+        return images if draws is None else self._augment(images, draws).astype(self.compute_dtype)
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
         """`draws` has three rows of uniform numbers in [0, 1), with a column for each image."""
         raise NotImplementedError
+
+
+def images_in(data: Tensor | Mapping[str, Tensor], layer_name: str) -> Tensor:
+    if isinstance(data, Mapping) and "images" not in data:
+        raise ValueError(
+            f"'{layer_name}' got a dict with the keys {list(data)}. It needs 'images'."
+        )
+    return data["images"] if isinstance(data, Mapping) else data
 
 
 def range_of(

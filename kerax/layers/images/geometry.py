@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from kerax.core import errors, tracing
 from kerax.core.tensors import Tensor
 from kerax.layers.images.base import _Augmentation, between, per_image, random_sign, range_of
-from kerax.layers.images.sizing import INTERPOLATIONS
+from kerax.layers.images.boxes import Origins
+from kerax.layers.images.sizing import INTERPOLATIONS, origins_in
 from kerax.ops import image
 
 _WARP_INTERPOLATIONS = ("nearest", "bilinear")
@@ -32,10 +33,20 @@ class RandomFlip(_Augmentation):
         self.mode = errors.one_of("mode", mode, modes)
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
-        for axis, direction in enumerate(("vertical", "horizontal"), 1):
-            if direction in self.mode:
-                images = jnp.where(per_image(draws[axis] < 0.5), jnp.flip(images, axis), images)
+        for axis, is_flipped in self._flips(draws).items():
+            images = jnp.where(per_image(is_flipped), jnp.flip(images, axis), images)
         return images
+
+    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+        return self._augment(masks, draws)
+
+    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+        y, x = (self._flips(draws).get(axis, 0) for axis in (1, 2))
+        return [1 - 2 * x, 0, x * images.shape[2], 0, 1 - 2 * y, y * images.shape[1]]
+
+    def _flips(self, draws: Tensor) -> dict[int, Tensor]:
+        directions = enumerate(("vertical", "horizontal"), 1)
+        return {axis: draws[axis] < 0.5 for axis, name in directions if name in self.mode}
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
@@ -49,6 +60,12 @@ def _warp(images: Tensor, sources: Sequence[Any], *resampling: Any) -> Tensor:
 def _about_centre(images: Tensor, a: Any, b: Any, d: Any, e: Any) -> list[Any]:
     y, x = ((jnp.asarray(size) - 1) / 2 for size in images.shape[1:3])
     return [a, b, x - a * x - b * y, d, e, y - d * x - e * y]
+
+
+def _from_corner(sources: Sequence[Tensor | float]) -> Origins:
+    """Warps measure from the middle of the first pixel, and boxes from its corner."""
+    a, b, c, d, e, f = sources
+    return [a, b, c + (1 - a - b) / 2, d, e, f + (1 - d - e) / 2]
 
 
 class _Warp(_Augmentation):
@@ -70,6 +87,12 @@ class _Warp(_Augmentation):
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
         sources = self._sources(images, draws)
         return _warp(images, sources, self.interpolation, self.fill_mode, self.fill_value)
+
+    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+        return _warp(masks, self._sources(masks, draws), "nearest", self.fill_mode, 0)
+
+    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+        return _from_corner(self._sources(images, draws))
 
     def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
         raise NotImplementedError
@@ -188,11 +211,35 @@ class _Stretch(_Augmentation):
         self._warned = False
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
+        if tracing.is_traced(draws):
+            self._report_fixed_frame()
+        return self._stretch(images, draws, self.interpolation)
+
+    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+        return self._stretch(masks, draws, "nearest")
+
+    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+        if tracing.is_traced(draws):
+            return _from_corner(self._sources(images, draws))
+        _, height, width, _ = images.shape
+        return origins_in((0, 0, height, width), *self._size(images, draws))
+
+    def _stretch(self, images: Tensor, draws: Tensor, interpolation: str) -> Tensor:
+        if tracing.is_traced(draws):
+            return _warp(images, self._sources(images, draws), interpolation, "reflect", 0.0)
+        return image.resize(images, self._size(images, draws), interpolation)
+
+    def _size(self, images: Tensor, draws: Tensor) -> list[int]:
+        size, stretch = list(images.shape[1:3]), 1 + between(self.factor, draws[0])
+        size[self._axis] = max(int(size[self._axis] * stretch[0]), 1)
+        return size
+
+    def _sources(self, images: Tensor, draws: Tensor) -> list[Tensor]:
         stretch = 1 + between(self.factor, draws[0])
-        if not tracing.is_traced(stretch):
-            size = list(images.shape[1:3])
-            size[self._axis] = max(int(size[self._axis] * stretch[0]), 1)
-            return image.resize(images, size, self.interpolation)
+        wide, tall = (1 / stretch, 1.0) if self._axis else (1.0, 1 / stretch)
+        return _about_centre(images, wide, 0.0, 0.0, tall)
+
+    def _report_fixed_frame(self) -> None:
         problem = f"'{self.name}' cannot change the size of images in a compiled step"
         if self.interpolation not in _WARP_INTERPOLATIONS:
             raise ValueError(
@@ -205,9 +252,6 @@ class _Stretch(_Augmentation):
                 f"{problem}, so it stretches each within its frame, as RandomZoom does. Call it "
                 "on the data beforehand to change their size."
             )
-        wide, tall = (1 / stretch, 1.0) if self._axis else (1.0, 1 / stretch)
-        sources = _about_centre(images, wide, 0.0, 0.0, tall)
-        return _warp(images, sources, self.interpolation, "reflect", 0.0)
 
 
 class RandomHeight(_Stretch):

@@ -1,5 +1,6 @@
 """Layers that set the scale of an image's values, or its height and width."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,27 +10,35 @@ import numpy as np
 from kerax.core import dtypes, errors, tensors
 from kerax.core.tensors import Tensor, as_tensor
 from kerax.core.variable import Variable
-from kerax.layers.images.base import _Augmentation, _ImageLayer
+from kerax.layers.images.base import _Augmentation, _ImageLayer, images_in
+from kerax.layers.images.boxes import Origins
 from kerax.layers.layer import Layer
 from kerax.ops import image
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
+# Top, left, height and width. Each image may have its own top and left.
+Window = tuple[Tensor | int, Tensor | int, int, int]
 
 
 class Rescaling(Layer):
-    """Computes `inputs * scale + offset`. Either may hold one number for each channel."""
+    """Computes `inputs * scale + offset`. Either may hold one number for each channel.
+
+    Of a dict, it changes only "images".
+    """
 
     supports_masking = True
 
     def __init__(self, scale: Any, offset: Any = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.scale, self.offset = scale, offset
+        # `call` casts the images, and must leave the boxes and masks beside them as they are.
+        self.autocast = False
 
     def call(self, inputs: Tensor) -> Tensor:
-        inputs, scale, offset = (
-            as_tensor(x, self.compute_dtype) for x in (inputs, self.scale, self.offset)
-        )
-        return inputs * scale + offset
+        given = images_in(inputs, self.name), self.scale, self.offset
+        images, scale, offset = (as_tensor(x, self.compute_dtype) for x in given)
+        result = images * scale + offset
+        return {**inputs, "images": result} if isinstance(inputs, Mapping) else result
 
     def _in_tensorflow(self, tf: Any, inputs: Any) -> Any:
         """Saves a `tf.data` pipeline a call into Python, which takes far longer than this."""
@@ -63,24 +72,37 @@ class Resizing(_ImageLayer):
         self.fill_mode = errors.one_of("fill_mode", fill_mode, ("constant",))
         self.fill_value, self.antialias = fill_value, antialias
 
-    def _transform(self, images: Tensor, training: bool | None) -> Tensor:
-        resized = image.resize(
-            images,
-            (self.height, self.width),
-            self.interpolation,
-            self.antialias,
-            self.crop_to_aspect_ratio,
-            self.pad_to_aspect_ratio,
-            fill_value=self.fill_value,
-        )
+    def _transform(self, images: Tensor, draws: Tensor | None) -> Tensor:
+        resized = self._resize(images, self.interpolation, self.fill_value)
         if jnp.issubdtype(images.dtype, jnp.integer) and dtypes.is_float(resized.dtype):
             limits = jnp.iinfo(images.dtype)
             resized = jnp.clip(jnp.round(resized), float(limits.min), float(limits.max))
         return resized.astype(images.dtype)
 
+    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+        return self._resize(masks, "nearest", 0)
+
+    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+        size = self.height, self.width
+        fitting = self.crop_to_aspect_ratio, self.pad_to_aspect_ratio
+        return origins_in(image.resized_window(images.shape[1:3], size, *fitting), *size)
+
+    def _resize(self, images: Tensor, interpolation: str, fill_value: float) -> Tensor:
+        return image.resize(
+            images,
+            (self.height, self.width),
+            interpolation,
+            self.antialias,
+            self.crop_to_aspect_ratio,
+            self.pad_to_aspect_ratio,
+            fill_value=fill_value,
+        )
+
 
 class CenterCrop(_ImageLayer):
     """Cuts out the middle of images. One that is too small is cut to proportion and enlarged."""
+
+    _counts_pixels = True
 
     def __init__(
         self, height: int, width: int, data_format: str | None = None, **kwargs: Any
@@ -88,12 +110,20 @@ class CenterCrop(_ImageLayer):
         super().__init__(data_format, **kwargs)
         self.height, self.width = _size(height, width)
 
-    def _transform(self, images: Tensor, training: bool | None) -> Tensor:
-        return _middle(as_tensor(images, self.compute_dtype), self.height, self.width)
+    def _transform(self, images: Tensor, draws: Tensor | None) -> Tensor:
+        return _middle(as_tensor(images, self.compute_dtype), self.height, self.width, "bilinear")
+
+    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+        return _middle(masks, self.height, self.width, "nearest")
+
+    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+        return origins_in(_middle_window(images, self.height, self.width), self.height, self.width)
 
 
 class RandomCrop(_Augmentation):
     """Cuts a window out of each image: at a random place in training, and otherwise the middle."""
+
+    _counts_pixels = True
 
     def __init__(
         self,
@@ -107,24 +137,55 @@ class RandomCrop(_Augmentation):
         super().__init__(seed, data_format, name=name, **kwargs)
         self.height, self.width = _size(height, width)
 
-    def _transform(self, images: Tensor, training: bool | None) -> Tensor:
-        return _middle(super()._transform(images, training), self.height, self.width)
+    def _rests(self, draws: Tensor | None) -> bool:
+        return False
 
-    def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
-        _, height, width, channels = images.shape
-        size = min(self.height, height), min(self.width, width), channels
-        tops = (draws[0] * (height - size[0] + 1)).astype(int)
-        lefts = (draws[1] * (width - size[1] + 1)).astype(int)
+    def _transform(self, images: Tensor, draws: Tensor | None) -> Tensor:
+        return self._crop(as_tensor(images, self.compute_dtype), draws, "bilinear")
+
+    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+        return self._crop(masks, draws, "nearest")
+
+    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+        return origins_in(self._window(images, draws), self.height, self.width)
+
+    def _window(self, images: Tensor, draws: Tensor | None) -> Window:
+        if draws is None:
+            return _middle_window(images, self.height, self.width)
+        _, height, width, _ = images.shape
+        tall, wide = min(self.height, height), min(self.width, width)
+        tops = (draws[0] * (height - tall + 1)).astype(int)
+        lefts = (draws[1] * (width - wide + 1)).astype(int)
+        return tops, lefts, tall, wide
+
+    def _crop(self, images: Tensor, draws: Tensor | None, interpolation: str) -> Tensor:
+        if draws is None:
+            return _middle(images, self.height, self.width, interpolation)
+        tops, lefts, tall, wide = self._window(images, draws)
+        size = tall, wide, images.shape[3]
         cut = jax.vmap(lambda one, top, left: jax.lax.dynamic_slice(one, (top, left, 0), size))
-        return image.resize(cut(images, tops, lefts), (self.height, self.width))
+        return image.resize(cut(images, tops, lefts), (self.height, self.width), interpolation)
+
+
+def origins_in(window: Window, rows: int, columns: int) -> Origins:
+    """For a window that is resized to `rows` by `columns`."""
+    top, left, tall, wide = window
+    return [wide / columns, 0, left, 0, tall / rows, top]
 
 
 def _size(height: Any, width: Any) -> tuple[int, int]:
     return errors.whole_number("height", height), errors.whole_number("width", width)
 
 
-def _middle(images: Tensor, height: int, width: int) -> Tensor:
+def _middle_window(images: Tensor, height: int, width: int) -> Window:
     top, left = (images.shape[1] - height) // 2, (images.shape[2] - width) // 2
     if top < 0 or left < 0:
-        return image.resize(images, (height, width), crop_to_aspect_ratio=True)
-    return images[:, top : top + height, left : left + width]
+        return image.resized_window(images.shape[1:3], (height, width), crop=True, pad=False)
+    return top, left, height, width
+
+
+def _middle(images: Tensor, height: int, width: int, interpolation: str) -> Tensor:
+    top, left, tall, wide = _middle_window(images, height, width)
+    cut = images[:, top : top + tall, left : left + wide]
+    fits = (tall, wide) == (height, width)
+    return cut if fits else image.resize(cut, (height, width), interpolation)
