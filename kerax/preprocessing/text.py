@@ -40,12 +40,12 @@ def hashing_trick(
 ) -> list[int]:
     """Hashes each word to an id from 1 to `n - 1`.
 
-    The default, Python's `hash`, changes with each process. "md5" does not.
+    The default `hash_function` is "md5", which unlike Python's `hash` is the same in each process.
     """
     buckets = errors.whole_number("n", n, 2) - 1
     if not callable(hash_function):
-        is_md5 = errors.one_of("hash_function", hash_function, (None, "md5"))
-        hash_function = _md5 if is_md5 else hash
+        errors.one_of("hash_function", hash_function, (None, "md5"))
+        hash_function = _md5
     words = analyzer(text) if analyzer else text_to_word_sequence(text, filters, lower, split)
     return [1 + hash_function(word) % buckets for word in words]
 
@@ -62,7 +62,7 @@ def one_hot(
     split: str = " ",
     analyzer: Analyzer | None = None,
 ) -> list[int]:
-    """`hashing_trick` with Python's `hash`, so the ids hold only for this process."""
+    """`hashing_trick` with its default hash, so a saved model gets the same ids again."""
     return hashing_trick(input_text, n, None, filters, lower, split, analyzer)
 
 
