@@ -10,6 +10,11 @@ from kerax.core import dtypes, errors
 from kerax.utils.images import channel_axis
 
 _EPSILON = 1e-6
+_STATISTICS = {
+    "zca_whitening": "zca_whitening_matrix",
+    "featurewise_std_normalization": "std",
+    "featurewise_center": "mean",
+}
 
 
 @dataclasses.dataclass(eq=False)
@@ -61,12 +66,13 @@ class _Augmenter:
 
     def fit(self, x: Any, augment: bool = False, rounds: int = 1, seed: int | None = None) -> None:
         """Measures what the featurewise options and `zca_whitening` need on sample images."""
-        images = as_images(x, self.dtype) * (self.rescale or 1)
-        if augment:
-            rng = random_state(seed)
-            images = np.stack(
-                [self.random_transform(i, rng) for _ in range(rounds) for i in images]
-            )
+        originals, rng = as_images(x, self.dtype), random_state(seed)
+        samples = (
+            self.random_transform(image.copy(), rng) if augment else image.copy()
+            for _ in range(rounds if augment else 1)
+            for image in originals
+        )
+        images = np.array(list(map(self._prepare, samples)), originals.dtype)
         axes = tuple(axis for axis in range(-4, 0) if axis != self._channels)
         if self.featurewise_center:
             self.mean = images.mean(axes, "float64", keepdims=True)[0].astype(images.dtype)
@@ -76,27 +82,39 @@ class _Augmenter:
             rows = (images - self.mean).reshape(len(images), -1)
             _, spreads, directions = np.linalg.svd(rows, full_matrices=False)
             gains = len(rows) ** 0.5 / (spreads + self.zca_epsilon)
+            # Where the samples do not vary, as in a blank border, there is nothing but rounding.
+            gains[spreads <= spreads[0] * 10 * np.finfo("float32").eps] = 0
             self.zca_whitening_matrix = directions.T * gains @ directions
 
     def standardize(self, x: Any) -> np.ndarray:
         """Applies `preprocessing_function`, `rescale` and the normalizations."""
+        for option, statistic in _STATISTICS.items():
+            if getattr(self, option) and getattr(self, statistic) is None:
+                raise ValueError(
+                    f"{option}=True needs the generator's {statistic}, which is None. Call its fit "
+                    f"on training images first, set {statistic}, or leave the option out."
+                )
+        result = self._prepare(x)
+        if self.featurewise_center:
+            result -= self.mean
+        if self.featurewise_std_normalization:
+            result /= np.add(self.std, _EPSILON)
+        if self.zca_whitening:
+            whiten = self.zca_whitening_matrix
+            result = (result.reshape(-1, len(whiten)) @ whiten).reshape(result.shape)
+        # Scripts count on their array changing in place.
+        if isinstance(x, np.ndarray) and x.flags.writeable and _alike(x, result):
+            x[...] = result
+        return result
+
+    def _prepare(self, x: np.ndarray) -> np.ndarray:
+        """What happens to an image before the featurewise options, and so what `fit` measures."""
         result = np.asarray(self.preprocessing_function(x) if self.preprocessing_function else x)
         result = result * (self.rescale or 1.0)
         if self.samplewise_center:
             result -= result.mean()
         if self.samplewise_std_normalization:
             result /= result.std() + _EPSILON
-        if self.featurewise_center and self.mean is None:
-            errors.warn("The featurewise options do nothing yet. Call fit on sample images first.")
-        elif self.featurewise_center:
-            result -= self.mean
-        if self.featurewise_std_normalization and self.std is not None:
-            result /= np.add(self.std, _EPSILON)
-        if self.zca_whitening and (whiten := self.zca_whitening_matrix) is not None:
-            result = (result.reshape(-1, len(whiten)) @ whiten).reshape(result.shape)
-        # Scripts count on their array changing in place.
-        if isinstance(x, np.ndarray) and x.flags.writeable and _alike(x, result):
-            x[...] = result
         return result
 
     def get_random_transform(self, img_shape: Sequence[int], seed: Any = None) -> dict[str, Any]:
@@ -112,12 +130,12 @@ class _Augmenter:
                 return 0
             is_limit = isinstance(choices, float | np.floating)
             drawn = within(choices) if is_limit else rng.choice(choices) * rng.choice([-1, 1])
-            return drawn * side if np.max(choices) < 1 else drawn
+            return drawn * side if np.abs(choices).max() < 1 else drawn
 
         # The order of the draws decides what a seed gives.
         drawn: dict[str, Any] = {"theta": within(self.rotation_range)}
-        drawn["tx"] = shift(self.height_shift_range, height)
-        drawn["ty"] = shift(self.width_shift_range, width)
+        drawn["tx"] = shift(self.width_shift_range, width)
+        drawn["ty"] = shift(self.height_shift_range, height)
         drawn["shear"] = within(self.shear_range)
         low, high = self.zoom_range
         drawn["zx"], drawn["zy"] = (1, 1) if low == high == 1 else rng.uniform(low, high, 2)
@@ -170,8 +188,8 @@ def _warp(image: np.ndarray, change: Mapping[str, Any], order: int, mode: str, c
     rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
     zoom = [change.get("zx", 1), change.get("zy", 1)]
     linear = rotation @ [[1, -np.sin(shear)], [0, np.cos(shear)]] * zoom
-    # These act on (x, y). The centre is (height, width) / 2 all the same, as it is in Keras.
-    centre = (np.array(image.shape[:2]) - 1) / 2
+    # These act on (x, y), and an image's axes are (y, x).
+    centre = (np.array(image.shape[1::-1]) - 1) / 2
     offset = centre - linear @ centre + rotation @ [change.get("tx", 0), change.get("ty", 0)]
     if not offset.any() and np.array_equal(linear, np.eye(2)):
         return image

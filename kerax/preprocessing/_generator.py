@@ -12,7 +12,7 @@ from kerax.data.batches import pack_x_y_sample_weight
 from kerax.preprocessing._augmentation import _Augmenter, as_images
 from kerax.preprocessing._iterator import ImageIterator
 from kerax.utils import folders
-from kerax.utils.images import COLOR_MODES, height_and_width, img_to_array, load_img
+from kerax.utils.images import COLOR_MODES, height_and_width, img_to_array, load_img, pillow
 
 _SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".tif", ".tiff"
 _MODES_WITH_CLASSES = "categorical", "binary", "sparse"
@@ -136,7 +136,7 @@ class ImageDataGenerator(_Augmenter):
         root, frame = os.fspath(directory or ""), dataframe
         paths = [os.path.join(root, n) for n in _column(frame, "x_col", x_col, (str, os.PathLike))]
         if validate_filenames:
-            usable = np.array([p.lower().endswith(_SUFFIXES) and os.path.isfile(p) for p in paths])
+            usable = np.array([_is_image(path) for path in paths])
             if not usable.all():
                 errors.warn(
                     f"{(~usable).sum()} rows of '{x_col}' name no image file and are left out, the "
@@ -199,6 +199,16 @@ class ImageDataGenerator(_Augmenter):
         of_classes = "" if classes is None else f" belonging to {len(classes)} classes"
         print(f"Found {len(paths)} images{of_classes}.")
         return ImageIterator(self, image_at, complete, order, saving, **known)
+
+
+def _is_image(path: str) -> bool:
+    if path.lower().endswith(_SUFFIXES):
+        return os.path.isfile(path)
+    try:
+        pillow().open(path).close()
+    except OSError:
+        return False
+    return True
 
 
 def _packed(inputs: Any, targets: Any, weights: Any, rows: np.ndarray) -> Any:

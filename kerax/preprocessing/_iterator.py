@@ -1,8 +1,9 @@
 """The endless stream of batches that `ImageDataGenerator` makes."""
 
+import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,9 @@ from kerax.core import errors
 from kerax.data.py_dataset import PyDataset
 from kerax.preprocessing._augmentation import _Augmenter, random_state
 from kerax.utils.images import save_img
+
+# One for each process, since a forked worker would inherit a lock that is held.
+_lending: dict[int, contextlib.AbstractContextManager[bool]] = {}
 
 
 class ImageIterator(PyDataset):
@@ -79,9 +83,23 @@ class ImageIterator(PyDataset):
 
     def _batch(self, rows: np.ndarray, rng: Any) -> Any:
         generator = self.image_data_generator
-        changed = (generator.random_transform(self._image_at(row), rng) for row in rows)
-        images = np.array(list(map(generator.standardize, changed)), generator.dtype)
+        changed = [generator.random_transform(self._image_at(row), rng) for row in rows]
+        is_seeded = rng is not None and generator.preprocessing_function is not None
+        with _as_global_generator(rng) if is_seeded else contextlib.nullcontext():
+            images = np.array(list(map(generator.standardize, changed)), generator.dtype)
         for row, image in zip(rows, images, strict=True) if self.save_to_dir else ():
             name = f"{self.save_prefix}_{row}_{random_state(rng).randint(10**7)}.{self.save_format}"
             save_img(os.path.join(self.save_to_dir, name), image, generator.data_format)
         return self._complete(images, rows)
+
+
+@contextlib.contextmanager
+def _as_global_generator(rng: np.random.RandomState) -> Iterator[None]:
+    """Lets a user's function draw from a copy of `rng`, so that paired flows stay in step."""
+    with _lending.setdefault(os.getpid(), threading.RLock()):
+        state = np.random.get_state()
+        np.random.set_state(rng.get_state())
+        try:
+            yield
+        finally:
+            np.random.set_state(state)

@@ -26,7 +26,13 @@ WARPS = {
 def generators(keras):
     from keras.src.legacy.preprocessing import image
 
-    return ImageDataGenerator, image.ImageDataGenerator
+    def theirs(width_shift_range=0.0, height_shift_range=0.0, **options):
+        """Keras mixes up the two axes, so on square images swapped ranges give the right result."""
+        return image.ImageDataGenerator(
+            width_shift_range=height_shift_range, height_shift_range=width_shift_range, **options
+        )
+
+    return ImageDataGenerator, theirs
 
 
 def assert_close(ours, theirs, tolerance=1e-3):
@@ -77,7 +83,7 @@ def test_smart_resize_matches_keras(keras):
     ],
 )
 def test_a_seed_gives_keras_batches(generators, options):
-    x = X.transpose(0, 3, 1, 2) if "data_format" in options else X
+    x = X[:, :, :9].transpose(0, 3, 1, 2) if "data_format" in options else X[:, :, :9]
 
     def batches(cls):
         generator = cls(**options)
@@ -103,6 +109,85 @@ def test_whitening_matches_keras(generators):
     assert_close(*map(whitened, generators))
 
 
+@pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])
+@pytest.mark.parametrize(
+    ("options", "moves"),
+    [
+        ({"width_shift_range": [0.25]}, {(0, -5), (0, 5)}),
+        ({"height_shift_range": [0.25]}, {(-3, 0), (3, 0)}),
+        ({"width_shift_range": [-2]}, {(0, -2), (0, 2)}),
+    ],
+)
+def test_shifts_go_along_the_side_that_they_name(data_format, options, moves):
+    dots = np.zeros((16, 12, 20))
+    dots[:, 6, 10] = 1
+    dots = np.expand_dims(dots, -1 if data_format == "channels_last" else 1)
+    shifted = ImageDataGenerator(data_format=data_format, **options).flow(dots, seed=0)[0]
+    assert set(map(tuple, np.argwhere(shifted.squeeze() > 0.99)[:, 1:] - (6, 10))) == moves
+
+
+def test_an_oblong_image_turns_and_zooms_about_its_centre():
+    transform = ImageDataGenerator().apply_transform
+    assert_close(transform(X[0], {"theta": 180}), X[0, ::-1, ::-1])
+    assert_close(transform(X[0, :, :5], {"zx": 0.5, "zy": 2, "shear": 20})[4, 2], X[0, 4, 2])
+
+
+@pytest.mark.parametrize(
+    "option", ["featurewise_center", "featurewise_std_normalization", "zca_whitening"]
+)
+def test_a_featurewise_option_is_refused_until_it_has_its_statistics(option):
+    generator = ImageDataGenerator(**{option: True})
+    flow = generator.flow(X)
+    with pytest.raises(ValueError, match=f"{option}=True.*Call its fit"):
+        next(flow)
+    generator.fit(X)
+    assert abs(next(flow).mean()) < 0.01
+
+
+def test_a_mean_can_be_set_by_hand():
+    generator = ImageDataGenerator(featurewise_center=True)
+    generator.mean = [1, 2, 3]
+    assert_close(generator.flow(X, shuffle=False)[0], X - np.float32([1, 2, 3]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"preprocessing_function": lambda x: np.sqrt(x, out=x)}, {"samplewise_center": True}],
+)
+def test_fit_measures_images_as_the_featurewise_options_get_them(options):
+    generator, x = ImageDataGenerator(featurewise_std_normalization=True, **options), X.copy()
+    generator.fit(x)
+    batch = generator.flow(x)[0]
+    assert_close([batch.mean((0, 1, 2)), batch.std((0, 1, 2)) - 1], [np.zeros(3, "float32")] * 2)
+    np.testing.assert_array_equal(x, X)
+
+
+def test_whitening_does_not_amplify_what_never_varied():
+    x = np.random.default_rng(1).random((200, 3, 3, 1)).repeat(3, -1)
+    generator = ImageDataGenerator(zca_whitening=True)
+    generator.fit(x)
+    rows = generator.flow(x, batch_size=200)[0].reshape(200, -1)
+    assert_close(np.linalg.eigvalsh(rows.T @ rows / 200), np.float32([0] * 18 + [1] * 9))
+    assert np.abs(generator.standardize(x[0] + [0.01, 0, 0])).max() < 3
+
+
+def test_a_seed_reaches_the_preprocessing_function_and_leaves_numpy_as_it_was():
+    def batches(function):
+        generator = ImageDataGenerator(preprocessing_function=function, horizontal_flip=True)
+        flow = generator.flow(X, seed=3)
+        return np.stack([next(flow), next(flow)])
+
+    def brighter(image):
+        return image + np.random.random()
+
+    np.random.seed(0)
+    first, second, plain = batches(brighter), batches(brighter), batches(None)
+    assert np.random.random() == np.random.RandomState(0).random()
+    np.testing.assert_array_equal(first, second)
+    added = (first - plain).reshape(20, -1)
+    assert np.ptp(added, 1).max() < 1e-3 and len(np.unique(added[:, 0])) == 20
+
+
 def test_brightness_keeps_images_between_zero_and_one():
     brighter = ImageDataGenerator().apply_transform(X[0] / 255, {"brightness": 1.2})
     np.testing.assert_allclose(brighter, np.minimum(X[0] / 255 * 1.2, 1), atol=0.01)
@@ -120,7 +205,7 @@ def test_brightness_keeps_images_between_zero_and_one():
 )
 def test_flow_from_directory_matches_keras(generators, photos, options):
     ours, theirs = (
-        cls(validation_split=0.4, **WARPS).flow_from_directory(photos, (8, 10), seed=2, **options)
+        cls(validation_split=0.4, **WARPS).flow_from_directory(photos, (8, 8), seed=2, **options)
         for cls in generators
     )
     for name in ("filenames", "filepaths", "class_indices", "samples", "n", "image_shape"):
@@ -168,6 +253,16 @@ def test_bad_rows_and_columns_are_named(photos, frame):
         flow(frame, photos, class_mode="raw")
     with pytest.warns(UserWarning, match=r"1 rows.*gone\.png"):
         assert flow(frame.replace("cat/z.png", "gone.png"), photos).samples == 11
+
+
+def test_a_row_is_kept_whatever_the_suffix_of_its_image(photos, frame):
+    for name in "a.webp", "b.gif", "no suffix":
+        utils.save_img(photos / name, X[0], file_format=name.partition(".")[2] or "png")
+    (photos / "notes.txt").write_text("no image")
+    frame = frame[:4].assign(filename=["a.webp", "b.gif", "no suffix", "notes.txt"])
+    with pytest.warns(UserWarning, match=r"1 rows.*notes\.txt"):
+        flow = ImageDataGenerator().flow_from_dataframe(frame, photos, target_size=(4, 4))
+    assert flow[0][0].shape == (3, 4, 4, 3)
 
 
 def test_fit_and_predict_take_one_pass_of_a_flow(tmp_path):
