@@ -63,15 +63,23 @@ class Attributes:
 
     def __init__(self, step: Callable[..., object], before: Attributes | None = None) -> None:
         walk = _Walk(step)
-        changed = {key for key, fact in before._facts.items() if not fact.holds()} if before else ()
-        self._facts: dict[Hashable, _Fact] = {
-            key: fact for key, fact in walk.facts.items() if key not in changed
-        }
         self._refreshers = walk.refreshers
+        self._keep(walk.facts, before._broken() if before else set())
+
+    def _broken(self) -> set[Hashable]:
+        return {key for key, fact in self._facts.items() if not fact.holds()}
+
+    def _keep(self, facts: dict[Hashable, _Fact], but: set[Hashable]) -> None:
+        self._facts = {key: fact for key, fact in facts.items() if key not in but}
         # kerax's objects count their assignments, so theirs need no look until there is one.
         self._assignments = -1
         self._all = _Columns(list(self._facts.values()))
         self._uncounted = _Columns([x for x in self._facts.values() if not _is_counted(x)])
+
+    def forget_changed(self) -> None:
+        """Leaves out what the step has just changed itself, through a callback to the host."""
+        if self.changed():
+            self._keep(self._facts, self._broken())
 
     def changed(self) -> str | None:
         """The name of a value that no longer holds."""

@@ -166,6 +166,8 @@ class Program:
         with array_lock, uninterrupted():
             for variable, array in zip(self.written, state, strict=True):
                 variable._held, variable._shared = array, True
+        jax.effects_barrier()
+        self.attributes.forget_changed()
         return outputs
 
 

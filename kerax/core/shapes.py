@@ -32,7 +32,7 @@ def infer(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     for sizes in _PROBES:
         try:
             runs = [_trace(function, args, kwargs, lambda axis, n=n: n) for n in sizes]
-            return jax.tree.map(_common_shape, *runs)
+            return jax.tree.map(common_shape, *runs)
         except Exception as failure:
             failures.append(failure)
     raise failures[0]
@@ -86,9 +86,9 @@ def placeholder_of(array: Any) -> Placeholder:
     return Placeholder(tensors.shape_of(array), dtypes.dtype_of(array), mask)
 
 
-def _common_shape(first: Placeholder, second: Placeholder) -> Placeholder:
+def common_shape(first: Placeholder, second: Placeholder) -> Placeholder:
     shape = tuple(a if a == b else None for a, b in zip(first.shape, second.shape, strict=True))
-    mask = _common_shape(first.mask, second.mask) if first.mask and second.mask else None
+    mask = common_shape(first.mask, second.mask) if first.mask and second.mask else None
     return Placeholder(shape, first.dtype, mask)
 
 

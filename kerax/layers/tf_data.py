@@ -5,18 +5,22 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from kerax.core import dtypes, registry, shapes, tensors
 from kerax.core.function import function
+from kerax.core.scope import setting
 from kerax.core.symbolic import KerasTensor
 from kerax.layers.calling import Arguments
 
 _MAX_COMPILED_SHAPES = 4
 # Parallel calls of a layer, from any pipeline, would otherwise draw the same random numbers.
 _locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
+# While shapes are found, the pixels to add in a layer that draws the size of its output.
+trial_growth: ContextVar[int] = ContextVar("trial_growth", default=0)
 
 
 def tensors_in(tree: Any) -> list[Any]:
@@ -36,13 +40,18 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         by_id = dict(zip(map(id, given), values, strict=True))
         return tensors.tree_map(lambda leaf: by_id.get(id(leaf), leaf), (args, kwargs))
 
+    draws_size = any(getattr(each, "_draws_size", False) for each in layer._all_layers())
     if any(x.shape.rank is None for x in given):
         dtype = getattr(layer, "output_dtype", layer.compute_dtype)
         spec = shapes.Placeholder(None, dtype)  # type: ignore[arg-type]
     else:
         its_args, its_kwargs = arguments([KerasTensor(x.shape.as_list(), x.dtype) for x in given])
-        layer._prepare(Arguments(layer.call, its_args, its_kwargs))
-        spec = layer.compute_output_spec(*its_args, **its_kwargs)
+        trials = []
+        for growth in (1, 2) if draws_size else (0,):
+            with setting(trial_growth, growth):
+                layer._prepare(Arguments(layer.call, its_args, its_kwargs))
+                trials.append(layer.compute_output_spec(*its_args, **its_kwargs))
+        spec = tensors.tree_map(shapes.common_shape, *trials) if draws_size else trials[0]
     specs, structure = tensors.flatten(spec)
     # Read from the class itself, since a subclass may compute something else.
     natively = vars(type(layer)).get("_in_tensorflow")
@@ -58,7 +67,7 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return layer(*its_args, **its_kwargs)
 
     # Uncompiled, a layer spends its time dispatching one operation after another.
-    compiles = is_in_graph(given) and _can_compile(layers, given)
+    compiles = is_in_graph(given) and not draws_size and _can_compile(layers, given)
     fastest = _compiled_where_possible(apply, layers) if compiles else apply
 
     def run(*arrays: Any) -> list[np.ndarray]:

@@ -241,6 +241,20 @@ def test_in_tf_data():
     assert_aligned(next(rotated.as_numpy_iterator()))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("is_in_model", [False, True])
+def test_a_size_is_drawn_in_tf_data(is_in_model):
+    tf, layer = pytest.importorskip("tensorflow"), MOVERS["height"](bounding_box_format="xyxy")
+    layer = kerax.Sequential([layer]) if is_in_model else layer
+    batches = tf.data.Dataset.from_tensors(painted()).map(lambda x: layer(x, training=True))
+    assert batches.element_spec["images"].shape.as_list() == [4, None, WIDTH, 3]
+    moved = next(batches.as_numpy_iterator())
+    assert moved["images"].shape[1] > HEIGHT
+    assert_aligned(moved)
+    plain = tf.data.Dataset.from_tensors(moved["images"]).map(lambda x: layer(x, training=True))
+    assert next(iter(plain)).shape[1] > moved["images"].shape[1]
+
+
 def test_in_a_saved_model_for_any_size(tmp_path):
     data = painted()
     inputs = jax.tree.map(

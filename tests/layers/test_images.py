@@ -104,7 +104,7 @@ def slope(outputs, channel, axis):
         (lambda: layers.RandomTranslation(0, (0.1, 0.3)), lambda y: 5 - y[:, 4, 5, 0], 1.1, 3.3),
         (lambda: layers.RandomShear(0.2), lambda y: slope(y, 0, "y"), -0.2, 0.2),
         (lambda: layers.RandomBrightness(0.2), lambda y: y[:, 0, 0, 2], 49, 151),
-        (lambda: layers.RandomContrast(0.2), lambda y: slope(y, 0, "x"), 1, 1.2),
+        (lambda: layers.RandomContrast(0.2), lambda y: slope(y, 0, "x"), 0.8, 1.2),
         (lambda: layers.RandomContrast((0.1, 0.3)), lambda y: slope(y, 0, "x"), 0.9, 1.3),
     ],
 )

@@ -36,9 +36,14 @@ class RandomBrightness(_Recolouring):
 
 
 class RandomContrast(_Recolouring):
-    """Scales each channel about its mean by 1 to `1 + factor`, or for a pair `1 - a` to `1 + b`."""
+    """Scales each channel about its mean by `1 - a` to `1 + b`. One `factor` is both."""
 
-    _from_zero = True
+    def __init__(
+        self, factor: Any, value_range: Any = (0, 255), seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(factor, value_range, seed, **kwargs)
+        if not isinstance(factor, list | tuple):
+            self.factor = self.factor[1], self.factor[1]
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
         scale = per_image(between((1 - self.factor[0], 1 + self.factor[1]), draws[0]))

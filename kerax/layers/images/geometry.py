@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from kerax.core import errors, tracing
 from kerax.core.tensors import Tensor
+from kerax.layers import tf_data
 from kerax.layers.images.base import _Augmentation, between, per_image, random_sign, range_of
 from kerax.layers.images.boxes import Origins
 from kerax.layers.images.sizing import INTERPOLATIONS, origins_in
@@ -197,8 +198,13 @@ class RandomShear(_Warp):
         return [1.0, x, 0.0, y, 1.0, 0.0]
 
 
+def _has_fixed_frame(draws: Tensor) -> bool:
+    return tracing.is_traced(draws) and not tf_data.trial_growth.get()
+
+
 class _Stretch(_Augmentation):
     _axis: ClassVar[int]
+    _draws_size = True
 
     def __init__(
         self, factor: Any, interpolation: str = "bilinear", seed: int | None = None, **kwargs: Any
@@ -211,7 +217,7 @@ class _Stretch(_Augmentation):
         self._warned = False
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
-        if tracing.is_traced(draws):
+        if _has_fixed_frame(draws):
             self._report_fixed_frame()
         return self._stretch(images, draws, self.interpolation)
 
@@ -219,19 +225,20 @@ class _Stretch(_Augmentation):
         return self._stretch(masks, draws, "nearest")
 
     def _origins(self, images: Tensor, draws: Tensor) -> Origins:
-        if tracing.is_traced(draws):
+        if _has_fixed_frame(draws):
             return _from_corner(self._sources(images, draws))
         _, height, width, _ = images.shape
         return origins_in((0, 0, height, width), *self._size(images, draws))
 
     def _stretch(self, images: Tensor, draws: Tensor, interpolation: str) -> Tensor:
-        if tracing.is_traced(draws):
+        if _has_fixed_frame(draws):
             return _warp(images, self._sources(images, draws), interpolation, "reflect", 0.0)
         return image.resize(images, self._size(images, draws), interpolation)
 
     def _size(self, images: Tensor, draws: Tensor) -> list[int]:
         size, stretch = list(images.shape[1:3]), 1 + between(self.factor, draws[0])
-        size[self._axis] = max(int(size[self._axis] * stretch[0]), 1)
+        side, growth = size[self._axis], tf_data.trial_growth.get()
+        size[self._axis] = side + growth if growth else max(int(side * stretch[0]), 1)
         return size
 
     def _sources(self, images: Tensor, draws: Tensor) -> list[Tensor]:
