@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
-import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -15,6 +12,7 @@ import numpy as np
 from kerax.data import elements, plan, stages
 from kerax.data.dataset import Dataset
 from kerax.data.plan import Plan
+from kerax.data.tfds_records import Records
 
 # Decoding a record costs more than a small model's step, so a set of this size is decoded once.
 _MAX_CACHED_BYTES = 2**29
@@ -36,7 +34,8 @@ def load(
 ) -> Any:
     """A TFDS dataset as a `Dataset` for each of `split`, or a dict of them for all its splits.
 
-    `shuffle_files` shuffles all the examples on each pass. `batch_size=-1` returns whole arrays.
+    Splits and examples come in the order of `tfds.load`, unless `shuffle_files` shuffles all the
+    examples on each pass. `batch_size=-1` returns whole arrays.
     """
     import tensorflow_datasets as tfds
 
@@ -51,15 +50,26 @@ def load(
         )
 
     def dataset(one_split: Any) -> Any:
-        rows = Dataset(examples(_records(builder, one_split), keys))
+        rows = Dataset(examples(Records(builder, one_split), keys))
         rows = rows.shuffle(sys.maxsize) if shuffle_files else rows
         if batch_size == -1:
             return rows.padded_batch(len(rows)).get_single_element()
         return rows if batch_size is None else rows.padded_batch(batch_size)
 
     wanted = {each: each for each in builder.info.splits} if split is None else split
-    datasets = jax.tree.map(dataset, wanted)
+    datasets = _for_each_split(dataset, wanted)
     return (datasets, builder.info) if with_info else datasets
+
+
+def _for_each_split(function: Callable[[object], object], splits: object) -> object:
+    # jax.tree.map would sort the keys of a dict.
+    if isinstance(splits, Mapping):
+        return {key: _for_each_split(function, each) for key, each in splits.items()}
+    if isinstance(splits, list | tuple):
+        return jax.tree.map(
+            lambda each: _for_each_split(function, each), splits, is_leaf=lambda x: x is not splits
+        )
+    return function(splits)
 
 
 def default_split(builder: Any, is_training: bool) -> Plan:
@@ -72,7 +82,7 @@ def default_split(builder: Any, is_training: bool) -> Plan:
             f"{builder.name!r} has the splits {splits}, and no {' or '.join(usual)}. Choose one "
             "with kerax.data.load(name, split=..., as_supervised=True)."
         )
-    return examples(_records(builder, chosen[0]), builder.info.supervised_keys)
+    return examples(Records(builder, chosen[0]), builder.info.supervised_keys)
 
 
 def examples(source: Any, supervised_keys: Any) -> Plan:
@@ -119,53 +129,3 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def _is_missing_tensorflow(error: BaseException) -> bool:
     return isinstance(error, ImportError) and (error.name or "").split(".")[0] == "tensorflow"
-
-
-def _records(builder: Any, split: Any) -> Any:
-    if getattr(builder.info.file_format, "value", "tfrecord") == "tfrecord":
-        return _TFRecords(builder.info.splits[split].file_instructions, builder.info.features)
-    return builder.as_data_source(split)
-
-
-class _TFRecords:
-    """Random access to TFRecord files, which TFDS reads only through TensorFlow."""
-
-    def __init__(self, instructions: Any, features: Any) -> None:
-        self._features = features
-        self._places: list[tuple[str, int, int]] = []
-        for part in instructions:
-            stop = part.examples_in_shard if part.take == -1 else part.skip + part.take
-            places = list(itertools.islice(_places_in(part.filename), stop))
-            if len(places) < stop:
-                raise ValueError(
-                    f"{part.filename} ends after {len(places)} of its {part.examples_in_shard} "
-                    "records. Delete the dataset's folder and prepare it again."
-                )
-            self._places += places[part.skip :]
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __getitem__(self, index: int) -> Any:
-        path, offset, length = self._places[index]
-        with _opened(path) as file:
-            file.seek(offset)
-            return self._features.deserialize_example_np(file.read(length))
-
-
-def _opened(path: str) -> contextlib.AbstractContextManager[Any]:
-    from etils import epath
-
-    return epath.Path(path).open("rb") if "://" in str(path) else open(path, "rb")
-
-
-def _places_in(path: str) -> Iterator[tuple[str, int, int]]:
-    # A record is an 8-byte length, a 4-byte checksum, the data and another checksum.
-    with _opened(path) as file:
-        end, offset = file.seek(0, 2), file.seek(0)
-        while len(header := file.read(12)) == 12:
-            (length,) = struct.unpack("<Q", header[:8])
-            if offset + 16 + length > end:
-                return
-            yield path, offset + 12, length
-            offset = file.seek(offset + 16 + length)
