@@ -49,6 +49,7 @@ class TextVectorization(_VocabularyLayer):
         **kwargs: Any,
     ) -> None:
         self.encoding, self.ragged = encoding or "utf-8", ragged
+        self._splits_at_whitespace = split == "whitespace"
         shared = max_tokens, vocabulary, idf_weights, output_mode, pad_to_max_tokens, sparse
         super().__init__(*shared, name=name, **kwargs)
         if ragged:

@@ -12,7 +12,7 @@ import numpy as np
 
 from kerax.core import errors
 from kerax.core.tensors import Tensor
-from kerax.layers.preprocessing import columns, encoding
+from kerax.layers.preprocessing import columns, encoding, vocabulary_file
 from kerax.layers.preprocessing.base import Table, _Adaptable
 
 # The id of what the encodings leave out: padding and the mask token.
@@ -33,6 +33,7 @@ class _VocabularyLayer(_Adaptable):
     oov_token: Any
     # None for a vocabulary of integers.
     encoding: str | None = None
+    _splits_at_whitespace = False
 
     def __init__(
         self,
@@ -86,9 +87,12 @@ class _VocabularyLayer(_Adaptable):
         return self._size or self._first_known
 
     def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
-        """Takes the tokens from a list or array, or from a file with one on each line."""
+        """Takes `vocabulary` from a list or array, or from a UTF-8 file with a token on each line.
+
+        `idf_weights` has a weight for each token, in "tf_idf" mode only.
+        """
         if isinstance(vocabulary, str | os.PathLike):
-            vocabulary = self._read(Path(vocabulary))
+            vocabulary = self._read_users_file(Path(vocabulary))
         if isinstance(vocabulary, Iterable) and not hasattr(vocabulary, "__array__"):
             vocabulary = list(vocabulary)
         if np.ndim(np.asarray(vocabulary, object)) != 1 or not len(vocabulary):
@@ -101,6 +105,17 @@ class _VocabularyLayer(_Adaptable):
                 f"and output_mode={self.output_mode!r}."
             )
         self._use(keys, idf_weights)
+
+    def _read_users_file(self, path: Path) -> list[str] | list[int]:
+        read = vocabulary_file.words if self._splits_at_whitespace else vocabulary_file.strings
+        tokens = (
+            read(path, self.encoding, self._special_tokens())
+            if self.encoding
+            else vocabulary_file.integers(path)
+        )
+        if not tokens:
+            raise ValueError(f"The vocabulary file {path} is empty. Write a token on each line.")
+        return tokens
 
     def _known_keys(self, vocabulary: Any) -> list[Any]:
         tokens, special = np.asarray(vocabulary, object).tolist(), self._special_tokens()
@@ -231,7 +246,7 @@ class _VocabularyLayer(_Adaptable):
         if not self._in_config and self._keys is not None:
             tokens, path = self.get_vocabulary(), Path(dir_path, "vocabulary.txt")
             path.write_bytes("\n".join(map(str, tokens)).encode("utf-8", "surrogateescape"))
-            if None in tokens or self._read(path) != tokens:
+            if None in tokens or self._read_asset(path) != tokens:
                 path.with_suffix(".json").write_text(json.dumps(tokens))
 
     def load_assets(self, dir_path: str | os.PathLike[str] | None) -> None:
@@ -239,12 +254,12 @@ class _VocabularyLayer(_Adaptable):
         path = Path(dir_path or "", "vocabulary.txt")
         exact = path.with_suffix(".json")
         if dir_path and path.exists():
-            tokens = json.loads(exact.read_text()) if exact.exists() else self._read(path)
+            tokens = json.loads(exact.read_text()) if exact.exists() else self._read_asset(path)
             self._use(self._known_keys(tokens))
         elif self._size and self._keys is None:
             raise ValueError(f"The file lacks the vocabulary of '{self.name}'. Save it again.")
 
-    def _read(self, path: Path) -> list[Any]:
+    def _read_asset(self, path: Path) -> list[Any]:
         text = path.read_text("utf-8-sig", "surrogateescape").rstrip("\n")
         lines = text.split("\n") if text else []
         return lines if self.encoding else list(map(int, lines))
