@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import csv
 import re
 from pathlib import Path
 
@@ -48,7 +49,25 @@ parser.add_argument("--length", type=int, default=200, help="words kept from a r
 parser.add_argument("--rows", type=int, help="use only the first rows of each split")
 args = parser.parse_args()
 
-train, test = (pd.read_csv(args.data / f"{s}.csv.gz", nrows=args.rows) for s in ("train", "test"))
+
+def read(path: Path) -> pd.DataFrame:
+    try:
+        options = {"dtype": str, "na_filter": False, "encoding": "utf-8-sig", "engine": "python"}
+        table = pd.read_csv(path, sep=None, skipinitialspace=True, nrows=args.rows, **options)
+    except (OSError, ValueError, csv.Error) as error:
+        parser.error(f"{path} must be a UTF-8 table with its header on the first line: {error}")
+    table = table.rename(columns=lambda name: name.strip().lower())
+    table = table.fillna("").map(lambda cell: cell.strip(" "))
+    if table.empty or not {"text", "label"} <= set(table):
+        parser.error(f"{path} needs rows under the header text,label. It starts {list(table)}.")
+    table = table[table.any(axis=1)]
+    labels = pd.to_numeric(table.label, errors="coerce")
+    for row in table[~labels.isin([0, 1]) | (table.text == "")].itertuples(name="Row"):
+        parser.error(f"{path} needs a text and a label of 0 or 1 in each row. Fix or drop {row}.")
+    return table.assign(label=labels.astype(int))
+
+
+train, test = read(args.data / "train.csv.gz"), read(args.data / "test.csv.gz")
 counts = collections.Counter(word for text in train.text for word in words_of(text))
 vocabulary = {word: i for i, (word, _) in enumerate(counts.most_common(10_000), UNKNOWN + 1)}
 x_train, x_test = (padded_ids(part.text, vocabulary, args.length) for part in (train, test))

@@ -1,6 +1,7 @@
 """Tell good film reviews from bad ones with a model that takes the raw strings."""
 
 import argparse
+import csv
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +17,25 @@ parser.add_argument("--epochs", type=int, default=4)
 parser.add_argument("--rows", type=int, help="use only the first rows of each split")
 args = parser.parse_args()
 
-train, test = (pd.read_csv(args.data / f"{s}.csv.gz", nrows=args.rows) for s in ("train", "test"))
+
+def read(path: Path) -> pd.DataFrame:
+    try:
+        options = {"dtype": str, "na_filter": False, "encoding": "utf-8-sig", "engine": "python"}
+        table = pd.read_csv(path, sep=None, skipinitialspace=True, nrows=args.rows, **options)
+    except (OSError, ValueError, csv.Error) as error:
+        parser.error(f"{path} must be a UTF-8 table with its header on the first line: {error}")
+    table = table.rename(columns=lambda name: name.strip().lower())
+    table = table.fillna("").map(lambda cell: cell.strip(" "))
+    if table.empty or not {"text", "label"} <= set(table):
+        parser.error(f"{path} needs rows under the header text,label. It starts {list(table)}.")
+    table = table[table.any(axis=1)]
+    labels = pd.to_numeric(table.label, errors="coerce")
+    for row in table[~labels.isin([0, 1]) | (table.text == "")].itertuples(name="Row"):
+        parser.error(f"{path} needs a text and a label of 0 or 1 in each row. Fix or drop {row}.")
+    return table.assign(label=labels.astype(int))
+
+
+train, test = read(args.data / "train.csv.gz"), read(args.data / "test.csv.gz")
 vectorize = layers.TextVectorization(VOCABULARY_SIZE, output_sequence_length=500)
 vectorize.adapt(train.text)
 

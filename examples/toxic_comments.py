@@ -1,7 +1,7 @@
 """Fine-tunes BERT to spot toxic comments, on all devices."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ parser.add_argument("--validation", help="another such file; by default a fifth 
 parser.add_argument("--test", help="another such file, scored once at the end")
 parser.add_argument("--text", default="comment_text", help="the name of the text column")
 parser.add_argument("--label", default="toxic", help="the name of the label column")
+parser.add_argument("--classes", type=int, default=2, help="how many different labels there are")
 parser.add_argument("--model", default="bert-base-cased", help="a name on the Hub, or a folder")
 parser.add_argument("--epochs", type=int, default=5)
 parser.add_argument("--learning-rate", type=float, default=2e-5)
@@ -24,24 +25,46 @@ args = parser.parse_args()
 BATCH_SIZE, WIDTHS = 32 * jax.device_count(), np.array([16, 32, 48, 64, 128])
 
 
-def read(path: str) -> pd.DataFrame:
-    separator = max(",;\t", key=lambda sep: pd.read_csv(path, sep=sep, nrows=0).shape[1])
-    table = pd.read_csv(path, sep=separator, encoding="utf-8-sig", dtype=str, na_filter=False)
-    table = table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
-    for name in {args.text.lower(), args.label.lower()} - set(table):
-        parser.error(f"{path} has no column '{name}', only {list(table)}. Set --text and --label.")
-    table = table[table.any(axis=1)]
-    texts, labels = table[args.text.lower()], table[args.label.lower()]
-    for row in labels.index[labels == ""]:
-        parser.error(f"Row {row + 1} of {path} has an empty '{args.label}'. Fill it in or drop it.")
-    return pd.DataFrame({"text": texts, "label": labels.str.removesuffix(".0")})
+def read(path: str, classes: Sequence[str] = ()) -> pd.DataFrame:
+    """Labels must be among `classes`, which by default are the file's most common ones."""
+    try:
+        sep = max(",;\t", key=lambda sep: pd.read_csv(path, sep=sep, nrows=0).shape[1])
+        options = {"dtype": str, "na_filter": False, "skipinitialspace": True, "engine": "python"}
+        cells = pd.read_csv(path, sep=sep, header=None, encoding="utf-8-sig", **options)
+    except (OSError, ValueError) as error:
+        parser.error(f"{path} must be a UTF-8 table with its header on the first line: {error}")
+    cells = cells.fillna("").map(str.strip)
+    header, rows = list(cells.iloc[0].str.lower()), cells[cells.any(axis=1)].iloc[1:]
+    for name in (args.text, args.label):
+        if header.count(name.lower()) != 1:
+            parser.error(
+                f"{path} has no column '{name}', or several: its first line is {header}. Delete "
+                "any lines above the header, or set --text and --label."
+            )
+    texts, labels = (rows[header.index(name.lower())] for name in (args.text, args.label))
+    numbers = pd.to_numeric(labels, errors="coerce")
+    labels = labels.where(numbers.isna(), numbers.map("{:.15g}".format))
+    for name, column in ((args.text, texts), (args.label, labels)):
+        for row in column.index[column == ""]:
+            parser.error(f"Row {row} of {path} has an empty '{name}'. Fill it in or drop it.")
+    counts = labels[~labels.str.fullmatch("(?i)n/?a|nan|null")].value_counts()
+    classes = classes or sorted(counts.index[: args.classes])
+    for row, label in labels[~labels.isin(classes)].items():
+        parser.error(
+            f"Row {row} of {path} has the label {label!r}, which is not among {classes}. Correct "
+            "it, drop it if it holds totals or units, or raise --classes."
+        )
+    if labels.empty or len(classes) < args.classes:
+        parser.error(f"{path} needs rows of {args.classes} classes, and has {list(counts.index)}.")
+    return pd.DataFrame({"text": texts, "label": labels})
 
 
 class Batches:
     """Batches of texts of like length, cut to one of a few widths, in a new order on each pass."""
 
     def __init__(self, table: pd.DataFrame) -> None:
-        self.inputs, self.labels = tokenizer(table.text), table.label.map(classes.index).to_numpy()
+        self.inputs = tokenizer(table.text, max_length=WIDTHS[-1])
+        self.labels = table.label.map(classes.index).to_numpy()
         self.widths = WIDTHS[np.searchsorted(WIDTHS, self.inputs["attention_mask"].sum(1))]
 
     def __len__(self) -> int:
@@ -56,9 +79,10 @@ class Batches:
 
 
 kerax.utils.set_random_seed(0)
-train, test = read(args.data), args.test and read(args.test)
-validation = read(args.validation) if args.validation else train.sample(frac=0.2)
-classes = sorted({*train.label, *validation.label, *(test.label if args.test else ())})
+train = read(args.data)
+classes = sorted(set(train.label))
+validation = read(args.validation, classes) if args.validation else train.sample(frac=0.2)
+test = args.test and read(args.test, classes)
 tokenizer = BertTokenizer.from_pretrained(args.model)
 batches = Batches(train if args.validation else train.drop(validation.index))
 
