@@ -17,6 +17,7 @@ class BertClassifier(Model):
 
     The sizes are named as in Hugging Face's config.json, and default to those of BERT base.
     `encoder` is the layer below the head: it returns `last_hidden_state` and `pooler_output`.
+    Without an `attention_mask`, any run of `pad_token_id` at the end of a row is padding.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class BertClassifier(Model):
         classifier_dropout: float | None = None,
         layer_norm_eps: float = 1e-12,
         initializer_range: float = 0.02,
+        pad_token_id: int | None = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -53,6 +55,9 @@ class BertClassifier(Model):
         self.hidden_dropout_prob, self.classifier_dropout = hidden_dropout_prob, classifier_dropout
         self.attention_probs_dropout_prob = attention_probs_dropout_prob
         self.layer_norm_eps, self.initializer_range = layer_norm_eps, initializer_range
+        if pad_token_id is not None:
+            pad_token_id = errors.whole_number("pad_token_id", pad_token_id, 0)
+        self.pad_token_id = pad_token_id
         self.encoder = bert_encoder._Encoder(self)
         rate = hidden_dropout_prob if classifier_dropout is None else classifier_dropout
         self.dropout = layers.Dropout(rate, dtype=self.dtype_policy)
@@ -65,10 +70,11 @@ class BertClassifier(Model):
 
     @classmethod
     def from_pretrained(cls, name_or_folder: hub.Source, num_classes: int | None = None) -> Self:
-        """Loads a BERT saved as safetensors, by its name on the Hugging Face Hub or from a folder.
+        """Loads a BERT saved as safetensors, from `name_or_folder` on the Hub or on disk.
 
         The checkpoint's classifier is kept unless `num_classes` asks for another size. Without
-        either, there are two classes. Tensors that are absent or left over are reported.
+        either, there are two classes. A checkpoint that would compute something else here than
+        where it was saved is refused.
         """
         config = hub.read_json(name_or_folder, "config.json")
         for name, value in _SUPPORTED.items():
@@ -88,5 +94,7 @@ class BertClassifier(Model):
             if p.kind is p.KEYWORD_ONLY and p.name in config
         }
         model = cls((stored or 2) if num_classes is None else num_classes, **sizes)
-        bert_checkpoint.load(model, tensors, name_or_folder, model.num_classes == stored)
+        keep_classifier = model.num_classes == stored
+        wants_new_head = num_classes is not None and not keep_classifier
+        bert_checkpoint.load(model, tensors, name_or_folder, keep_classifier, wants_new_head)
         return model

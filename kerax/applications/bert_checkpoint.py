@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kerax.applications import hub
 from kerax.callbacks.logs import say
 from kerax.core import errors
 from kerax.core.variable import Variable
@@ -28,6 +29,8 @@ _BLOCK = {
 }
 # The heads of pretraining, and constants.
 _NOT_NEEDED = re.compile(r"cls\..*|embeddings\.(position|token_type)_ids")
+_OTHER_TASKS = re.compile(r"(classifier|qa_outputs)\.(weight|bias)")
+_BELOW_THE_HEAD = ("embeddings.", "encoder.", "pooler.")
 
 
 def read_tensors(path: Path) -> dict[str, np.ndarray]:
@@ -56,12 +59,19 @@ def _weights_by_name(model: Any) -> dict[str, Variable]:
     }
 
 
-def load(model: Any, tensors: dict[str, np.ndarray], source: Any, keep_classifier: bool) -> None:
+def load(
+    model: Any,
+    tensors: dict[str, np.ndarray],
+    source: Any,
+    keep_classifier: bool,
+    wants_new_head: bool,
+) -> None:
     """Assigns the tensors, and accounts for each one that is absent or left over."""
     weights = _weights_by_name(model)
     loaded = [n for n in weights if n in tensors and (keep_classifier or "classifier" not in n)]
     new = [name for name in weights if name not in loaded]
-    for part in ("classifier", "pooler"):
+    # A stored classifier was trained on its pooler's outputs. Only a new one can do without it.
+    for part in () if keep_classifier else ("classifier", "pooler"):
         is_absent = not any(name.startswith(part) for name in loaded)
         weights = {n: w for n, w in weights.items() if not (is_absent and n.startswith(part))}
     if missing := [name for name in weights if name not in loaded]:
@@ -78,10 +88,27 @@ def load(model: Any, tensors: dict[str, np.ndarray], source: Any, keep_classifie
             )
         weight.assign(tensor)
     unused = sorted(tensors.keys() - weights.keys())
+    _refuse_unknown(unused, source, wants_new_head)
     parts = {"Started from random values": new, "Not used": unused}
     if report := " ".join(f"{k}: {_listed(names)}." for k, names in parts.items() if names):
         is_usual = all(map(_NOT_NEEDED.fullmatch, unused)) and "pooler.dense.weight" not in new
         (say if is_usual else errors.warn)(f"Loaded '{source}'. {report}")
+
+
+def _refuse_unknown(unused: list[str], source: hub.Source, wants_new_head: bool) -> None:
+    unknown = [n for n in unused if not (_NOT_NEEDED.fullmatch(n) or _OTHER_TASKS.fullmatch(n))]
+    if inner := [name for name in unknown if name.startswith(_BELOW_THE_HEAD)]:
+        raise ValueError(
+            f"'{source}' has the tensors {_listed(inner)}, for which the BERT of its config.json "
+            "has no place. Pass the config.json that it was saved with, and merge any adapters "
+            "into the weights."
+        )
+    if unknown and not wants_new_head:
+        raise ValueError(
+            f"'{source}' has the tensors {_listed(unknown)}, which BertClassifier cannot use, so "
+            "its logits would not be the checkpoint's. To train a new head, pass a num_classes "
+            "for which it has no classifier. Otherwise save it without those tensors."
+        )
 
 
 def _listed(names: list[str]) -> str:

@@ -60,6 +60,7 @@ class _Encoder(layers.Layer):
 
     def __init__(self, bert: Any) -> None:
         super().__init__(name="encoder", dtype=bert.dtype_policy, autocast=False)
+        self.pad_token_id = bert.pad_token_id
         self.words, self.positions, self.token_types = (
             layers.Embedding(
                 rows,
@@ -80,7 +81,7 @@ class _Encoder(layers.Layer):
         self.pooler = dense(bert, "pooler", bert.hidden_size, "tanh")
 
     def call(self, inputs: Any) -> dict[str, Tensor]:
-        ids, mask, types = _unpack(inputs)
+        ids, mask, types = _unpack(inputs, self.pad_token_id)
         length, limit = ids.shape[1], self.positions.input_dim
         if length > limit:
             raise ValueError(
@@ -94,12 +95,18 @@ class _Encoder(layers.Layer):
         return {"last_hidden_state": x, "pooler_output": self.pooler(x[:, 0])}
 
 
-def _unpack(inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _before_padding(ids: Tensor, pad_token_id: int | None) -> Tensor:
+    if pad_token_id is None:
+        return jnp.ones_like(ids)
+    return jax.lax.cummax(jnp.asarray(ids != pad_token_id, "int32"), axis=1, reverse=True)
+
+
+def _unpack(inputs: Any, pad_token_id: int | None) -> tuple[Tensor, Tensor, Tensor]:
     for name in inputs if isinstance(inputs, dict) else ():
         errors.one_of("input", name, _INPUTS)
     if isinstance(inputs, dict) and getattr(inputs.get("input_ids"), "ndim", 0) == 2:
         ids = inputs["input_ids"]
-        mask = inputs.get("attention_mask", jnp.ones_like(ids))
+        mask: Tensor = inputs.get("attention_mask", _before_padding(ids, pad_token_id))
         types = inputs.get("token_type_ids", jnp.zeros_like(ids))
         if ids.shape == mask.shape == types.shape:
             return ids, mask, types

@@ -1,47 +1,60 @@
 """Texts as the inputs of BERT."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from kerax.applications import hub
 from kerax.core import errors
+from kerax.layers.preprocessing import vocabulary_file
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+# Each width compiles the model again, so by default there are only a few.
+_WIDTH_STEP = 128
 
 
 class BertTokenizer:
     """Splits texts into BERT's word pieces. Get one with `from_pretrained`.
 
-    `tokenizer` is a `tokenizers.Tokenizer`.
+    `tokenizer` is a `tokenizers.Tokenizer`, for a model that takes up to `max_positions` tokens.
     """
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, max_positions: int = 512) -> None:
         self._compiled = tokenizer.compile()
+        self.max_positions = errors.whole_number("max_positions", max_positions)
 
     @classmethod
     def from_pretrained(cls, name_or_folder: hub.Source) -> Self:
-        """Loads tokenizer.json, or else vocab.txt, by a name on the Hub or from a folder."""
+        """Loads tokenizer.json, or else vocab.txt, from `name_or_folder` on the Hub or on disk."""
         tokenizers = errors.import_extra("tokenizers", "bert")
+        sizes, config = {}, {}
         with contextlib.suppress(FileNotFoundError):
-            return cls(tokenizers.Tokenizer.from_file(hub.fetch(name_or_folder, "tokenizer.json")))
-        pieces = hub.fetch(name_or_folder, "vocab.txt").read_text("utf-8").rstrip("\n").split("\n")
-        config = {}
+            sizes = hub.read_json(name_or_folder, "config.json")
+        max_positions = sizes.get("max_position_embeddings", 512)
+        with contextlib.suppress(FileNotFoundError):
+            path = hub.fetch(name_or_folder, "tokenizer.json")
+            return cls(tokenizers.Tokenizer.from_file(path), max_positions)
+        pieces = _read_pieces(hub.fetch(name_or_folder, "vocab.txt"), sizes.get("vocab_size"))
         with contextlib.suppress(FileNotFoundError):
             config = hub.read_json(name_or_folder, "tokenizer_config.json")
-        return cls(_from_vocabulary(tokenizers, pieces, config))
+        return cls(_from_vocabulary(tokenizers, pieces, config), max_positions)
 
     def __call__(
-        self, texts: Iterable[str], pairs: Iterable[str] | None = None, max_length: int = 128
+        self,
+        texts: Iterable[str],
+        pairs: Iterable[str] | None = None,
+        max_length: int | None = None,
     ) -> dict[str, np.ndarray]:
         """`input_ids`, `attention_mask` and `token_type_ids`, cut or padded to `max_length`.
 
+        Without `max_length` nothing is cut, and rows are padded to a multiple of 128 tokens.
         `pairs` has a second text for each of `texts`. The longer of the two is cut first.
         """
         tokenizers = errors.import_extra("tokenizers", "bert")
-        max_length = errors.whole_number("max_length", max_length, 3 if pairs is None else 5)
         rows: list[Any] = _strings("texts", texts)
         if pairs is not None:
             seconds = _strings("pairs", pairs)
@@ -50,6 +63,9 @@ class BertTokenizer:
                     f"pairs must have a text for each of the {len(rows)} texts, got {len(seconds)}."
                 )
             rows = list(zip(rows, seconds, strict=True))
+        if max_length is None:
+            max_length = self._width_for(rows)
+        max_length = errors.whole_number("max_length", max_length, 3 if pairs is None else 5)
         pad_id = self._compiled.token_to_id("[PAD]") or 0
         encodings = self._compiled.encode_batch(
             rows,
@@ -66,6 +82,18 @@ class BertTokenizer:
             for name, field in fields.items()
         }
 
+    def _width_for(self, rows: Sequence[str | tuple[str, str]]) -> int:
+        encodings = self._compiled.encode_batch(rows, padding=None, truncation=None)
+        lengths = [len(encoding.ids) for encoding in encodings]
+        longest = max(lengths, default=1)
+        if longest > self.max_positions:
+            raise ValueError(
+                f"Row {lengths.index(longest)} of texts has {longest} tokens, and the model takes "
+                f"{self.max_positions}. To cut longer texts, pass max_length={self.max_positions} "
+                "or less."
+            )
+        return min(math.ceil(longest / _WIDTH_STEP) * _WIDTH_STEP, self.max_positions)
+
 
 def _strings(argument: str, texts: Any) -> list[str]:
     is_column = isinstance(texts, Iterable) and not isinstance(texts, str | bytes | Mapping)
@@ -80,10 +108,29 @@ def _strings(argument: str, texts: Any) -> list[str]:
     return rows
 
 
+def _read_pieces(path: Path, vocab_size: int | None) -> list[str]:
+    """A piece's id is its place in the file, so a stray line would shift all those after it."""
+    pieces = list(map(vocabulary_file.trimmed, vocabulary_file.read_lines(path)))
+    while pieces and not pieces[-1]:
+        pieces.pop()
+    if "" in pieces and len(pieces) != vocab_size:
+        fault = "is blank, and would shift the ids after it. Delete it."
+        raise vocabulary_file.refusal(path, pieces.index("") + 1, "", fault)
+    if vocab_size and len(pieces) > vocab_size:
+        raise ValueError(
+            f"{path} has {len(pieces)} lines, and config.json has vocab_size={vocab_size}. Pass "
+            "the two as they were saved together."
+        )
+    return pieces
+
+
 def _from_vocabulary(tokenizers: Any, pieces: list[str], config: dict[str, Any]) -> Any:
     vocabulary = {piece: index for index, piece in enumerate(pieces)}
     if missing := [token for token in _SPECIAL[:4] if token not in vocabulary]:
-        raise ValueError(f"vocab.txt lacks the tokens {missing}. Pass the folder of a BERT model.")
+        raise ValueError(
+            f"vocab.txt, of {len(pieces)} lines, lacks the tokens {missing}. Pass the folder of a "
+            "BERT model."
+        )
     is_cased = any(piece.isalpha() and piece.isascii() and not piece.islower() for piece in pieces)
     tokenizer = tokenizers.Tokenizer(
         tokenizers.models.WordPiece(vocabulary, max_input_chars_per_word=100)

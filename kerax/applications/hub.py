@@ -31,4 +31,8 @@ def fetch(source: Source, name: str) -> Path:
 
 
 def read_json(source: Source, name: str) -> dict[str, Any]:
-    return json.loads(fetch(source, name).read_text("utf-8"))
+    path = fetch(source, name)
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON ({error}). Download or save it again.") from error

@@ -96,8 +96,6 @@ def test_tensors_that_are_absent_or_left_over_are_reported(saved, capsys):
     headless = {"classifier.weight": None, "classifier.bias": None, "cls.other.bias": np.zeros(1)}
     assert BertClassifier.from_pretrained(write(headless)).num_classes == 2
     assert "classifier.weight, classifier.bias. Not used: cls.other.*" in capsys.readouterr().out
-    with pytest.warns(UserWarning, match="Not used: adapter.weight"):
-        BertClassifier.from_pretrained(write({"adapter.weight": np.zeros(1)}))
     with pytest.raises(ValueError, match=r"lacks the tensors encoder.layer.0.output.dense.bias"):
         BertClassifier.from_pretrained(write({"encoder.layer.0.output.dense.bias": None}))
     with pytest.raises(ValueError, match=r"pooler.dense.bias .* shape \(3,\)"):
@@ -106,6 +104,46 @@ def test_tensors_that_are_absent_or_left_over_are_reported(saved, capsys):
         BertClassifier.from_pretrained(write(model_type="roberta"))
     with pytest.raises(FileNotFoundError, match=r"has no vocab\.txt"):
         BertTokenizer.from_pretrained(write())
+
+
+NO_CLASSIFIER = {"classifier.weight": None, "classifier.bias": None}
+NO_POOLER = {"pooler.dense.weight": None, "pooler.dense.bias": None}
+
+
+@pytest.mark.parametrize(
+    ("changes", "num_classes", "message"),
+    [
+        (NO_POOLER, None, "lacks the tensors pooler.dense.weight"),
+        ({"encoder.layer.1.output.dense.bias": np.zeros(4)}, 5, "layer.1.* has no place"),
+        ({"pre_classifier.weight": np.zeros(1)}, 3, "pre_classifier.weight, which"),
+        ({**NO_CLASSIFIER, "head.weight": np.zeros(1)}, None, "head.weight, .* num_classes"),
+    ],
+)
+def test_a_checkpoint_that_would_compute_something_else_is_refused(
+    saved, changes, num_classes, message
+):
+    with pytest.raises(ValueError, match=message):
+        BertClassifier.from_pretrained(saved[1](changes), num_classes)
+
+
+def test_a_new_head_replaces_any_other_and_needs_no_pooler(saved):
+    folder = saved[1]({**NO_CLASSIFIER, **NO_POOLER, "head.weight": np.zeros(1)})
+    with pytest.warns(UserWarning, match="random values: pooler.* Not used: head.weight"):
+        model = BertClassifier.from_pretrained(folder, 4)
+    np.testing.assert_array_equal(model.encoder.words.weights[0], saved[0].encoder.words.weights[0])
+
+
+def test_padding_at_the_end_is_ignored_without_a_mask(saved):
+    model, write = saved
+    ids = np.array([[2, 0, 3, 0, 0]])
+    masked, unmasked = (
+        model.predict_on_batch({"input_ids": ids, "attention_mask": np.array([mask])})
+        for mask in ([1, 1, 1, 0, 0], [1] * 5)
+    )
+    assert np.abs(masked - unmasked).max() > 1e-3
+    np.testing.assert_allclose(model.predict_on_batch({"input_ids": ids}), masked, atol=1e-5)
+    model = BertClassifier.from_pretrained(write(pad_token_id=None))
+    np.testing.assert_allclose(model.predict_on_batch({"input_ids": ids}), unmasked, atol=1e-5)
 
 
 def test_a_model_file_holds_it_and_padding_changes_nothing(saved, tmp_path):
@@ -138,6 +176,39 @@ def test_a_vocabulary_tells_its_case_and_bad_texts_are_named(tmp_path):
         tokenizer(["cat", np.nan])
     with pytest.raises(ValueError, match="each of the 2 texts, got 1"):
         tokenizer(["cat", "cat"], ["cat"])
+
+
+VOCABULARY = "[PAD]\n[UNK]\n[CLS]\n[SEP]\ncat\n##s\n"
+
+
+def tokenizer_of(folder, text, encoding="utf-8", **config):
+    (folder / "vocab.txt").write_text(text, encoding)
+    (folder / "config.json").write_text(json.dumps(config), encoding)
+    return BertTokenizer.from_pretrained(folder)
+
+
+def test_texts_are_cut_only_when_asked(tmp_path):
+    tokenizer = tokenizer_of(tmp_path, VOCABULARY, max_position_embeddings=300)
+    for words, width in ((126, 128), (127, 256), (298, 300)):
+        mask = tokenizer(["cat", "cat " * words])["attention_mask"]
+        assert (mask.shape[1], mask[1].sum()) == (width, words + 2)
+    with pytest.raises(ValueError, match=r"Row 1 of texts has 301 tokens.* max_length=300"):
+        tokenizer(["cat", "cat " * 299])
+    assert tokenizer("cat " * 299, max_length=4)["input_ids"].tolist() == [[2, 4, 4, 3]]
+
+
+def test_an_untidy_vocabulary_keeps_its_ids_or_is_refused(tmp_path):
+    untidy = tokenizer_of(tmp_path, VOCABULARY.replace("\n", " \r\n") + "  \n", "utf-8-sig")
+    assert untidy("cats", max_length=5)["input_ids"].tolist() == [[2, 4, 5, 3, 0]]
+    with_blank = VOCABULARY.replace("cat", "\ncat")
+    counted = tokenizer_of(tmp_path, with_blank, vocab_size=7)
+    assert counted("cat", max_length=3)["input_ids"].tolist() == [[2, 5, 3]]
+    with pytest.raises(ValueError, match=r"Line 5 .* is blank"):
+        tokenizer_of(tmp_path, with_blank, vocab_size=6)
+    with pytest.raises(ValueError, match=r"7 lines, .* vocab_size=6"):
+        tokenizer_of(tmp_path, "tokens\n" + VOCABULARY, vocab_size=6)
+    with pytest.raises(ValueError, match=r"Line 1 .*vocab.txt.* UTF-8"):
+        tokenizer_of(tmp_path, VOCABULARY, "utf-16")
 
 
 def test_other_applications_are_said_to_be_left_out():
