@@ -5,6 +5,12 @@
 | `mask` | Which positions are real and not padding |
 | `softmax_of`, `sigmoid_of` | The logits that these probabilities were computed from |
 | `are_logits` | Whether the compiled loss reads this output as logits (True) or probabilities |
+| `classes_compete` | Whether that loss picks one class (True), or has a yes or no for each unit |
+| `checks_labels` | That it refuses labels outside the classes |
+| `is_margin` | That it is a hinge, whose labels are -1 and 1 |
+| `cuts_at_zero` | A function that tells whether it takes a negative score for a no |
+| `listener` | A function that built-in crossentropies tell how they read this output |
+| `ratio_of` | The two arrays that this value is one minus the ratio of the sums of |
 | `count` | How many items a loss value is the mean of, where that is not the batch size |
 | `shares` | The `(value, count)` pairs that a total loss is the sum of |
 | `is_tracked` | That this is what calling a metric returned |
@@ -47,6 +53,10 @@ def retagged(array: Any, **facts: Any) -> Any:
     return tag(jnp.copy(array), **{**tags_of(array), **facts})
 
 
+def _is_static(fact: object) -> bool:
+    return isinstance(fact, bool) or callable(fact)
+
+
 @jax.tree_util.register_pytree_node_class
 class Tagged:
     """Carries a structure of arrays through a JAX transformation together with its tags."""
@@ -54,8 +64,8 @@ class Tagged:
     def __init__(self, tree: Any) -> None:
         self.arrays, self.structure = jax.tree.flatten(tree)
         every = [tags_of(array) for array in self.arrays]
-        self.flags = [{k: v for k, v in tags.items() if isinstance(v, bool)} for tags in every]
-        self.facts = [{k: v for k, v in tags.items() if not isinstance(v, bool)} for tags in every]
+        self.flags = [{k: v for k, v in tags.items() if _is_static(v)} for tags in every]
+        self.facts = [{k: v for k, v in tags.items() if not _is_static(v)} for tags in every]
 
     def unwrap(self) -> Any:
         for array, flags, facts in zip(self.arrays, self.flags, self.facts, strict=True):

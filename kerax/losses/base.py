@@ -7,9 +7,9 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import dtypes, errors, names, registry, serialization, symbolic, tags
+from kerax.core import checks, dtypes, errors, names, registry, serialization, symbolic, tags
 from kerax.core.tensors import Tensor, as_tensor, describe, tree_map
-from kerax.losses import pairing
+from kerax.losses import crossentropy, pairing, weighing
 
 MEAN = "sum_over_batch_size"
 _REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
@@ -39,16 +39,20 @@ class Loss(serialization.Configurable):
         weights = None if sample_weight is None else pairing.as_float(sample_weight)
         values = self._values(y_true, y_pred, weights)
         masks = [m for x in (y_pred, values) if (m := tags.get_tag(x, "mask")) is not None]
-        if values.ndim == 0 and weights is not None and weights.size > 1:
-            errors.warn(
-                f"The loss '{self.name}' gives one number for the whole batch, so sample_weight "
-                "and class_weight can only scale it. Make it return a value for each sample."
+        if values.ndim:
+            loss, count = _reduce(values, weights, masks, self.reduction)
+            return tags.retagged(as_tensor(loss, self.dtype), count=count)
+        if (terms := tags.get_tag(values, "ratio_of")) and weights is not None and weights.ndim:
+            values, weights = weighing.one_minus_ratio(terms, weights), None
+        if weights is not None and weights.size > 1:
+            weights = pairing.trimmed(weights, 1)
+            values = weighing.shares_of_loss(
+                values, self._values, y_true, y_pred, weights, self.name
             )
-            values, masks = jnp.broadcast_to(values, weights.shape), []
-        loss, count = _reduce(values, weights, masks if values.ndim else [], self.reduction)
-        if values.ndim == 0:  # A function may hand on the result of another Loss.
-            count = tags.get_tag(values, "count")
-        return tags.retagged(as_tensor(loss, self.dtype), count=count)
+        loss = as_tensor(_reduce(values, weights, [], self.reduction)[0], self.dtype)
+        # A function may hand on the result of another Loss.
+        terms = tags.get_tag(values, "ratio_of") if weights is None else None
+        return tags.retagged(loss, count=tags.get_tag(values, "count"), ratio_of=terms)
 
     def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
         return per_sample(self.call, y_true, y_pred, weights)
@@ -66,7 +70,7 @@ def _reduce(
         real = functools.reduce(
             jnp.logical_and, (pairing.spread_mask(m, values.shape) for m in masks)
         )
-        values, count = jnp.where(real, values, 0), real.astype("float32")
+        values, count = jnp.where(real, values, 0), real.astype(values.dtype)
     if reduction in ("none", None):
         return values, None
     if reduction == "sum":
@@ -75,7 +79,7 @@ def _reduce(
         count = weights if count is None else weights * count
     if count is None:
         return (values.mean() if values.size else values.sum()), None
-    count = count.sum(dtype="float32")
+    count = count.sum()
     return values.sum() / jnp.where(count == 0, 1, count), count
 
 
@@ -88,26 +92,49 @@ def per_sample(
             tree_map(cast, y) if pairing.is_structure(y) else cast(y)
             for cast, y in ((as_tensor, y_true), (pairing.as_float, y_pred))
         )
+        ids = []
     else:
-        y_true, y_pred = paired(y_true, y_pred, weights)
+        given = as_tensor(y_true), as_tensor(y_pred)
+        ids = [y for y in given if _are_integers(y)]
+        ids = ids if pairing.has_class_ids(*given) or _are_integers(given[1]) else []
+        y_true, y_pred = paired(given[0], pairing.as_float(given[1]), weights)
     try:
         values = function(tree_map(pairing.as_float, y_true), y_pred)
     except (TypeError, ValueError, IndexError, AssertionError) as with_floats:
         # Keras code expects float targets, and Optax and indexing refuse them.
         with_floats.add_note(f"The targets and the outputs are {describe((y_true, y_pred))}.")
-        if not (hasattr(y_true, "dtype") and jnp.issubdtype(y_true.dtype, jnp.integer)):
+        if not _are_integers(y_true):
             raise
         try:
-            values = function(y_true.astype("int32"), y_pred)
+            values = function(crossentropy.widened(y_true), y_pred)
         except Exception:
             raise with_floats from None
+    else:
+        for array in ids:
+            checks.require(
+                pairing.as_float(array).astype(array.dtype) == array,
+                array,
+                "A loss or metric function of your own is given floats, which cannot tell the id "
+                "{value} from its neighbours. Map the ids to numbers below 16,777,216.",
+            )
     if values is None:
         raise TypeError(f"{function_name(function)} returned None. Make it return its values.")
     return pairing.as_float(values)
 
 
+def _are_integers(y: object) -> bool:
+    return hasattr(y, "dtype") and jnp.issubdtype(y.dtype, jnp.integer)
+
+
+def built_in_function(function: object) -> Callable[..., Tensor] | None:
+    """The function of ours that this is, or is a `functools.partial` of."""
+    function = getattr(function, "func", function)
+    return function if inspect.isfunction(function) and registry.is_built_in(function) else None
+
+
 def paired(y_true: Any, y_pred: Any, weights: Tensor | None) -> tuple[Tensor, Tensor]:
-    y_true, y_pred = as_tensor(y_true), pairing.as_float(y_pred)
+    y_true, y_pred = as_tensor(y_true), as_tensor(y_pred)
+    y_pred = y_pred if _are_integers(y_pred) else pairing.as_float(y_pred)
     y_true, y_pred = pairing.same_rank(y_true, y_pred, weights, tags.get_tag(y_pred, "mask"))
     return y_true, pairing.masking_unweighted(y_pred, weights)
 
@@ -152,6 +179,11 @@ class LossFunctionWrapper(Loss):
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
         return self.fn(y_true, y_pred, **self._fn_kwargs)
 
+    def _values(self, y_true: Tensor, y_pred: Tensor, weights: Tensor | None) -> Tensor:
+        if type(self).call is LossFunctionWrapper.call and built_in_function(self.fn):
+            return self.call(*paired(y_true, y_pred, weights))
+        return super()._values(y_true, y_pred, weights)
+
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | serialization.serialize(self._fn_kwargs)
 
@@ -177,24 +209,3 @@ def as_loss(identifier: Any) -> Loss:
     if not callable(found):
         raise TypeError(f"loss must be a name, a Loss or a function, got {identifier!r}.")
     return found if isinstance(found, Loss) else LossFunctionWrapper(found)
-
-
-def _function_and_options(loss: Loss) -> tuple[Any, dict[str, Any]]:
-    function = getattr(loss, "fn", None)
-    options = getattr(function, "keywords", {}) | getattr(loss, "_fn_kwargs", vars(loss))
-    function = getattr(function, "func", function)
-    return (function if registry.is_built_in(function) else None), options
-
-
-def reads_logits(loss: Loss) -> bool | None:
-    """Whether the loss takes the output for logits or for probabilities. None if it doesn't say."""
-    function, options = _function_and_options(loss)
-    if isinstance(options.get("from_logits"), bool | int):
-        return bool(options["from_logits"])
-    return False if function and "entropy" in function.__name__ else None
-
-
-def output_tags(loss: Loss) -> dict[str, bool | None]:
-    """What the loss tells metrics about an output: `are_logits`, and whether classes compete."""
-    name = getattr(_function_and_options(loss)[0], "__name__", "")
-    return {"are_logits": reads_logits(loss), "classes_compete": "categorical" in name or None}

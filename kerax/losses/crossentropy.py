@@ -21,6 +21,12 @@ def is_activated(y_pred: Tensor) -> bool:
     return any(tags.get_tag(y_pred, name) is not None for name in pairing.LOGIT_TAGS)
 
 
+def tell(y_pred: Tensor, **facts: bool | int) -> None:
+    """Says how the output is read: `are_logits`, `classes_compete`, `axis` and `ignore_class`."""
+    if listener := tags.get_tag(y_pred, "listener"):
+        listener(facts)
+
+
 def advise_probabilities(y_pred: Tensor, reader: str, remedy: str) -> None:
     message = f"{reader} expects probabilities, but the output holds {{value}}. {remedy}"
     pairing.advise_against((y_pred < -1e-3) | (y_pred > 1 + 1e-3), y_pred, y_pred, message)
@@ -67,6 +73,7 @@ def _log_probabilities(y_pred: Tensor, from_logits: bool, axis: int) -> Tensor:
             f"A categorical crossentropy is always 0 on outputs of shape {y_pred.shape}, which "
             "have one class. Use binary_crossentropy, or give the model a unit for each class."
         )
+    tell(y_pred, are_logits=bool(from_logits), classes_compete=True, axis=axis)
     logits = _logits(y_pred, from_logits, "softmax")
     if logits is y_pred:
         _advise_not_normalized(y_pred, axis)
@@ -93,6 +100,7 @@ def _binary(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The targets, the probabilities and the crossentropy of each element."""
     y_true, y_pred = _dense_pair(y_true, y_pred)
+    tell(y_pred, are_logits=bool(from_logits), classes_compete=False)
     y_true, logits = _smoothed(y_true, label_smoothing, 2), _logits(y_pred, from_logits, "sigmoid")
     if logits is None:
         p = jnp.clip(y_pred, epsilon(), 1 - epsilon())
@@ -193,9 +201,10 @@ def is_class_id(labels: Tensor, classes: int) -> Tensor:
 
 
 def widened(labels: Tensor) -> Tensor:
-    """Labels in 32 bits, so that comparing them with any class number is safe."""
-    is_float = jnp.issubdtype(labels.dtype, jnp.floating)
-    return pairing.as_float(labels) if is_float else as_tensor(labels, "int32")
+    """Labels in 32 bits or more, so that comparing them with any class number is safe."""
+    if jnp.issubdtype(labels.dtype, jnp.floating):
+        return pairing.as_float(labels)
+    return as_tensor(labels, "int64" if labels.dtype.itemsize == 8 else "int32")
 
 
 def _cost_of_label(
@@ -228,6 +237,7 @@ def _cost_of_label(
         values = _expected(_smoothed(chosen.astype(costs.dtype), smoothing, classes), costs, -1)
     if ignore_class is None:
         return values
+    tell(y_pred, ignore_class=ignore_class)
     kept = labels != ignore_class
     return tags.tag(jnp.where(kept, values, 0), mask=kept)
 

@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from kerax.core import tags
 from kerax.core.dtypes import epsilon
 from kerax.core.symbolic import lifted
 from kerax.core.tensors import Tensor
 from kerax.losses.crossentropy import advise_probabilities, advise_unit_targets, is_activated
-from kerax.losses.pairing import advise_against, elementwise
+from kerax.losses.pairing import advise_against, elementwise, leads
+from kerax.losses.weighing import one_minus_ratio
 
 
 def _last_axis_mean(values: Tensor) -> Tensor:
@@ -136,11 +138,16 @@ def poisson(y_true: Any, y_pred: Any) -> Tensor:
     return _last_axis_mean(y_pred - y_true * jnp.log(y_pred + epsilon()))
 
 
+def _real_steps(y_pred: Tensor) -> Tensor | None:
+    mask = tags.get_tag(y_pred, "mask")
+    return mask != 0 if mask is not None and leads(mask, y_pred.shape) else None
+
+
 @lifted
 def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Tensor:
     """One minus the Dice overlap along `axis`, by default that of the whole batch."""
     y_true, y_pred = _proportions(y_true, y_pred, "dice")
-    return 1 - 2 * (y_true * y_pred).sum(axis) / ((y_true + y_pred).sum(axis) + epsilon())
+    return one_minus_ratio((2 * y_true * y_pred, y_true + y_pred), _real_steps(y_pred), axis)
 
 
 @lifted
@@ -149,6 +156,6 @@ def tversky(
 ) -> Tensor:
     """Like `dice`, with false positives weighted by `alpha` and false negatives by `beta`."""
     y_true, y_pred = _proportions(y_true, y_pred, "tversky")
-    overlap = (y_true * y_pred).sum(axis)
-    wrong = (alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred)).sum(axis)
-    return 1 - overlap / (overlap + wrong + epsilon())
+    overlap = y_true * y_pred
+    wrong = alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred)
+    return one_minus_ratio((overlap, overlap + wrong), _real_steps(y_pred), axis)

@@ -107,9 +107,8 @@ def mismatch(y_true: Tensor, y_pred: Tensor, remedy: str) -> ValueError:
 
 def spread(weights: Any, shape: tuple[int, ...]) -> Tensor:
     """Weights or a mask, repeated along the trailing axes of `shape` that they lack."""
-    aligned = weights = as_tensor(weights)
-    while aligned.ndim > len(shape) and aligned.shape[-1] == 1:
-        aligned = aligned[..., 0]
+    weights = as_tensor(weights)
+    aligned = trimmed(weights, len(shape))
     if not leads(aligned, shape):
         raise ValueError(
             f"sample_weight or the mask has shape {weights.shape}, but there are values of shape "
@@ -118,6 +117,21 @@ def spread(weights: Any, shape: tuple[int, ...]) -> Tensor:
     return jnp.broadcast_to(
         aligned.reshape(aligned.shape + (1,) * (len(shape) - aligned.ndim)), shape
     )
+
+
+def weighted(values: Tensor, weights: Tensor | None) -> Tensor:
+    """`values * weights`, in which a weight of 0 hides even a NaN."""
+    if weights is None:
+        return values
+    weights = spread(weights, values.shape)
+    return jnp.where(weights == 0, 0, values * weights)
+
+
+def trimmed(weights: Tensor, rank: int) -> Tensor:
+    """Weights without the trailing axes of size 1 that lie beyond `rank`."""
+    while weights.ndim > rank and weights.shape[-1] == 1:
+        weights = weights[..., 0]
+    return weights
 
 
 def leads(weights: Tensor, shape: tuple[int, ...]) -> bool:

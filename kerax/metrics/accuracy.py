@@ -4,15 +4,24 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import errors
+from kerax.core import checks, errors, tags
 from kerax.core.symbolic import lifted
 from kerax.core.tensors import Tensor, as_tensor
 from kerax.losses import crossentropy, pairing
 from kerax.metrics import reading
+from kerax.metrics.base import full_weights
 from kerax.metrics.means import _MeanOf
 
 
+def _are_same(a: Tensor, b: Tensor) -> Tensor:
+    """`a == b`, also for ids that a float would round."""
+    a, b = crossentropy.widened(a), crossentropy.widened(b)
+    whole = next((x.dtype for x in (a, b) if x.dtype.kind == "i"), None)
+    return a == b if whole is None else (a == b) & (a.astype(whole) == b.astype(whole))
+
+
 def _equal(y_true: Any, y_pred: Any) -> Tensor:
+    exact = pairing.same_rank(as_tensor(y_true), as_tensor(y_pred))
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
     pairing.advise_against(
         (y_true % 1 == 0).all() & (y_pred % 1 > 0),
@@ -21,7 +30,13 @@ def _equal(y_true: Any, y_pred: Any) -> Tensor:
         "Accuracy() counts outputs that equal their labels, but one is {value}. For scores, pass "
         'the name "accuracy".',
     )
-    return pairing.as_float(y_true == y_pred)
+    return pairing.as_float(_are_same(*exact))
+
+
+def _where_labelled(values: Tensor, one_hot: Tensor) -> Tensor:
+    """A row of zeros has no class, so metrics do not count it."""
+    labelled = jnp.broadcast_to(one_hot.any(-1), values.shape)
+    return tags.tag(pairing.as_float(values) * labelled, mask=labelled)
 
 
 def _chosen_class(y_pred: Tensor) -> Tensor:
@@ -37,6 +52,7 @@ def _chosen_class(y_pred: Tensor) -> Tensor:
 def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
     """1 for each output on the side of `threshold` that its 0 or 1 label asks for."""
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
+    y_true = reading.binary_labels(y_true, y_pred)
     pairing.advise_against(
         (y_true != 0) & (y_true != 1),
         y_true,
@@ -51,7 +67,7 @@ def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
 def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     """1 for each sample whose highest output is at the class of its one-hot target."""
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
-    return pairing.as_float(y_true.argmax(-1) == _chosen_class(y_pred))
+    return _where_labelled(y_true.argmax(-1) == _chosen_class(y_pred), y_true)
 
 
 @lifted
@@ -59,7 +75,7 @@ def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     """1 for each sample whose highest output is at its integer label."""
     y_pred = as_tensor(y_pred)
     labels = pairing.class_ids(y_true, y_pred, "categorical_accuracy")
-    return pairing.as_float(labels == _chosen_class(y_pred))
+    return pairing.as_float(crossentropy.widened(labels) == _chosen_class(y_pred))
 
 
 def _in_top_k(labels: Tensor, scores: Tensor, k: int) -> Tensor:
@@ -73,7 +89,7 @@ def _in_top_k(labels: Tensor, scores: Tensor, k: int) -> Tensor:
 def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
     """1 for each sample whose one-hot class is among the `k` highest outputs."""
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_top_k_categorical_accuracy")
-    return _in_top_k(y_true.argmax(-1), y_pred, k)
+    return _where_labelled(_in_top_k(y_true.argmax(-1), y_pred, k), y_true)
 
 
 @lifted
@@ -84,7 +100,7 @@ def sparse_top_k_categorical_accuracy(
     y_pred = as_tensor(y_pred)
     labels = pairing.class_ids(y_true, y_pred, "top_k_categorical_accuracy")
     if from_sorted_ids:
-        return pairing.as_float((labels[..., None] == y_pred[..., :k]).any(-1))
+        return pairing.as_float(_are_same(labels[..., None], y_pred[..., :k]).any(-1))
     return _in_top_k(labels, y_pred, k)
 
 
@@ -126,6 +142,20 @@ class SparseCategoricalAccuracy(_MeanOf):
     def __init__(self, name: str | None = "sparse_categorical_accuracy", dtype: Any = None) -> None:
         super().__init__(name, dtype)
 
+    def _values(self, y_true: Tensor, y_pred: Tensor, weights: Tensor | None) -> Tensor:
+        values = super()._values(y_true, y_pred, weights)
+        if not tags.get_tag(y_pred, "checks_labels"):
+            labels = crossentropy.widened(as_tensor(y_true)).reshape(values.shape)
+            classes = as_tensor(y_pred).shape[-1]
+            checks.advise(
+                crossentropy.is_class_id(labels, classes)
+                | (full_weights(weights, labels.shape) == 0),
+                labels,
+                f"The label {{value}} is none of the output's {classes} classes, so '{self.name}' "
+                "counts it as wrong. To skip it, name it in the loss's ignore_class.",
+            )
+        return values
+
 
 class TopKCategoricalAccuracy(_MeanOf):
     """How often the one-hot class is among the `k` highest outputs."""
@@ -153,7 +183,3 @@ class SparseTopKCategoricalAccuracy(_MeanOf):
     ) -> None:
         super().__init__(name, dtype)
         self.k, self.from_sorted_ids = errors.whole_number("k", k), from_sorted_ids
-
-    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
-        # Ranked ids may be too large for a float.
-        return self.fn(y_true, y_pred, self.k, self.from_sorted_ids)

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import checks, names, tags
+from kerax.core import checks, dtypes, names, tags
 from kerax.core.scope import outside_scopes
 from kerax.core.tensors import Tensor, as_tensor
 from kerax.core.variable import Variable
 from kerax.losses import base as losses
 from kerax.losses import pairing
 from kerax.metrics import reading
-from kerax.metrics.base import Metric, weights_of
+from kerax.metrics.base import Metric, full_weights, weights_of
 
 _OFFERED = ("logits", "predictions", "labels", "mask")
 _ON_REQUEST = {
@@ -45,6 +45,10 @@ def _name_of(record: Any) -> str:
         return f"{_name_of(record.__base__)}_{wrapped['name']}"
     name = losses.function_name(wrapped["fun"])
     return _name_of(record.__base__) if name == "lambda" else name
+
+
+def _sum_dtype(leaf: jax.ShapeDtypeStruct) -> str:
+    return pairing.wide_float(leaf.dtype) if dtypes.is_float(leaf.dtype) else leaf.dtype.name
 
 
 class _FromCLU(Metric):
@@ -84,6 +88,8 @@ class _FromCLU(Metric):
         behind = (tags.get_tag(y_pred, name) for name in pairing.LOGIT_TAGS)
         logits = next((x for x in behind if x is not None), y_pred)
         if issubclass(self.record, clu.metrics.Accuracy) and not _wrapped(self.record):
+            if labels.shape == y_pred.shape and _has_one_class_a_row(labels, y_pred):
+                weights = full_weights(weights, labels.shape[:-1]) * labels.any(-1)
             labels, logits = _for_accuracy(labels, y_pred)
         output = {"logits": logits, "predictions": y_pred, "labels": labels}
         if weights is not None:
@@ -119,7 +125,7 @@ class _FromCLU(Metric):
         if not self._variables:
             merged = jax.eval_shape(lambda a, b: a.merge(b), self._empty, batch)
             pairs = zip(jax.tree.leaves(self._empty), jax.tree.leaves(merged), strict=True)
-            self._starts = [np.full(like.shape, start, like.dtype) for start, like in pairs]
+            self._starts = [np.full(like.shape, start, _sum_dtype(like)) for start, like in pairs]
             self._variables = [
                 Variable(x, trainable=False, autocast=False, name=self.name) for x in self._starts
             ]
@@ -141,10 +147,15 @@ class _FromCLU(Metric):
             variable.assign(start)
 
 
+def _has_one_class_a_row(labels: Tensor, y_pred: Tensor) -> bool:
+    return not (reading.has_one_unit(y_pred) or reading.is_multi_label(labels, y_pred))
+
+
 def _for_accuracy(labels: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
     """CLU's Accuracy takes only int32 class ids, and a score for each class."""
-    if reading.has_one_unit(y_pred):
-        scores = reading.probabilities(y_pred).reshape(*(y_pred.shape[:-1] or y_pred.shape), 1)
+    if not _has_one_class_a_row(labels, y_pred):
+        labels, scores = reading.binary_labels(labels, y_pred), reading.probabilities(y_pred)
+        scores = scores if scores.shape[1:][-1:] == (1,) else scores[..., None]
         y_pred = jnp.concatenate([1 - scores, scores], -1)
     elif labels.shape == y_pred.shape:
         labels = labels.argmax(-1)

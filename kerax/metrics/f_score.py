@@ -8,15 +8,17 @@ import jax.numpy as jnp
 from kerax.core import checks, errors
 from kerax.core.tensors import Tensor
 from kerax.losses import pairing
+from kerax.losses.pairing import weighted
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded
-from kerax.metrics.records import Sums, histogram, ratio, weighted
+from kerax.metrics.records import Sums, histogram, ratio
 
 
 class FBetaScore(_Recorded):
     """The harmonic mean of precision and recall, in which recall counts `beta` times as much.
 
-    Without a `threshold` the highest output is the prediction, or for one unit a score above 0.5.
+    Without a `threshold` the highest output is the prediction. For one unit, and for several under
+    a binary crossentropy, it is each probability above 0.5.
     """
 
     def __init__(
@@ -46,10 +48,17 @@ class FBetaScore(_Recorded):
         """For each class: the right predictions, all predictions and all labels."""
         y_true, y_pred, weights, from_ids = reading.per_class(y_true, y_pred, sample_weight)
         classes = 1 if reading.has_one_unit(y_pred) else y_pred.shape[-1]
-        if self.threshold is None:
-            chosen = jax.nn.one_hot(y_pred.argmax(-1), classes)
+        checks.require(
+            (jnp.abs(y_true - 0.5) <= 0.75) | (weights == 0),
+            y_true,
+            f"The metric '{self.name}' needs the labels 0 and 1 for each unit, but a target is "
+            "{value}. Convert the labels, or give rows that have none a sample_weight of 0.",
+        )
+        if self.threshold is None and (from_ids or not reading.is_multi_label(y_true, y_pred)):
+            chosen = jax.nn.one_hot(y_pred.argmax(-1), classes, dtype=y_pred.dtype)
         else:
-            chosen = reading.scores_for([self.threshold], y_pred, from_ids) > self.threshold
+            threshold = 0.5 if self.threshold is None else self.threshold
+            chosen = reading.scores_for([threshold], y_pred, from_ids) > threshold
         kinds = (y_true * chosen, chosen, y_true)
         return jnp.stack([weighted(x, weights).reshape(-1, classes).sum(0) for x in kinds])
 
@@ -82,15 +91,20 @@ class F1Score(FBetaScore):
 
 
 class F1(F1Score):
-    """The positive class's F1 for one unit, otherwise the mean F1 of the classes that occur."""
+    """The positive class's F1 for one unit, and otherwise scikit-learn's macro average."""
+
+    _is_multi_label = False
 
     def __init__(self, name: str | None = "f1", dtype: Any = None) -> None:
         super().__init__("macro", None, name, dtype)
 
     def _counts(self, y_true: Any, y_pred: Tensor, sample_weight: Any) -> Tensor:
-        true, chosen, weights = reading.decisions(y_true, y_pred, sample_weight, checks.advise)
+        self._is_multi_label = bool(reading.is_multi_label(y_true, y_pred))
+        if self._is_multi_label:
+            return super()._counts(y_true, y_pred, sample_weight)
+        true, chosen, weights = reading.decisions(y_true, y_pred, sample_weight)
         kinds = (jnp.where(true == chosen, true, -1), chosen, true)
         return jnp.stack([histogram(ids, weights, y_pred.shape[-1]) for ids in kinds])
 
     def _shares(self, called: Tensor, actual: Tensor) -> Tensor:
-        return (called + actual > 0).astype(actual.dtype)
+        return ((called + actual > 0) | self._is_multi_label).astype(actual.dtype)

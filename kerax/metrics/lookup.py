@@ -1,16 +1,21 @@
 """From whatever `compile(metrics=...)` lists to a `Metric`."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
+import jax.numpy as jnp
+
 from kerax.core import registry, serialization
+from kerax.core.tensors import Tensor
 from kerax.losses import base as losses
 from kerax.metrics import accuracy, from_losses, reading
 from kerax.metrics.base import Metric
 from kerax.metrics.clu_adapter import _FromCLU, is_clu_class
-from kerax.metrics.means import MeanMetricWrapper
+from kerax.metrics.f_score import F1
+from kerax.metrics.means import MeanMetricWrapper, Sum
 
-# For one unit, for integer labels and for one-hot targets.
+# For yes-or-no units, for integer labels and for one-hot targets.
 _ACCURACIES = (
     accuracy.BinaryAccuracy,
     accuracy.SparseCategoricalAccuracy,
@@ -27,6 +32,25 @@ _BY_SHAPE: dict[str, tuple[type[Metric], ...]] = {
     "crossentropy": _CROSSENTROPIES,
     "ce": _CROSSENTROPIES,
 }
+
+
+class _ByTargets(Metric):
+    """For sigmoids whose loss does not say: multi-label once a row has no label or several."""
+
+    def __init__(self, name: str, single: Metric, multi: Metric) -> None:
+        super().__init__(name=name)
+        self._single, self._multi, self._odd_rows = single, multi, Sum()
+
+    def update_state(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> None:
+        odd_rows, single, multi = reading.both_readings(y_true, y_pred, sample_weight)
+        self._odd_rows.update_state(odd_rows)
+        self._single.update_state(*single)
+        self._multi.update_state(*multi)
+
+    def result(self) -> Tensor:
+        return jnp.where(self._odd_rows.result() > 0, self._multi.result(), self._single.result())
 
 
 def _named(name: str) -> Any:
@@ -80,9 +104,17 @@ def for_output(identifier: Any, y_true: Any, y_pred: Any) -> Metric:
     """The metric for targets and outputs of these shapes. A name stays as the user spelt it."""
     validate(identifier)
     if choices := _shape_choices(identifier):
+        is_multi_label = reading.is_multi_label(y_true, y_pred)
+        binary, sparse, one_hot = (functools.partial(kind, name=identifier) for kind in choices)
+        if is_multi_label is None and choices is _ACCURACIES:
+            return _ByTargets(identifier, one_hot(), binary())
+        if is_multi_label or reading.has_one_unit(y_pred):
+            return binary()
         has_ids = len(y_true.shape) < len(y_pred.shape) or y_true.shape[-1] == 1
-        return choices[0 if reading.has_one_unit(y_pred) else 1 if has_ids else 2](name=identifier)
+        return sparse() if has_ids else one_hot()
     found = get(identifier)
+    if isinstance(found, F1) and reading.is_multi_label(y_true, y_pred) is None:
+        found = _ByTargets(found.name, found, F1())
     metric = (
         found
         if isinstance(found, Metric)

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from kerax.core import serialization, tags
 from kerax.core.tensors import Tensor, leaves
 from kerax.losses import base as losses
-from kerax.losses import pairing
+from kerax.losses import pairing, weighing
 from kerax.metrics.base import _Recorded, weights_of
-from kerax.metrics.records import Average
+from kerax.metrics.records import Average, ratio
 
 
 class Sum(_Recorded):
@@ -64,14 +64,44 @@ class _MeanOf(Mean):
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
         weights = weights_of(sample_weight, y_pred)
         values = self._values(y_true, y_pred, weights)
-        mask = tags.get_tag(y_pred, "mask")
-        if values.ndim == 0 and weights is None and hasattr(first := leaves(y_pred)[0], "shape"):
-            # One number for the batch counts once for each of its samples.
-            weights = jnp.ones(first.shape[:1])
-        elif mask is not None and weights is not None and 0 < values.ndim < mask.ndim:
-            # The function has reduced the steps itself, so a sample weighs what its real ones do.
-            weights = weights.sum(tuple(range(values.ndim, weights.ndim)))
+        if ratio_of := tags.get_tag(values, "ratio_of"):
+            values, weights = weighing.one_minus_ratio(ratio_of, weights), None
+        if weights is not None:
+            weights = pairing.trimmed(weights, max(values.ndim, 1))
+            if values.ndim < weights.ndim:
+                values, weights = self._weighed_within(values, y_true, y_pred, weights)
+        elif values.ndim == 0:
+            weights, first = tags.get_tag(values, "count"), leaves(y_pred)[0]
+            if weights is None and hasattr(first, "shape"):
+                # One number for the batch counts once for each of its samples.
+                weights = jnp.ones(first.shape[:1])
         super().update_state(values, weights)
+
+    def _weighed_within(
+        self, values: Tensor, y_true: Tensor, y_pred: Tensor, weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Values and their weights, where `fn` has itself reduced axes that the weights run along.
+
+        A plain mean is taken again with the weights. Any other figure stands, as it may well skip
+        padding by itself.
+        """
+        axes, mask = tuple(range(values.ndim, weights.ndim)), tags.get_tag(y_pred, "mask")
+        real = pairing.spread_mask(True if mask is None else mask, weights.shape)
+        can_weigh = ((weights == weights.max(axes, keepdims=True)) | ~real).all()
+        if found := weighing.by_position(self._values, y_true, y_pred, weights.ndim):
+            parts, counts = found
+            weights = pairing.spread(weights, parts.shape)
+            is_mean = weighing.is_mean_of(values, parts, counts, weights)
+            means = ratio(pairing.weighted(parts, weights).sum(axes), weights.sum(axes))
+            values, can_weigh = jnp.where(is_mean, means, values), can_weigh | is_mean
+        weighing.require_weighable(
+            can_weigh | ~jnp.isfinite(values),
+            f"The metric '{self.name}'",
+            "list it under metrics and not weighted_metrics",
+        )
+        if values.ndim == 0:
+            return values, weights.sum()
+        return values, ratio(weights.sum(axes), pairing.spread(real, weights.shape).sum(axes))
 
 
 class MeanMetricWrapper(_MeanOf):
@@ -89,6 +119,8 @@ class MeanMetricWrapper(_MeanOf):
     def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
         if isinstance(self.fn, losses.Loss) and self.fn.reduction != "sum":
             return self.fn._values(y_true, y_pred, weights)
+        if losses.built_in_function(self.fn):
+            return self.fn(*losses.paired(y_true, y_pred, weights), **self._fn_kwargs)
         return losses.per_sample(
             lambda *pair: self.fn(*pair, **self._fn_kwargs), y_true, y_pred, weights
         )

@@ -12,6 +12,7 @@ import numpy as np
 
 from kerax.core.tensors import Tensor
 from kerax.losses import pairing
+from kerax.losses.pairing import weighted
 
 _DENSE_LIMIT = 2**15
 _CHUNK = 2**14
@@ -21,14 +22,6 @@ _CHUNK = 2**14
 def ratio(top: Tensor, bottom: Tensor) -> Tensor:
     """`top / bottom`, and 0 where there is nothing to divide by."""
     return jnp.where(bottom == 0, 0, top / jnp.where(bottom == 0, 1, bottom))
-
-
-def weighted(values: Tensor, weights: Tensor | None) -> Tensor:
-    """`values * weights`, in which a weight of 0 hides even a NaN."""
-    if weights is None:
-        return values
-    weights = pairing.spread(weights, values.shape)
-    return jnp.where(weights == 0, 0, values * weights)
 
 
 @functools.partial(jax.jit, static_argnames="size")

@@ -1,21 +1,16 @@
-"""The classification report, and the metric that gathers its counts."""
+"""Precision, recall and F1 for each class or label, as a table and a plot."""
 
+import copy
+import functools
 import html
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from kerax.core import checks
-from kerax.core.tensors import Tensor
-from kerax.losses import pairing
-from kerax.metrics import reading
-from kerax.metrics.base import _Recorded
-from kerax.metrics.records import Sums, histogram
-
 _COLUMNS = ("precision", "recall", "f1-score", "support")
-_SUMMARIES = ("accuracy", "macro avg", "weighted avg")
 _MOST_ANNOTATED_CLASSES = 20
+_MOST_PLOTTED_CLASSES = 1000
 
 
 def _ratio(top: Any, bottom: Any) -> np.ndarray:
@@ -26,56 +21,82 @@ def _count(value: float) -> str:
     return f"{value:.0f}" if float(value).is_integer() else f"{value:.2f}"
 
 
+def _ticks(names: list[str]) -> tuple[range, list[str]]:
+    step = 1 + len(names) // 41
+    return range(0, len(names), step), names[::step]
+
+
+def _whole_if_possible(counts: np.ndarray) -> np.ndarray:
+    return counts.astype("int64") if (counts % 1 == 0).all() else counts
+
+
+def scores_of(hits: np.ndarray, called: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """Precision, recall and F1, from the right predictions, all predictions and all labels."""
+    return np.stack([_ratio(hits, called), _ratio(hits, actual), _ratio(2 * hits, called + actual)])
+
+
 class ClassificationReport:
     """Precision, recall, F1 and support for each class that occurs in labels or predictions.
 
-    It is made from a confusion matrix with a row for each true class and a column for each
-    predicted one. `classes` holds the numbers of those that occur, and `class_names` their names.
+    `confusion_matrix`, dense or SciPy's sparse, has a row for each true class and a column for
+    each predicted one, which `class_names` names. `classes` holds the numbers of those that occur.
     """
 
-    def __init__(self, confusion_matrix: Any, class_names: Sequence[Any] | None = None) -> None:
-        matrix = np.asarray(confusion_matrix, "float64")
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(f"confusion_matrix must be square, got shape {matrix.shape}.")
-        names = [str(name) for name in (range(len(matrix)) if class_names is None else class_names)]
-        is_distinct = len(set(names) - set(_SUMMARIES)) == len(names)
-        if (
-            isinstance(class_names, str | dict | set)
-            or len(names) != len(matrix)
-            or not is_distinct
-        ):
-            raise ValueError(
-                f"class_names must list a different name for each of the {len(matrix)} classes, in "
-                f"order, and none of {_SUMMARIES}; got {class_names!r}."
-            )
-        self.classes = np.flatnonzero(matrix.sum(0) + matrix.sum(1))
-        self.class_names = [names[index] for index in self.classes]
-        matrix = matrix[np.ix_(self.classes, self.classes)]
-        self.confusion_matrix = matrix.astype("int64") if (matrix % 1 == 0).all() else matrix
-        hits, called, self.support = matrix.diagonal(), matrix.sum(0), self.confusion_matrix.sum(1)
-        self.precision, self.recall = _ratio(hits, called), _ratio(hits, self.support)
-        self.f1 = _ratio(2 * hits, called + self.support)
-        self.accuracy = float(_ratio(hits.sum(), matrix.sum()))
-        self.macro_average = self._average(np.ones(len(matrix)))
-        self.weighted_average = self._average(self.support)
+    _summary_names: tuple[str, ...] = ("accuracy", "macro avg", "weighted avg")
+    _axis_labels: ClassVar = {"xlabel": "Predicted class", "ylabel": "True class"}
 
-    def _average(self, weights: np.ndarray) -> dict[str, float]:
-        scores = (
-            _ratio(x @ weights, weights.sum()) for x in (self.precision, self.recall, self.f1)
-        )
+    def __init__(self, confusion_matrix: Any, class_names: Sequence[Any] | None = None) -> None:
+        from scipy import sparse
+
+        if not sparse.issparse(confusion_matrix):
+            confusion_matrix = np.asarray(confusion_matrix, "float64")
+        if len(shape := confusion_matrix.shape) != 2 or shape[0] != shape[1]:
+            raise ValueError(f"confusion_matrix must be square, got shape {shape}.")
+        pairs = sparse.csr_array(confusion_matrix, dtype="float64")
+        self._name(np.flatnonzero(pairs.sum(0) + pairs.sum(1)), shape[0], class_names)
+        pairs = self._pairs = pairs[self.classes][:, self.classes].tocoo()
+        self._score(pairs.diagonal(), pairs.sum(0), pairs.sum(1))
+        self.accuracy = float(_ratio(pairs.diagonal().sum(), pairs.sum()))
+
+    def _name(self, classes: np.ndarray, total: int, class_names: Sequence[object] | None) -> None:
+        names = [str(name) for name in (range(total) if class_names is None else class_names)]
+        is_distinct = len(set(names) - set(self._summary_names)) == len(names)
+        if isinstance(class_names, str | dict | set) or len(names) != total or not is_distinct:
+            raise ValueError(
+                f"class_names must list a different name for each of the {total} classes, in "
+                f"order, and none of {self._summary_names}; got {class_names!r}."
+            )
+        self.classes, self.class_names = classes, [names[index] for index in classes]
+
+    def _score(self, hits: np.ndarray, called: np.ndarray, actual: np.ndarray) -> None:
+        scores, self.support = scores_of(hits, called, actual), _whole_if_possible(actual)
+        self.precision, self.recall, self.f1 = scores
+        self.macro_average = self._row(_ratio(scores.sum(1), len(actual)))
+        self.weighted_average = self._row(_ratio(scores @ actual, actual.sum()))
+
+    def _row(self, scores: np.ndarray) -> dict[str, float]:
         return dict(zip(_COLUMNS, map(float, (*scores, self.support.sum())), strict=True))
+
+    @functools.cached_property
+    def confusion_matrix(self) -> np.ndarray:
+        """A row for each true class of `classes`, and a column for each predicted one."""
+        pairs = self._pairs.astype(_whole_if_possible(self._pairs.data).dtype)
+        return np.asarray(pairs.toarray())
+
+    def _summaries(self) -> list[float | dict[str, float]]:
+        return [self.accuracy, self.macro_average, self.weighted_average]
 
     def to_dict(self) -> dict[str, Any]:
         """The figures in the layout of scikit-learn's `classification_report(output_dict=True)`."""
         rows = np.stack([self.precision, self.recall, self.f1, self.support], 1).tolist()
         figures = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
-        summaries = [self.accuracy, dict(self.macro_average), dict(self.weighted_average)]
-        return dict(zip([*self.class_names, *_SUMMARIES], [*figures, *summaries], strict=True))
+        names = [*self.class_names, *self._summary_names]
+        return dict(zip(names, [*figures, *map(copy.copy, self._summaries())], strict=True))
 
     def _cells(self) -> list[list[str]]:
         cells = [["", *_COLUMNS]]
         for name, row in self.to_dict().items():
-            if name == "accuracy":
+            if isinstance(row, float):
                 cells.append([name, "", "", f"{row:.4f}", _count(self.support.sum())])
             else:
                 cells.append(
@@ -87,7 +108,8 @@ class ClassificationReport:
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["   ".join(map(str.rjust, row, widths)) for row in cells]
-        return "\n".join([*lines[: -len(_SUMMARIES)], "", *lines[-len(_SUMMARIES) :]])
+        lines.insert(1 + len(self.classes), "")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         header, *rows = [[html.escape(cell) for cell in row] for row in self._cells()]
@@ -108,50 +130,59 @@ class ClassificationReport:
                 raise ImportError("plot needs matplotlib: pip install matplotlib") from error
             side = min(3.5 + 0.3 * size, 10)
             ax = pyplot.subplots(figsize=(side + 1, side), layout="constrained")[1]
-        shares = _ratio(self.confusion_matrix, self.support[:, None])
-        image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        counts, shares, columns = self._plotted()
+        extent = (-0.5, len(columns) - 0.5, size - 0.5, -0.5)
+        aspect = "equal" if len(columns) == size else "auto"
+        image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, extent=extent, aspect=aspect)
         ax.figure.colorbar(image, ax=ax, label="Share of the true class", shrink=0.8)
-        ticks = range(0, size, 1 + size // 41)
-        names = [self.class_names[tick] for tick in ticks]
+        ticks, names = _ticks(columns)
         is_long = max(map(len, names), default=0) > 3
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
         ax.set_xticks(ticks, names, parse_math=False, **slant)
-        ax.set_yticks(ticks, names, parse_math=False)
-        ax.set(xlabel="Predicted class", ylabel="True class", title=f"Accuracy {self.accuracy:.4f}")
+        ax.set_yticks(*_ticks(self.class_names), parse_math=False)
+        ax.set(**self._axis_labels, title=f"Accuracy {self.accuracy:.4f}")
         if size <= _MOST_ANNOTATED_CLASSES:
-            for (row, column), count in np.ndenumerate(self.confusion_matrix):
+            for (row, column), count in np.ndenumerate(counts):
                 color = "white" if shares[row, column] > 0.5 else "black" if count else "silver"
                 ax.text(column, row, _count(count), ha="center", va="center", color=color, size=9)
         return ax
 
+    def _plotted(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """Counts, shades and column names. Classes that would share a pixel share a cell."""
+        size, pairs = len(self.classes), self._pairs
+        bins, span = min(size, _MOST_PLOTTED_CLASSES), (0, size)
+        counts = np.histogram2d(pairs.row, pairs.col, bins, (span, span), weights=pairs.data)[0]
+        return counts, _ratio(counts, counts.sum(1, keepdims=True)), self.class_names
 
-class ConfusionCounts(_Recorded):
-    """The confusion matrix of a classifier, from which `report` makes a `ClassificationReport`."""
 
-    def __init__(self, name: str | None = "confusion_counts", dtype: Any = None) -> None:
-        super().__init__(name, dtype)
+class MultiLabelReport(ClassificationReport):
+    """The report of an output with a yes or no for each label. Every label has a row.
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        if pairing.is_structure(y_true) or pairing.is_structure(y_pred):
-            raise ValueError(
-                "The report needs one array of class labels and one output. For a model with "
-                "several outputs, evaluate a Model that has only the classifier's."
-            )
-        y_pred = pairing.as_float(y_pred)
-        if reading.has_one_unit(y_pred):
-            counts = reading.one_unit_table(y_true, y_pred, sample_weight, soft_labels=False)
-        else:
-            true, chosen, weights = reading.decisions(y_true, y_pred, sample_weight, checks.require)
-            classes = y_pred.shape[-1]
-            counts = histogram(true * classes + chosen, weights, classes**2).reshape(classes, -1)
-        self._merge(Sums.of(counts))
+    `confusion_matrix` is `[[TN, FP], [FN, TP]]` for each label, which `class_names` names.
+    `row_means` is the mean over rows of their precision, recall, F1 and being wholly right.
+    """
 
-    def _figure(self, computed: Tensor) -> Tensor:
-        return reading.one_unit_confusion(computed) if computed.shape == (2, 5) else computed
+    _summary_names = ("micro avg", "macro avg", "weighted avg", "samples avg")
+    _axis_labels: ClassVar = {"xlabel": "Outcome", "ylabel": "Label"}
 
-    def report(self, class_names: Sequence[Any] | None = None) -> ClassificationReport:
-        if self._sums is None:
-            raise ValueError(
-                "There is nothing to report: no batch has been counted. Pass some data."
-            )
-        return ClassificationReport(self._figure(self._record.exact()), class_names)
+    def __init__(
+        self,
+        confusion_matrix: np.ndarray,
+        row_means: np.ndarray,
+        class_names: Sequence[object] | None = None,
+    ) -> None:
+        self._name(np.arange(len(confusion_matrix)), len(confusion_matrix), class_names)
+        self.confusion_matrix = _whole_if_possible(confusion_matrix)
+        hits = confusion_matrix[:, 1, 1]
+        counts = np.stack([hits, confusion_matrix[:, :, 1].sum(1), confusion_matrix[:, 1].sum(1)])
+        self._score(*counts)
+        self.micro_average = self._row(scores_of(*counts.sum(1)))
+        self.samples_average, self.accuracy = self._row(row_means[:3]), float(row_means[3])
+
+    def _summaries(self) -> list[float | dict[str, float]]:
+        return [self.micro_average, self.macro_average, self.weighted_average, self.samples_average]
+
+    def _plotted(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        counts = self.confusion_matrix
+        shares = _ratio(counts, counts.sum(2, keepdims=True))
+        return counts.reshape(-1, 4), shares.reshape(-1, 4), ["TN", "FP", "FN", "TP"]

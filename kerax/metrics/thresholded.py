@@ -73,7 +73,7 @@ class _Thresholded(_Recorded):
         edges = np.sort(np.array(self.thresholds, scores.dtype))
         method = "compare_all" if min(scores.size // 256, len(edges)) <= 8 else "scan_unrolled"
         bands = jnp.where(jnp.isnan(scores), 0, jnp.searchsorted(edges, scores, method=method))
-        bins = ((y_true != 0) * (len(edges) + 1) + bands).reshape(-1, columns)
+        bins = ((y_true > 0.5) * (len(edges) + 1) + bands).reshape(-1, columns)
         shape = (2, len(edges) + 1, columns)
         counts = histogram(bins * columns + jnp.arange(columns), weights, int(np.prod(shape)))
         self._merge(Sums.of(counts.reshape(shape)))

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from kerax import metrics
 from kerax.core import registry, tags, tensors
 from kerax.core.tensors import Tensor
-from kerax.losses.base import as_loss, output_tags, reads_logits
+from kerax.losses.base import as_loss
+from kerax.losses.conventions import Convention, Facts, declared
 from kerax.models.outputs import Outputs
 
 
@@ -73,11 +74,20 @@ class CompiledLoss:
             )
         return jnp.mean(self._losses(y, y_pred, sample_weight)), None
 
-    def output_tags(self, outputs: Outputs) -> list[dict[str, bool | None]]:
-        return [output_tags(loss) if loss else {} for loss in outputs.each(self._losses, "loss")]
+    def output_tags(self, outputs: Outputs) -> list[Facts]:
+        return [declared(loss) if loss else {} for loss in outputs.each(self._losses, "loss")]
+
+    def conventions(self, targets: list[Tensor], outputs: Outputs) -> dict[int, Convention]:
+        """How each output that has a loss and targets is read, by its index."""
+        rows = zip(outputs.each(self._losses, "loss"), targets, outputs.values, strict=True)
+        return {
+            index: Convention(loss, target, value)
+            for index, (loss, target, value) in enumerate(rows)
+            if loss and hasattr(target, "shape")
+        }
 
     def is_for_classes(self) -> bool:
-        return _is_one_loss(self._losses) and reads_logits(self._losses) is not None
+        return _is_one_loss(self._losses) and "are_logits" in declared(self._losses)
 
 
 class _LossTracker(metrics.Mean):

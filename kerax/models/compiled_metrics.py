@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
-import jax.numpy as jnp
-
-from kerax.core import tags, tensors
+from kerax.core import registry, tensors
 from kerax.core.scope import outside_scopes
 from kerax.core.tensors import Tensor
+from kerax.losses.conventions import Convention
 from kerax.metrics import Metric, lookup
+from kerax.metrics.base import weights_of
 from kerax.models.compiled_loss import CompiledLoss
 from kerax.models.outputs import Outputs
 
@@ -32,6 +33,7 @@ class _CompiledMetrics(Metric):
         self._output_losses = loss.trackers if loss else {}
         # Each is (index of its output, whether it takes sample weights, the metric).
         self._entries: list[tuple[int, bool, Metric]] | None = None
+        self._conventions: dict[int, Convention] = {}
 
     @property
     def metrics(self) -> list[Metric]:
@@ -60,7 +62,7 @@ class _CompiledMetrics(Metric):
                         # Under the step's trace, the copies of its arrays would be tracers.
                         with outside_scopes():
                             request = copy.deepcopy(request)
-                    metric = lookup.for_output(request, target, outputs.values[index])
+                    metric = lookup.for_output(request, *self._classes_last(index, target, outputs))
                     prefix = f"{name}_" if len(outputs) > 1 else ""
                     taken = {entry[2].name for entry in entries} | {"loss"}
                     if is_weighted and prefix + metric.name in taken:
@@ -77,17 +79,24 @@ class _CompiledMetrics(Metric):
         if not self._requests.flat:
             return
         outputs = self._outputs_of(y_pred)
-        for index, facts in enumerate(self._loss.output_tags(outputs) if self._loss else ()):
-            outputs.values[index] = tags.retagged(outputs.values[index], **facts)
         targets = outputs.arrays(y_true, "y")
         weights = outputs.arrays(sample_weight, "sample_weight")
+        if self._entries is None and self._loss:
+            self._conventions = self._loss.conventions(targets, outputs)
+        for index, convention in self._conventions.items():
+            outputs.values[index] = convention.tagged(targets[index], outputs.values[index])
         if self._entries is None:
             self._entries = self._choose(targets, outputs)
         for index, is_weighted, metric in self._entries:
-            output = outputs.values[index]
-            weight = _masked(weights[index] if is_weighted else None, tags.get_tag(output, "mask"))
-            options = {} if weight is None else {"sample_weight": weight}
-            metric.update_state(targets[index], output, **options)
+            target, output = targets[index], outputs.values[index]
+            if _takes_classes_last(metric):
+                target, output = self._classes_last(index, target, outputs)
+            weight = weights_of(weights[index] if is_weighted else None, output)
+            metric.update_state(target, output, **_weighing(metric, weight))
+
+    def _classes_last(self, index: int, target: Tensor, outputs: Outputs) -> tuple[Tensor, Tensor]:
+        pair, convention = (target, outputs.values[index]), self._conventions.get(index)
+        return convention.with_classes_last(*pair) if convention else pair
 
     def result(self) -> dict[str, Tensor]:
         return flatten_logs({metric.name: metric.result() for metric in self.metrics})
@@ -119,15 +128,25 @@ def _name_of(request: Any) -> str:
     return str(getattr(request, "name", None) or getattr(request, "__name__", request))
 
 
-def _masked(weight: Tensor | None, mask: Tensor | None) -> Tensor | None:
-    if mask is None:
-        return weight
-    mask = jnp.asarray(mask, "float32")
+def _takes_classes_last(metric: Metric) -> bool:
+    """Users' own code gets the output as it is, and so does a metric that was given an axis."""
+    function = vars(metric).get("fn") or vars(metric).get("record")
+    is_ours = registry.is_built_in(type(metric)) and not vars(metric).get("_fn_kwargs")
+    is_ours = is_ours and (function is None or registry.is_built_in(function))
+    return is_ours and getattr(function or metric, "axis", -1) == -1
+
+
+def _weighing(metric: Metric, weight: Tensor | None) -> dict[str, Tensor]:
     if weight is None:
-        return mask
-    rank = max(mask.ndim, weight.ndim)
-    mask, weight = (x.reshape(x.shape + (1,) * (rank - x.ndim)) for x in (mask, weight))
-    return mask * weight
+        return {}
+    try:
+        inspect.signature(metric.update_state).bind_partial(sample_weight=weight)
+    except TypeError:
+        raise TypeError(
+            f"The metric '{metric.name}' has to skip padding or ignored labels, or weigh samples, "
+            "but its update_state takes no sample_weight. Add that argument and apply it."
+        ) from None
+    return {"sample_weight": weight}
 
 
 def flatten_logs(logs: dict[str, Any]) -> dict[str, Any]:

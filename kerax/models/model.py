@@ -21,6 +21,7 @@ from kerax.models import feeding, runners
 from kerax.models._legacy import Keras2Methods
 from kerax.models.class_weights import checked_class_weight
 from kerax.models.persistence import _Saveable
+from kerax.models.reporting import ReportExecutor
 
 
 class Model(_Saveable, Keras2Methods):
@@ -147,20 +148,12 @@ class Model(_Saveable, Keras2Methods):
         steps = feeding.step_limit(feed, steps, "steps")
         listeners = self._callbacks(callbacks, verbose, steps or feed.source.steps)
         executor = runners.for_report(self) if report else runners.for_testing(self)
-        self._compilation.confusion.reset_state()
         with fitting.metrics_set_aside(self), contextlib.closing(feed):
             logs, done = fitting.evaluate(self, executor, feed, listeners, steps)
         done.require_data("x", "steps")
-        return self._report(class_names) if report else self._figures(logs, return_dict)
-
-    def _report(self, class_names: Sequence[str] | None) -> Any:
-        counts: list[Any] = [entry[2] for entry in self._compilation.confusion._entries or ()]
-        if len(counts) != 1:
-            raise ValueError(
-                f"report=True needs a model with one output, but this one has {len(counts)}. "
-                "Make a model of the output that classifies: Model(model.input, output)."
-            )
-        return counts[0].report(class_names)
+        if isinstance(executor, ReportExecutor):
+            return executor.report(class_names)
+        return self._figures(logs, return_dict)
 
     def _figures(self, logs: dict[str, Any], return_dict: bool) -> Any:
         self._compilation.evaluated_names = list(logs)

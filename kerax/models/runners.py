@@ -15,7 +15,7 @@ from kerax.core.placement import Placement, default_placement
 from kerax.core.scope import current_scope
 from kerax.engine import finite
 from kerax.engine.executor import Executor
-from kerax.models import feeding, host_stage
+from kerax.models import feeding, host_stage, reporting
 from kerax.models.class_weights import ClassWeights, weights_by_class
 from kerax.models.compiled_metrics import flatten_logs
 
@@ -61,8 +61,8 @@ def for_testing(model: Any) -> Executor:
 def for_report(model: Any) -> Executor:
     def step(batch: Any, index: Any) -> Any:
         x, y, weights = model._parts_of(batch)
-        model._compilation.confusion.update_state(y, model(x, training=False), weights)
-        return {}
+        outputs = model._outputs_of(model(x, training=False))
+        return reporting.outcomes(model._compilation.loss, y, outputs, weights)
 
     return _executor(model, "report", step)
 
@@ -100,10 +100,10 @@ def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executo
     fused = model.steps_per_execution
     key = kind, placement, model.run_eagerly, fused
     if key not in model._executors:
-        model._executors[key] = Executor(
+        model._executors[key] = (reporting.ReportExecutor if kind == "report" else Executor)(
             lambda batch, index: step(host_stage.as_model_sees(batch), index),
             placement,
-            collects=kind == "predict",
+            collects=kind in ("predict", "report"),
             eager=model.run_eagerly,
             max_fused=None if fused == "auto" else fused,
         )

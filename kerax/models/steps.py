@@ -15,7 +15,6 @@ from kerax.core.scope import current_scope
 from kerax.core.tensors import Tensor
 from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.layers.calling import signature_of
-from kerax.metrics.report import ConfusionCounts
 from kerax.models import objective as objectives
 from kerax.models import train_state
 from kerax.models.compiled_loss import CompiledLoss, _LossTracker
@@ -280,7 +279,6 @@ class _Compilation:
         self.loss = None if loss is None else CompiledLoss(loss, loss_weights)
         self.loss_tracker = _LossTracker()
         self.metrics = _CompiledMetrics(metrics, weighted_metrics, self.loss, model._outputs_of)
-        self.confusion = _CompiledMetrics(None, [ConfusionCounts], self.loss, model._outputs_of)
         self.evaluated_names: list[str] = []
         self.trainable_layers = [x for x in model._all_layers() if x.trainable and model.trainable]
         self.has_warned_of_freezing = self.has_unchecked_data = False

@@ -113,7 +113,7 @@ def test_impossible_labels_raise_for_a_wrapped_module(way, label):
         ((1,), "msle", None, -BITS, "negative targets"),
         ((1,), "mape", None, BITS, "target is 0"),
         ((1,), "mse", "accuracy", X[:, 0], "regression"),
-        ((1, "tanh"), "hinge", metrics.Recall, 2 * BITS - 1, "range 0 to 1.* -1"),
+        ((1, "tanh"), "mse", metrics.Recall, 2 * BITS - 1, "range 0 to 1.* -1"),
         ((1, "sigmoid"), BINARY, metrics.Accuracy, BITS, "equal their labels"),
         ((1, "sigmoid"), BINARY, "categorical_accuracy", BITS, "always picks class 0"),
         ((1, "sigmoid"), losses.BinaryCrossentropy(True), None, BITS, "from_logits=True"),

@@ -63,6 +63,7 @@ def train(model, **options):
 
 def everything(model):
     results = train(model)
+    results["confusion"] = model.evaluate(X, Y, BATCH, 0, report=True).confusion_matrix
     return results | {"figures": model.evaluate(X, Y, BATCH, 0), "rows": model.predict(X, BATCH, 0)}
 
 
@@ -152,6 +153,9 @@ def two_processes(folder):
         model, batches = build(), own_batches(jax.process_index())
     history = model.fit(batches, epochs=2, verbose=0, shuffle=False).history
     results["shares"] = {"history": history, "weights": model.get_weights()}
+    results["shares"]["confusion"] = model.evaluate(
+        batches, verbose=0, report=True
+    ).confusion_matrix
     results["own rows"] = model.predict(batches, verbose=0)
     model.save(folder / "sharded.keras")
     return results

@@ -68,6 +68,8 @@ def test_two_processes_match_one_device(tmp_path):
     both = run(tmp_path, "two_processes", 1, processes=2)
     wanted, in_order = jobs.everything(jobs.build()), jobs.build()
     wanted_from_shares = jobs.train(in_order, shuffle=False)
+    report = in_order.evaluate(jobs.X, jobs.Y, verbose=0, report=True)
+    wanted_from_shares["confusion"] = report.confusion_matrix
     for index, results in enumerate(both):
         assert isinstance(results, dict), results
         assert_same(results["same data"], wanted)

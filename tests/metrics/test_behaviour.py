@@ -150,10 +150,11 @@ def test_f1_averages_the_classes_that_occur():
     assert figure("f1", y, np.eye(4)[chosen]) == pytest.approx(want)
 
 
-def test_f1_on_one_unit_decides_at_the_end_whether_it_saw_logits():
+def test_f1_on_one_unit_does_not_guess_at_logits():
     metric, y, z = metrics.get("f1"), np.array([1, 1, 0, 1]), np.array([0.2, 0.7, 0.0, -3.0])
     assert metric(y[:3], z[:3]) == pytest.approx(skm.f1_score(y[:3], z[:3] > 0.5))
-    assert metric(y[3:], z[3:]) == pytest.approx(skm.f1_score(y, z > 0))
+    with pytest.raises(ValueError, match=r"need probabilities.* holds -3"):
+        metric(y[3:], z[3:])
 
 
 @pytest.mark.parametrize("name", ["acc", "ce", "f1", "AUC", "F1Score"])
@@ -234,7 +235,5 @@ def test_doubtful_input_warns():
     y, z, _ = batch("id_logits")
     with pytest.warns(UserWarning, match="'auc' expects probabilities"):
         metrics.AUC()(y, z)
-    with pytest.warns(UserWarning, match="target 4 is not a class label"):
-        metrics.F1Score()(y + 1, z)
-    with pytest.warns(UserWarning, match="BinaryIoU"):
-        metrics.MeanIoU(2)(*batch("bits")[:2])
+    with pytest.warns(UserWarning, match=r"label 4 .* counts it as wrong"):
+        metrics.SparseCategoricalAccuracy()(y + 1, z)

@@ -4,13 +4,14 @@ import functools
 import inspect
 import re
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from sklearn import metrics as skm
 
 from kerax import metrics
-from kerax.metrics.report import ConfusionCounts
+from kerax.metrics.tally import Tally, outcomes
 from tests.losses.samples import CLASSES, batch, in_float64, seeds, splits
 from tests.losses.test_values import FORMULAS, cosine, picked
 
@@ -244,9 +245,10 @@ def test_any_split_gives_the_float64_figure(name, options, kind, reference, seed
 def test_any_split_gives_the_same_wrapped_function_f1_and_report(seed, parts):
     y, p, w = batch("ids", seed)
     wrapped = metrics.MeanMetricWrapper(metrics.sparse_top_k_categorical_accuracy, k=2)
-    f1, counts = metrics.get("f1"), ConfusionCounts()
+    f1, counts = metrics.get("f1"), Tally()
     for rows in parts:
-        for metric in (wrapped, f1, counts):
+        counts.add(jax.device_get(outcomes(y[rows], p[rows], w[rows])))
+        for metric in (wrapped, f1):
             metric.update_state(y[rows], p[rows], w[rows])
     data = in_float64([y, p, w])
     assert wrapped.result() == pytest.approx(mean_of(in_top_2)(*data), rel=1e-5)
