@@ -26,10 +26,16 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True)
 def _fresh_names_and_seeds():
+    import jax
+
     from kerax.core import names, seeds
 
+    explicit = jax.config.values["jax_explicit_x64_dtypes"]
     names.reset_names()
     seeds.set_random_seed(0)
+    yield
+    # Asking for 64 bits switches this on, and Keras, the oracle, would follow it.
+    jax.config.update("jax_explicit_x64_dtypes", explicit)
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,6 @@ class BertClassifier(Model):
 
     The sizes are named as in Hugging Face's config.json, and default to those of BERT base.
     `encoder` is the layer below the head: it returns `last_hidden_state` and `pooler_output`.
-    Without an `attention_mask`, any run of `pad_token_id` at the end of a row is padding.
     """
 
     def __init__(
@@ -37,7 +36,6 @@ class BertClassifier(Model):
         classifier_dropout: float | None = None,
         layer_norm_eps: float = 1e-12,
         initializer_range: float = 0.02,
-        pad_token_id: int | None = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -55,9 +53,6 @@ class BertClassifier(Model):
         self.hidden_dropout_prob, self.classifier_dropout = hidden_dropout_prob, classifier_dropout
         self.attention_probs_dropout_prob = attention_probs_dropout_prob
         self.layer_norm_eps, self.initializer_range = layer_norm_eps, initializer_range
-        if pad_token_id is not None:
-            pad_token_id = errors.whole_number("pad_token_id", pad_token_id, 0)
-        self.pad_token_id = pad_token_id
         self.encoder = bert_encoder._Encoder(self)
         rate = hidden_dropout_prob if classifier_dropout is None else classifier_dropout
         self.dropout = layers.Dropout(rate, dtype=self.dtype_policy)

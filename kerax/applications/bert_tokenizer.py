@@ -1,8 +1,7 @@
 """Texts as the inputs of BERT."""
 
 import contextlib
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,19 +12,16 @@ from kerax.core import errors
 from kerax.layers.preprocessing import vocabulary_file
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
-# Each width compiles the model again, so by default there are only a few.
-_WIDTH_STEP = 128
 
 
 class BertTokenizer:
     """Splits texts into BERT's word pieces. Get one with `from_pretrained`.
 
-    `tokenizer` is a `tokenizers.Tokenizer`, for a model that takes up to `max_positions` tokens.
+    `tokenizer` is a `tokenizers.Tokenizer`.
     """
 
-    def __init__(self, tokenizer: Any, max_positions: int = 512) -> None:
+    def __init__(self, tokenizer: Any) -> None:
         self._compiled = tokenizer.compile()
-        self.max_positions = errors.whole_number("max_positions", max_positions)
 
     @classmethod
     def from_pretrained(cls, name_or_folder: hub.Source) -> Self:
@@ -34,24 +30,22 @@ class BertTokenizer:
         sizes, config = {}, {}
         with contextlib.suppress(FileNotFoundError):
             sizes = hub.read_json(name_or_folder, "config.json")
-        max_positions = sizes.get("max_position_embeddings", 512)
         with contextlib.suppress(FileNotFoundError):
             path = hub.fetch(name_or_folder, "tokenizer.json")
-            return cls(tokenizers.Tokenizer.from_file(path), max_positions)
+            return cls(tokenizers.Tokenizer.from_file(path))
         pieces = _read_pieces(hub.fetch(name_or_folder, "vocab.txt"), sizes.get("vocab_size"))
         with contextlib.suppress(FileNotFoundError):
             config = hub.read_json(name_or_folder, "tokenizer_config.json")
-        return cls(_from_vocabulary(tokenizers, pieces, config), max_positions)
+        return cls(_from_vocabulary(tokenizers, pieces, config))
 
     def __call__(
         self,
         texts: Iterable[str],
         pairs: Iterable[str] | None = None,
-        max_length: int | None = None,
+        max_length: int = 128,
     ) -> dict[str, np.ndarray]:
         """`input_ids`, `attention_mask` and `token_type_ids`, cut or padded to `max_length`.
 
-        Without `max_length` nothing is cut, and rows are padded to a multiple of 128 tokens.
         `pairs` has a second text for each of `texts`. The longer of the two is cut first.
         """
         tokenizers = errors.import_extra("tokenizers", "bert")
@@ -63,8 +57,6 @@ class BertTokenizer:
                     f"pairs must have a text for each of the {len(rows)} texts, got {len(seconds)}."
                 )
             rows = list(zip(rows, seconds, strict=True))
-        if max_length is None:
-            max_length = self._width_for(rows)
         max_length = errors.whole_number("max_length", max_length, 3 if pairs is None else 5)
         pad_id = self._compiled.token_to_id("[PAD]") or 0
         encodings = self._compiled.encode_batch(
@@ -81,18 +73,6 @@ class BertTokenizer:
             name: np.array([getattr(x, field) for x in encodings], "int32").reshape(-1, max_length)
             for name, field in fields.items()
         }
-
-    def _width_for(self, rows: Sequence[str | tuple[str, str]]) -> int:
-        encodings = self._compiled.encode_batch(rows, padding=None, truncation=None)
-        lengths = [len(encoding.ids) for encoding in encodings]
-        longest = max(lengths, default=1)
-        if longest > self.max_positions:
-            raise ValueError(
-                f"Row {lengths.index(longest)} of texts has {longest} tokens, and the model takes "
-                f"{self.max_positions}. To cut longer texts, pass max_length={self.max_positions} "
-                "or less."
-            )
-        return min(math.ceil(longest / _WIDTH_STEP) * _WIDTH_STEP, self.max_positions)
 
 
 def _strings(argument: str, texts: Any) -> list[str]:

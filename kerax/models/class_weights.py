@@ -85,7 +85,7 @@ def weights_by_class(
     table = table.at[np.array(classes)].set(values)
     if labels.ndim == len(output.shape) > 1:
         labels = labels.argmax(-1) if labels.shape[-1] > 1 else labels[..., 0]
-    found = jnp.take(table, jnp.round(labels.astype("float32")).astype("int32"), mode="clip")
+    found = jnp.take(table, jnp.round(labels * 1).astype("int32"), mode="clip")
     if weights is None:
         return found
     weights = weights.reshape(found.shape) if weights.size == found.size else weights

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from kerax import metrics
 from kerax.core import registry, tags, tensors
 from kerax.core.tensors import Tensor
-from kerax.losses.base import as_loss, output_tags, reads_logits
+from kerax.losses.base import as_loss
+from kerax.losses.conventions import Convention, Facts, declared
 from kerax.models.outputs import Outputs
 
 
@@ -24,8 +25,15 @@ class CompiledLoss:
 
     def __init__(self, loss: Any, loss_weights: Any) -> None:
         self._losses = jax.tree.map(lambda x: x and as_loss(x), loss, is_leaf=_is_one_loss)
-        self._weights = loss_weights
+        self.loss_weights = loss_weights
         self.trackers: dict[str, Any] = {}
+        self._written = list(loss) if isinstance(loss, dict) else []
+        self._logged_order: list[str] = []
+
+    def logged_trackers(self) -> list[metrics.Metric]:
+        """For a dict of outputs they follow the dict of losses as written, or else that dict."""
+        names = dict.fromkeys([*self._logged_order, *self.trackers])
+        return [self.trackers[name] for name in names if name in self.trackers]
 
     def __call__(
         self, y: Any, y_pred: Any, outputs: Outputs, sample_weight: Any
@@ -38,12 +46,14 @@ class CompiledLoss:
             )
         if _is_one_loss(self._losses) and not outputs.pairs_with(y):
             return [self._jointly(y, y_pred, outputs, sample_weight)]
+        if outputs.as_written:
+            self._logged_order = [*self._written, *outputs.as_written]
         shares = []
         for name, value, loss, factor, target, weight in zip(
             outputs.names,
             outputs.values,
             outputs.each(self._losses, "loss"),
-            outputs.each(self._weights, "loss_weights"),
+            outputs.each(self.loss_weights, "loss_weights"),
             outputs.arrays(y, "y"),
             outputs.arrays(sample_weight, "sample_weight"),
             strict=True,
@@ -65,7 +75,7 @@ class CompiledLoss:
 
     def _jointly(self, y: Any, y_pred: Any, outputs: Outputs, sample_weight: Any) -> Any:
         """A loss of the user's own gets all targets and all outputs where they do not pair up."""
-        if registry.is_built_in(getattr(self._losses, "fn", self._losses)) or self._weights:
+        if registry.is_built_in(getattr(self._losses, "fn", self._losses)) or self.loss_weights:
             raise ValueError(
                 f"The model returns {tensors.describe(y_pred)}, but y is {tensors.describe(y)}. "
                 f"Give targets for each of the outputs {outputs.names}, or pass loss as a list "
@@ -73,11 +83,20 @@ class CompiledLoss:
             )
         return jnp.mean(self._losses(y, y_pred, sample_weight)), None
 
-    def output_tags(self, outputs: Outputs) -> list[dict[str, bool | None]]:
-        return [output_tags(loss) if loss else {} for loss in outputs.each(self._losses, "loss")]
+    def output_tags(self, outputs: Outputs) -> list[Facts]:
+        return [declared(loss) if loss else {} for loss in outputs.each(self._losses, "loss")]
+
+    def conventions(self, targets: list[Tensor], outputs: Outputs) -> dict[int, Convention]:
+        """How each output that has a loss and targets is read, by its index."""
+        rows = zip(outputs.each(self._losses, "loss"), targets, outputs.values, strict=True)
+        return {
+            index: Convention(loss, target, value)
+            for index, (loss, target, value) in enumerate(rows)
+            if loss and hasattr(target, "shape")
+        }
 
     def is_for_classes(self) -> bool:
-        return _is_one_loss(self._losses) and reads_logits(self._losses) is not None
+        return _is_one_loss(self._losses) and "are_logits" in declared(self._losses)
 
 
 class _LossTracker(metrics.Mean):

@@ -18,7 +18,7 @@ class Outputs:
         if len(self._layer_names) != len(by_path):
             self._layer_names = [f"output_{i + 1}" for i in range(len(by_path))]
         self.names = _distinct(list(by_path) if isinstance(y_pred, dict) else self._layer_names)
-        # A list pairs with a dict of outputs by sorted key, as `names` has them, but is logged so.
+        # A list pairs with a dict of outputs by sorted key, which is the order of `names`.
         is_flat_dict = isinstance(y_pred, dict) and set(y_pred) == set(self.names)
         self.as_written = list(y_pred) if is_flat_dict else None
 

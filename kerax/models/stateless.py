@@ -64,7 +64,13 @@ def call(model: _Stepping, name: str, batch: object) -> Any:
     _create_variables(model, name, batch)
     groups = variables_for(model, name)
     before = tuple([variable.value for variable in group] for group in groups)
-    result, after = step(before, batch)
+    returned = step(before, batch)
+    if not isinstance(returned, tuple) or len(returned) != 2:
+        raise TypeError(
+            f"{name}(self, state, data) must return its result and the state, got "
+            f"{tensors.describe(returned)}."
+        )
+    result, after = returned
     if name == "predict_step":
         groups, before, after = groups[1:], before[1:], (after,)
     if [len(values) for values in after] != [len(group) for group in groups]:

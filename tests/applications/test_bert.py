@@ -133,19 +133,6 @@ def test_a_new_head_replaces_any_other_and_needs_no_pooler(saved):
     np.testing.assert_array_equal(model.encoder.words.weights[0], saved[0].encoder.words.weights[0])
 
 
-def test_padding_at_the_end_is_ignored_without_a_mask(saved):
-    model, write = saved
-    ids = np.array([[2, 0, 3, 0, 0]])
-    masked, unmasked = (
-        model.predict_on_batch({"input_ids": ids, "attention_mask": np.array([mask])})
-        for mask in ([1, 1, 1, 0, 0], [1] * 5)
-    )
-    assert np.abs(masked - unmasked).max() > 1e-3
-    np.testing.assert_allclose(model.predict_on_batch({"input_ids": ids}), masked, atol=1e-5)
-    model = BertClassifier.from_pretrained(write(pad_token_id=None))
-    np.testing.assert_allclose(model.predict_on_batch({"input_ids": ids}), unmasked, atol=1e-5)
-
-
 def test_a_model_file_holds_it_and_padding_changes_nothing(saved, tmp_path):
     model, _ = saved
     model.save(tmp_path / "bert.keras")
@@ -185,16 +172,6 @@ def tokenizer_of(folder, text, encoding="utf-8", **config):
     (folder / "vocab.txt").write_text(text, encoding)
     (folder / "config.json").write_text(json.dumps(config), encoding)
     return BertTokenizer.from_pretrained(folder)
-
-
-def test_texts_are_cut_only_when_asked(tmp_path):
-    tokenizer = tokenizer_of(tmp_path, VOCABULARY, max_position_embeddings=300)
-    for words, width in ((126, 128), (127, 256), (298, 300)):
-        mask = tokenizer(["cat", "cat " * words])["attention_mask"]
-        assert (mask.shape[1], mask[1].sum()) == (width, words + 2)
-    with pytest.raises(ValueError, match=r"Row 1 of texts has 301 tokens.* max_length=300"):
-        tokenizer(["cat", "cat " * 299])
-    assert tokenizer("cat " * 299, max_length=4)["input_ids"].tolist() == [[2, 4, 4, 3]]
 
 
 def test_an_untidy_vocabulary_keeps_its_ids_or_is_refused(tmp_path):

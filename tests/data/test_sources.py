@@ -245,20 +245,21 @@ def test_threads_end_when_a_callback_fails(model, xy):
         model.fit(dataset, steps_per_epoch=2, callbacks=[failing], verbose=0)
 
 
-def test_batch_size_must_agree_with_batches(model, xy):
-    dataset, start = Dataset.from_tensor_slices(xy).batch(16), model.get_weights()
+def test_batched_data_keeps_its_batches_whatever_batch_size_says(model, xy):
+    dataset = Dataset.from_tensor_slices(xy).batch(16)
     for data in (dataset, Batches(*xy), iter(Batches(*xy))):
-        with pytest.raises(ValueError, match="batch_size=8 disagrees with x"):
+        before = int(model.optimizer.iterations)
+        with pytest.warns(UserWarning, match="batch_size=8 does not apply to x"):
             model.fit(data, batch_size=8, verbose=0)
-    with pytest.raises(ValueError, match="already comes in batches of 16"):
+        assert int(model.optimizer.iterations) - before == len(dataset)
+    with pytest.warns(UserWarning, match="already comes in batches of 16"):
         model.fit(dataset, batch_size=32, verbose=0)
-    np.testing.assert_equal(model.get_weights(), start)
     model.fit(Batches(*xy), batch_size=16, epochs=9, verbose=0)
     model.fit(Dataset.from_tensor_slices(xy).take(8).batch(16), batch_size=16, verbose=0)
     for held_out in (dataset, dataset.unbatch(), iter(Batches(*xy))):
         logs = model.fit(*xy, batch_size=8, validation_data=held_out, verbose=0).history
         assert logs["val_loss"][0] == pytest.approx(model.evaluate(dataset, verbose=0), abs=1e-6)
-    with pytest.raises(ValueError, match="validation_batch_size=8"):
+    with pytest.warns(UserWarning, match="validation_batch_size=8"):
         model.fit(*xy, batch_size=8, validation_data=dataset, validation_batch_size=8, verbose=0)
 
 

@@ -31,7 +31,14 @@ MASKED = {
 @pytest.mark.filterwarnings("ignore:.*mask")
 @pytest.mark.parametrize("name", MASKED)
 def test_masked_sequences_match_keras(keras, name):
-    assert_same_as_keras(keras, MASKED[name], X, masks=[MASK])
+    def dropping_its_mask(L):
+        # As Keras 3.16 does. test_masks.py has what goes on by default.
+        layer = MASKED[name](L)
+        if L is layers:
+            layer.supports_masking = False
+        return layer
+
+    assert_same_as_keras(keras, dropping_its_mask, X, masks=[MASK])
 
 
 @pytest.mark.parametrize(
@@ -45,16 +52,6 @@ def test_masked_sequences_match_keras(keras, name):
 )
 def test_initial_states_and_stacks_match_keras(keras, make, state):
     assert_same_as_keras(keras, make, X, *([state] if state else []))
-
-
-@pytest.mark.parametrize("name", ["lstm", "unmerged", "time distributed"])
-def test_the_mask_is_handed_on_only_on_request(name):
-    ids = layers.Embedding(9, 4, mask_zero=True)(layers.Input((5,), dtype="int32"))
-    layer = MASKED[name](layers)
-    with pytest.warns(UserWarning, match="supports_masking = True"):
-        assert jax.tree.leaves(layer(ids))[0].mask is None
-    layer.supports_masking = True
-    assert jax.tree.leaves(layer(ids))[0].mask.shape == (None, 5)
 
 
 @pytest.mark.parametrize(

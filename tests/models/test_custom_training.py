@@ -256,7 +256,7 @@ def test_an_input_can_be_the_variable_that_trains():
 
 @pytest.mark.parametrize(
     ("train_step", "message"),
-    [(lambda self, state, data: None, "as for TensorFlow"), (lambda self, data: 1.0, "a dict")],
+    [(lambda self, state, data: None, "and the state"), (lambda self, data: 1.0, "a dict")],
 )
 def test_a_step_of_the_wrong_form_is_explained(train_step, message):
     model = type("Wrong", (kerax.Model,), {"train_step": train_step})()

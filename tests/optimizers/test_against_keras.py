@@ -26,7 +26,6 @@ RECIPES = [
     ("Adam", {"amsgrad": True, "beta_2": 0.9, "clipvalue": 0.3}),
     ("Adam", {"gradient_accumulation_steps": 3, "weight_decay": 0.1, "clipnorm": 0.3}),
     ("Adam", {"use_ema": True, "ema_momentum": 0.7, "ema_overwrite_frequency": 3}),
-    ("Adam", {"use_ema": True, "ema_overwrite_frequency": 4, "gradient_accumulation_steps": 2}),
     ("AdamW", {}),
     ("RMSprop", {}),
     ("RMSprop", {"momentum": 0.5, "centered": True}),

@@ -7,6 +7,7 @@ import pytest
 
 import kerax
 from kerax.models import load_model, model_from_json
+from kerax.saving.limits import FORMAT
 from tests.saving import samples
 from tests.saving.samples import FIXTURES, assert_close, mlp, normal, randomized
 
@@ -133,12 +134,14 @@ def test_a_layer_that_we_lack_is_named():
         model_from_json(json.dumps(config))
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 @pytest.mark.parametrize("file", ["model.keras", "model.h5"])
-def test_format_1_stays_readable(file):
-    arrays = np.load(FIXTURES / "format1" / "expected.npz")
-    model = load_model(FIXTURES / "format1" / file)
+def test_each_format_stays_readable(file, version):
+    folder = FIXTURES / f"format{version}"
+    arrays = np.load(folder / "expected.npz")
+    model = load_model(folder / file)
     assert_close(model.predict_on_batch(arrays["x"]), arrays["before"])
     model.train_on_batch(arrays["x"], arrays["y"])
     assert_close(model.predict_on_batch(arrays["x"]), arrays["after"])
-    model.load_weights(FIXTURES / "format1" / "model.weights.h5")
+    model.load_weights(folder / "model.weights.h5")
     assert_close(model.predict_on_batch(arrays["x"]), arrays["before"])
