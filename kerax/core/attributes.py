@@ -143,6 +143,7 @@ class _Walk:
         self.facts: dict[Hashable, _Fact] = {}
         self.refreshers: list[Callable[[], None]] = []
         self._names: set[str] = set(_CALLED)
+        self._optional: set[str] = set()
         self._pending: list[tuple[object, str | None]] = [(step, None)]
         self._seen: dict[tuple[int, bool], object] = {}
         # Each object with the names that it has been searched for, since more turn up later.
@@ -203,7 +204,8 @@ class _Walk:
         if not is_users:
             return self._follow(list(bytecode.closure_of(function).values()))
         names = bytecode.names_in(function.__code__)
-        self._names |= names.attributes
+        self._names |= names.attributes | names.looked_up
+        self._optional |= names.looked_up
         self._follow(function.__defaults__ or ())
         for name in bytecode.closure_of(function):
             self._watch(_enclosed, function, name, name)
@@ -231,7 +233,11 @@ class _Walk:
         is_own = name in getattr(owner, "__dict__", ()) and owner is not cls
         if name in _RECORDS and registry.is_built_in(cls):
             return
-        if is_own or (in_classes and _is_data(in_classes[0][1], owner is cls)):
+        is_data = _is_data(in_classes[0][1], owner is cls) if in_classes else False
+        may_come = (
+            name in self._optional and isinstance(owner, Configurable) and not hasattr(owner, name)
+        )
+        if is_own or is_data or may_come:
             self._watch(getattr, owner, name, f"{cls.__name__}.{name}")
         for _, member in in_classes:
             function = getattr(member, "fget", None) or getattr(member, "__func__", member)

@@ -13,9 +13,9 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 
 
 class Names(NamedTuple):
-    """`attributes` has the code's strings too, which `getattr` may take."""
-
     attributes: frozenset[str]
+    # The strings of code that calls `getattr` or `hasattr`.
+    looked_up: frozenset[str]
     read_globals: frozenset[str]
     assigned_outside: frozenset[str]
     assigned_globals: frozenset[str]
@@ -31,7 +31,8 @@ def names_in(code: CodeType) -> Names:
 
     strings = {each for each in code.co_consts if isinstance(each, str) and each.isidentifier()}
     own = Names(
-        operands("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR") | strings,
+        operands("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"),
+        frozenset(strings if {"getattr", "hasattr"} & {*code.co_names} else ()),
         operands("LOAD_GLOBAL", "LOAD_NAME"),
         operands("STORE_DEREF", "DELETE_DEREF"),
         operands("STORE_GLOBAL", "DELETE_GLOBAL"),

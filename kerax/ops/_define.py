@@ -117,7 +117,7 @@ def op(function: F, doc: str | None = None, on_text: Callable[..., Any] | None =
     def converting(*args: Any, **kwargs: Any) -> Any:
         if on_text and holds_text(args[0] if args else kwargs.get(names[0])):
             return on_text(*(args or [kwargs.pop(names[0])]), **kwargs)
-        if converting.__name__ in _GROWING:
+        if function.__qualname__ in _GROWING:
             args = tuple(map(_keeping_int64, args))
         with keeping_sizes_known(args[:operands]):
             named = [convert(name, value) for name, value in zip(names, args, strict=False)]

@@ -98,7 +98,8 @@ def test_a_run_that_is_still_going_keeps_its_folder(tmp_path):
         with pytest.raises(RuntimeError, match="in use by another run"):
             run(folder)
 
-    assert run(folder := tmp_path / "backup", at_epoch_2=second_run)[0] == [0, 1, 2, 3]
+    folder = tmp_path / "backup"
+    assert run(folder, at_epoch_2=second_run)[0] == [0, 1, 2, 3]
     assert not folder.exists()
 
 

@@ -67,7 +67,7 @@ class Sliced(layers.Layer):
         self.table = odd_ids()
 
     def call(self, ids):
-        return self.table(ids[:, :3])
+        return self.table(ids[:, ::-1])
 
 
 class Whole(Sliced):
