@@ -33,7 +33,9 @@ class Worker:
     """A peer's process, which sleeps between its turns."""
 
     def __init__(self, peer: str, name: str, env: dict[str, str], log: IO[str]) -> None:
-        command = [sys.executable, str(Path(__file__).with_name("measure.py")), peer, name]
+        library, _, checkout = peer.partition("@")
+        command = [sys.executable, str(Path(__file__).with_name("measure.py")), library, name]
+        env = env | {"PYTHONPATH": checkout} if checkout else env
         self.process = subprocess.Popen(
             command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
         )
@@ -88,13 +90,18 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--rounds", type=int, default=15, help="turns that each peer gets")
     parser.add_argument("--cpu-devices", type=int, help="compare with pmap on this many devices")
+    parser.add_argument("--baseline", type=Path, help="another checkout of kerax to run as a peer")
     args = parser.parse_args()
+    if args.baseline and not (args.baseline / "kerax" / "__init__.py").is_file():
+        parser.error(f"--baseline must be a checkout of kerax, got {args.baseline}.")
     if args.rounds < 1:
         parser.error(f"--rounds must be 1 or more, got {args.rounds}.")
     peers = {peer: title for peer, title in PEERS.items() if peer in ["kerax", *args.peers]}
     env = {k: v for k, v in os.environ.items() if not k.startswith("JAX_COMPILATION_CACHE")}
     if args.cpu_devices:
         peers, env["JAX_NUM_CPU_DEVICES"] = ON_SEVERAL_DEVICES, str(args.cpu_devices)
+    if args.baseline:
+        peers = peers | {f"kerax@{args.baseline.resolve()}": "Baseline"}
     times: dict[str, Times] = {}
     for name in args.workloads:
         entrants = [peer for peer in peers if peer != "kerax-nnx" or name in ("tabular", "mlp")]

@@ -66,7 +66,10 @@ class Program:
         )
         is_on_cpu = jax.default_backend() == "cpu"
         self.can_loop = not (is_on_cpu and cpu_rewrites.is_slow_in_a_loop(traced.jaxpr))
-        if is_on_cpu and (faster := cpu_rewrites.rewritten(traced.jaxpr)) is not traced.jaxpr:
+        # JAX compiles some operations on 64-bit values, such as argmax, only in its 64-bit mode.
+        self.is_wide = not jax.enable_x64.value and tracing.has_64_bits(traced.jaxpr)
+        faster = cpu_rewrites.rewritten(traced.jaxpr) if is_on_cpu else traced.jaxpr
+        if faster is not traced.jaxpr or self.is_wide:
             self._traced_step = tracing.as_function(faster, traced.out_info)
         self._trainable = [v.trainable for v in self.variables]
         self.attributes = Attributes(function, before)
@@ -115,6 +118,9 @@ class Program:
 
     def dispatch(self, compiled: Callable[..., Any], *arguments: Any) -> Any:
         """Calls what `jit` returned, and stores the state. If it fails, the state stays."""
+        if self.is_wide and not jax.enable_x64.value:
+            with jax.enable_x64(True):
+                return self.dispatch(compiled, *arguments)
         for variables, assigns in ((self.written, True), (self.read, False)):
             for variable in variables:
                 if variable._watchers:

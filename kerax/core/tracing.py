@@ -9,6 +9,8 @@ import jax
 import jax.extend.core
 from jax.typing import DTypeLike
 
+from kerax.core import dtypes
+
 _cache_key = jax.make_user_context(0)
 _unused_keys = itertools.count(1)
 _spare_keys: list[int] = []
@@ -88,6 +90,11 @@ def equations(jaxpr: Any) -> Iterator[Any]:
             for inner in parameter if isinstance(parameter, tuple) else (parameter,):
                 if hasattr(inner, "eqns"):
                     yield from equations(inner)
+
+
+def has_64_bits(jaxpr: Any) -> bool:
+    operands = (x.aval for equation in equations(jaxpr) for x in equation.invars)
+    return not dtypes.WIDE.isdisjoint(map(str, {getattr(x, "dtype", None) for x in operands}))
 
 
 def with_replacements(traced: Any, rules: Mapping[str, Callable[..., Any]]) -> Any:

@@ -197,6 +197,15 @@ class Variable(Operators):
     def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         return function(*(x.value if isinstance(x, Variable) else x for x in operands))
 
+    def __eq__(self, other: object) -> Any:
+        """Compares elements, except with another variable, so that `w in weights` works."""
+        return self.value == other if _is_comparable(other) else self is other
+
+    def __ne__(self, other: object) -> Any:
+        return self.value != other if _is_comparable(other) else self is not other
+
+    __hash__ = object.__hash__
+
     def __getattr__(self, name: str) -> Any:
         if name in ("T", "size", "astype", "reshape", "sum", "mean", "min", "max", "item"):
             return getattr(self.value, name)
@@ -228,6 +237,10 @@ class Variable(Operators):
 
     def __repr__(self) -> str:
         return f"<Variable '{self.path}' {self.dtype}{list(self.shape)}: {self._array}>"
+
+
+def _is_comparable(other: object) -> bool:
+    return isinstance(other, int | float | np.generic | np.ndarray | jax.Array)
 
 
 def _natural_dtype(value: object) -> str:

@@ -54,6 +54,8 @@ class Dataset:
         return Dataset(part, self._seeds, self._lineage.of_part())
 
     def _split(self, method: str) -> None:
+        for fixed in self._lineage.fixed:
+            fixed.is_split = True
         if (order := self._lineage.order_to_cut) and self._plan.size != math.inf:
             order.split(method)
 
@@ -173,7 +175,7 @@ class Dataset:
         own_seed = None if seed is None and reshuffles else first
         shuffled = stages.shuffled(self._plan, size, own_seed, reshuffles)
         if not reshuffles:
-            return Dataset(shuffled, self._seeds, self._lineage)
+            return Dataset(shuffled, self._seeds, self._lineage.fixed_by(first))
         lineage = self._lineage.shuffled((first,) if seed is None else (), size)
         return Dataset(shuffled, itertools.count(first), lineage)
 
@@ -263,7 +265,9 @@ class Dataset:
                 f"cache keeps elements in memory only, got filename={filename!r}. Leave it out, or "
                 "save the data with numpy.save and load it with mmap_mode='r'."
             )
-        return self._then(stages.cached, next(self._seeds), is_cached=True)
+        seed, lineage = next(self._seeds), dataclasses.replace(self._lineage, is_cached=True)
+        lineage = lineage.fixed_by(seed) if self._lineage.reshuffles else lineage
+        return Dataset(stages.cached(self._plan, seed), self._seeds, lineage)
 
     def prefetch(self, buffer_size: int) -> Dataset:
         """Prepares up to `buffer_size` elements ahead, on another thread."""

@@ -87,8 +87,9 @@ def make_source(
     source.seed = next(x._seeds) if has_own_order else seed
     source.length = None if stream.plan.size == math.inf else stream.plan.size
     source.origins = functools.partial(_origins, x)
-    if isinstance(x, Dataset) and x._lineage.order:
-        source.orders = x._lineage.order.with_ancestors()
+    if isinstance(x, Dataset):
+        source.orders = x._lineage.order.with_ancestors() if x._lineage.order else ()
+        source.fixed_orders = x._lineage.fixed
     return source
 
 

@@ -74,6 +74,14 @@ def _is_later_epoch(visit: Pass) -> bool:
     return any(visit.rounds[1:])
 
 
+@dataclasses.dataclass
+class FixedOrder:
+    """An order that was drawn once, and that a script which starts again may draw otherwise."""
+
+    seed: int
+    is_split: bool = False
+
+
 @dataclasses.dataclass(frozen=True)
 class Lineage:
     """`origins` are the arrays that the pipeline starts from, by which a checkpoint knows it."""
@@ -84,6 +92,7 @@ class Lineage:
     is_repeated: bool = False
     is_cached: bool = False
     is_numbered: bool = False
+    fixed: tuple[FixedOrder, ...] = ()
 
     @property
     def order_to_cut(self) -> Order | None:
@@ -95,7 +104,11 @@ class Lineage:
 
     def shuffled(self, rounds: tuple[int, ...], buffer_size: int) -> Lineage:
         parents = (self.order,) if self.order else ()
-        return Lineage(self.origins, Order((rounds, ()), buffer_size, parents, is_shuffle=True))
+        order = Order((rounds, ()), buffer_size, parents, is_shuffle=True)
+        return Lineage(self.origins, order, fixed=self.fixed)
+
+    def fixed_by(self, seed: int) -> Lineage:
+        return dataclasses.replace(self, fixed=(*self.fixed, FixedOrder(seed)))
 
     def of_part(self) -> Lineage:
         order = self.order and Order(self.order.draw, self.order.buffer_size, (self.order,))
@@ -106,4 +119,5 @@ class Lineage:
         origins = tuple(origin for each in lineages for origin in each.origins)
         orders = tuple(each.order for each in lineages if each.order and not each.is_cached)
         order = Order(orders[0].draw, orders[0].buffer_size, orders) if orders else None
-        return Lineage(origins, order, any(each.is_repeated for each in lineages))
+        fixed = tuple(order for each in lineages for order in each.fixed)
+        return Lineage(origins, order, any(each.is_repeated for each in lineages), fixed=fixed)

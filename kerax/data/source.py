@@ -14,7 +14,7 @@ import numpy as np
 
 from kerax.core import tensors
 from kerax.data.batches import all_numbers, narrowed
-from kerax.data.lineage import Order
+from kerax.data.lineage import FixedOrder, Order
 
 # How many batches like the given one the engine wants in a block.
 CapacityOf = Callable[[Any], int]
@@ -64,6 +64,7 @@ class Source:
     length: int | None = None
     origins: Callable[[], Iterable[object]] = staticmethod(tuple)
     orders: Sequence[Order] = ()
+    fixed_orders: Sequence[FixedOrder] = ()
 
     def batches(self, pass_index: int, start: int) -> Iterator[Any]:
         """One pass from batch number `start`, as structures of arrays."""

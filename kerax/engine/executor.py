@@ -111,7 +111,7 @@ class Executor:
             errors.warn(
                 f"Batches have come in {MANY_SIGNATURES} different shapes, the latest "
                 f"{[shape for shape, _ in layout]}, and each new shape compiles the model again. "
-                "Pad them to one length or a few."
+                "Pad them to one length or a few, as output_sequence_length does for text."
             )
         return program
 
@@ -163,7 +163,8 @@ class Executor:
         self._keep_staged(block)
         program, key = block.staged.program, ("preview", block.capacity)
         logged = sum(shape.size for shape in jax.tree.leaves(program.output_shapes))
-        if program.has_effects or logged > _MAX_PREVIEWED_VALUES or not self.placement.is_plain:
+        is_special = program.has_effects or program.is_wide or not self.placement.is_plain
+        if is_special or logged > _MAX_PREVIEWED_VALUES:
             return []
         if key not in program.compiled:
             steps = fusion.looped(program, block.capacity, collects=True)

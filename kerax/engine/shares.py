@@ -39,6 +39,10 @@ class Shares:
         self._is_same: bool | None = None if placement.splits_data else False
         self._no_rows: Any = None
         source.seed = int(processes.from_first(np.int32(source.seed)))
+        for order in source.orders:
+            rounds, place = order.draw
+            if order.is_split and rounds:
+                order.draw = tuple(processes.from_first(np.array(rounds, "int32")).tolist()), place
         if isinstance(source, ArraySource):
             self._settle(processes.gather(_checksum(source.arrays)))
             if not self._is_same and source.steps != 1:

@@ -77,6 +77,10 @@ class NnxAdapter(Adapter):
         self._remember()
         return self.module
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._remember()
+
     def _remember(self) -> None:
         """Notes what the module holds, so that a change to it shows at a glance."""
         self._nodes = [node for _, node in nnx.iter_graph(self.module) if _can_change(node)]

@@ -115,6 +115,10 @@ class Module(Layer):
             variables.append(variable)
         return jax.tree.unflatten(jax.tree.structure(tree), variables)
 
+    def __getstate__(self) -> dict[str, object]:
+        self._refresh_for_step()
+        return vars(self)
+
     def _refresh_for_step(self) -> None:
         """Takes in the weights that the user has put into the module itself."""
         if changed := self._adapter.adopt():

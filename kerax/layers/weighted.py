@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import weakref
 from collections.abc import MutableMapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,6 +26,19 @@ def added_losses() -> MutableMapping[Any, list[Tensor]]:
     """What each layer gave `add_loss` in its last call. A trace keeps its own."""
     scope = current_scope()
     return scope.added_losses if scope else _eager_losses
+
+
+@dataclasses.dataclass
+class LostLoss:
+    """Stands, in a loaded layer, for a function that `add_loss` was given before saving."""
+
+    layer_name: str
+
+    def __call__(self) -> NoReturn:
+        raise ValueError(
+            f"'{self.layer_name}' was saved with a function given to add_loss, which a file cannot "
+            "hold. Give it to that layer's add_loss again, or `lambda: 0.0` to go on without it."
+        )
 
 
 class _Weighted(Configurable):
@@ -224,6 +238,9 @@ class _Weighted(Configurable):
     def add_loss(self, loss: Any) -> None:
         """Adds a value, in `call`, or a function without arguments, to the training loss."""
         if callable(loss):
+            lost = [each for each in self._loss_functions if isinstance(each, LostLoss)]
+            if lost:
+                self._loss_functions.remove(lost[0])
             self._loss_functions.append(loss)
         else:
             added_losses().setdefault(self, []).extend(loss if isinstance(loss, list) else [loss])

@@ -26,7 +26,7 @@ from kerax.data.read_ahead import ReadAhead
 from kerax.data.source import Reader, Source
 from kerax.layers.preprocessing.base import is_wide
 from kerax.layers.preprocessing.columns import as_column
-from kerax.models import stateless
+from kerax.models import padding, stateless
 
 # Each length compiles the model again, so after these many, lengths go up to a power of two.
 _EXACT_LENGTHS = 4
@@ -170,6 +170,7 @@ class _StagedSource(Source):
         self.is_endless, self.can_restart = source.is_endless, source.can_restart
         self.may_use_model, self.length = source.may_use_model, source.length
         self.origins, self.orders = source.origins, source.orders
+        self.fixed_orders = source.fixed_orders
 
     def batches(self, pass_index: int, start: int) -> Generator[Any]:
         self._source.seed = self.seed
@@ -180,12 +181,30 @@ class _StagedSource(Source):
                 if prepared is None:
                     prepared = _prepare(_plan_for(self._model, batch), batch)
                     rows = np.arange(len(jax.tree.leaves(batch)[0]))
-                yield jax.tree.map(functools.partial(self._take, rows=rows), prepared)
+                yield self._batch(prepared, rows)
 
     def open(self, pass_index: int, start: int) -> Reader:
         if ahead := getattr(self._source, "read_ahead", 0):
             return ReadAhead(self.batches(pass_index, start), ahead)
         return super().open(pass_index, start)
+
+    def _batch(self, prepared: Any, rows: np.ndarray) -> Any:
+        """Lengths are rounded up only for a model that gives the same results for that."""
+
+        def exact() -> Any:
+            return jax.tree.map(functools.partial(_take_exactly, rows=rows), prepared)
+
+        known, key = self._model._executors, ("host stage", "ignores padding")
+        if known.get(key) is False:
+            return exact()
+        rounded = jax.tree.map(functools.partial(self._take, rows=rows), prepared)
+        if key not in known and _shapes(rounded) != _shapes(batch := exact()):
+            known[key] = padding.is_ignored(self._model, self._forward, batch, rounded)
+            return rounded if known[key] else batch
+        return rounded
+
+    def _forward(self, batch: object) -> object:
+        return self._model(self._model._parts_of(as_model_sees(batch))[0], training=False)
 
     def _take(self, column: Any, rows: np.ndarray) -> Any:
         if not isinstance(column, Rows):
@@ -198,6 +217,15 @@ class _StagedSource(Source):
             if self._prepared is not None and self.steps != 1:
                 length = min(length, column.longest())
         return column.take(rows, length)
+
+
+def _take_exactly(column: Any, rows: np.ndarray) -> Any:
+    is_uneven = isinstance(column, Rows)
+    return column.take(rows, max(column.longest(rows), 1)) if is_uneven else column[rows]
+
+
+def _shapes(batch: object) -> list[tuple[int, ...]]:
+    return [array.shape for array in jax.tree.leaves(batch)]
 
 
 def for_direct_call(model: Any, inputs: Any) -> Any:

@@ -25,19 +25,6 @@ class _Reduction(Protocol):
     def __call__(self, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor: ...
 
 
-def _position(find: Callable[..., Tensor], best: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """JAX compiles `argmax` of 64-bit values only while they are its default."""
-
-    def position(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        if x.itemsize < 8 or not tracing.is_traced(x):
-            return find(x, axis=axis, keepdims=keepdims)
-        top = best(x, axis=axis, keepdims=True)
-        is_best = (x == top) | (jnp.isnan(x) & jnp.isnan(top))
-        return jnp.argmax(is_best, axis=axis, keepdims=keepdims)
-
-    return position
-
-
 def _reduction(function: Callable[..., Any], doc: str) -> _Reduction:
     return op(lambda x, axis=None, keepdims=False: function(x, axis, keepdims=keepdims), doc)
 
@@ -61,11 +48,11 @@ def _hashable(axis: Any) -> Any:
 
 all = _reduction(jnp.all, "Whether every element is true.")
 any = _reduction(jnp.any, "Whether some element is true.")
-argmax = _reduction(_position(jnp.argmax, jnp.max), "The index of the largest element.")
-argmin = _reduction(_position(jnp.argmin, jnp.min), "The index of the smallest element.")
+argmax = _reduction(jnp.argmax, "The index of the largest element.")
+argmin = _reduction(jnp.argmin, "The index of the smallest element.")
 mean = _reduction(jnp.mean, "The arithmetic mean.")
-nanargmax = _reduction(_position(jnp.nanargmax, jnp.nanmax), "`argmax`, passing over NaN.")
-nanargmin = _reduction(_position(jnp.nanargmin, jnp.nanmin), "`argmin`, passing over NaN.")
+nanargmax = _reduction(jnp.nanargmax, "`argmax`, passing over NaN.")
+nanargmin = _reduction(jnp.nanargmin, "`argmin`, passing over NaN.")
 nanmax = _reduction(jnp.nanmax, "`max`, passing over NaN.")
 nanmean = _reduction(jnp.nanmean, "`mean`, passing over NaN.")
 nanmedian = _reduction(jnp.nanmedian, "`median`, passing over NaN.")

@@ -41,12 +41,6 @@ def save_model(
     config = serialization.serialize(model)
     if include_optimizer and (compiled := model.get_compile_config()):
         config["compile_config"] = serialization.serialize(compiled)
-    for layer in model._all_layers():
-        if layer._loss_functions and registry.is_built_in(type(layer)):
-            errors.warn(
-                f"The function given to add_loss on '{layer.name}' is not saved. Add it again "
-                "after loading, or use a regularizer."
-            )
     _write(model, path, kind, config, include_optimizer)
 
 
@@ -125,6 +119,7 @@ def load_model(
             model = _model_from(config)
             state.build_as_saved(model, saved)
         state.freeze_as_saved(model, saved)
+        state.mark_lost_losses(model, saved)
         migrations.keep_masking(model, saved)
         if compile and config.get("compile_config"):
             model.compile_from_config(config["compile_config"])

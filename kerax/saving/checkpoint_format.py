@@ -178,7 +178,7 @@ class Stored:
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     """`value` as JSON. Large arrays go into `arrays`."""
-    if hasattr(value, "__array__") and _is_numeric(np.asarray(value).dtype):
+    if _is_numeric_array(value):
         array = np.array(value)
         if array.nbytes <= _MAX_INLINE_BYTES:
             data = base64.b64encode(array.tobytes()).decode()
@@ -193,13 +193,27 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, int | float | str | None):
         return value
     errors.warn(
-        f"A checkpoint cannot hold the {type(value).__name__} in a callback's state or logs, so "
-        "it comes back as None. Keep to numbers, text, arrays, lists and dicts."
+        f"The {type(value).__name__} in the logs is no figure, so a resumed run's History has None "
+        "in its place. Log numbers, text, arrays, lists and dicts."
     )
     return None
 
 
-def _is_numeric(dtype: Any) -> bool:
+def require_storable(callback: str, state: object) -> None:
+    if isinstance(state, dict | list | tuple):
+        for part in state.items() if isinstance(state, dict) else state:
+            require_storable(callback, part)
+    elif not (isinstance(state, int | float | str | None) or _is_numeric_array(state)):
+        raise TypeError(
+            f"{callback}.get_state returned a {type(state).__name__}, which a checkpoint cannot "
+            "hold. Keep to numbers, text, arrays, lists and dicts."
+        )
+
+
+def _is_numeric_array(value: object) -> bool:
+    if not hasattr(value, "__array__"):
+        return False
+    dtype = np.asarray(value).dtype
     return dtype.kind in "biufc" or jnp.issubdtype(dtype, jnp.floating)
 
 

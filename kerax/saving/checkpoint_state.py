@@ -16,7 +16,7 @@ from kerax.core.variable import Variable
 from kerax.data.feed import Feed, Span
 from kerax.optimizers import Optimizer
 from kerax.saving import identity
-from kerax.saving.checkpoint_format import Groups, Stored, layout_of
+from kerax.saving.checkpoint_format import Groups, Stored, layout_of, require_storable
 
 _POSITION = ("epoch", "step", "first_batch", "logs")
 # Variables that only carry an argument or a signal to the step.
@@ -101,6 +101,10 @@ def other_run_error(fit: Any, stored: Stored) -> ValueError | None:
 
 
 def capture(fit: Any, callback_states: dict[str, Any]) -> tuple[Groups, dict[str, Any]]:
+    for name, state in callback_states.items():
+        # History only records logs, which may hold anything.
+        if not name.startswith("History/"):
+            require_storable(name.partition("/")[0], state)
     fit.executor.settle()
     groups = variables_of(fit)
     if not fit.is_mid_epoch:

@@ -4,25 +4,28 @@ import functools
 import sys
 import zlib
 from types import CodeType, FunctionType
-from typing import Any
 
 import jax
 
 from kerax.core import bytecode, registry, serialization
 from kerax.core.serialization import Configurable
 from kerax.data import fingerprint
+from kerax.data.source import Source
 
 # A key is a phrase for the error. One that either side lacks is not compared.
 Identity = dict[str, str]
 
 
-def of_data(source: Any) -> Identity:
+def of_data(source: Source) -> Identity:
     """Reads all rows at hand. A stream, which may shuffle or augment, has only a length."""
     if jax.process_index() > 0:
         return {}
+    found = {"another split of the data": str([x.seed for x in source.fixed_orders if x.is_split])}
     if rows := fingerprint.of_rows(source.origins()):
-        return {"other data": str(rows)}
-    return {} if source.length is None else {"data of another length": str(source.length)}
+        found["other data"] = str(rows)
+    elif source.length is not None:
+        found["data of another length"] = str(source.length)
+    return found
 
 
 def of_losses(losses: object) -> Identity:

@@ -9,6 +9,7 @@ from typing import Any
 from kerax.core import errors, serialization, tensors
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent.rnn import _OverTime
+from kerax.layers.weighted import LostLoss
 from kerax.saving import _legacy_weights, hdf5, layout, limits, optimizer_state
 from kerax.saving.containers import OURS, Saved
 from kerax.saving.layout import join
@@ -37,6 +38,8 @@ def write(model: Any, with_optimizers: bool, writer: hdf5.Writer, assets: Path) 
                 "build": serialization.serialize(build),
                 "trainable": [owner.trainable, *(w.trainable for w in owner._own_weights())],
             }
+            if owner._loss_functions:
+                notes[path]["loss_functions"] = len(owner._loss_functions)
             if columns := getattr(owner, "_known_columns", None):
                 notes[path]["columns"] = columns
             if isinstance(owner, _OverTime) and (off := list(owner._masking_off())):
@@ -73,6 +76,14 @@ def freeze_as_saved(model: Any, saved: Saved) -> None:
             layer._trainable = flags[0]
             for weight, flag in zip(layer._own_weights(), flags[1:], strict=False):
                 weight.trainable = flag
+
+
+def mark_lost_losses(model: Layer, saved: Saved) -> None:
+    """A file cannot hold a function given to `add_loss`, and training must not go on without it."""
+    for path, layer in layout.layers_of(model):
+        count = (saved.notes or {}).get(path, {}).get("loss_functions", 0)
+        limits.require(count <= limits.MAX_OBJECTS, "it has too many losses")
+        layer._loss_functions += [LostLoss(layer.name)] * (count - len(layer._loss_functions))
 
 
 def load(

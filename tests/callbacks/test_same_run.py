@@ -120,3 +120,25 @@ def test_a_trainer_shows_another_runs_weights_but_trains_on_only_when_told(tmp_p
     with pytest.warns(UserWarning, match="other batches"):
         second.fit(4)
     assert second.saved_steps == [2, 4]
+
+
+@pytest.mark.parametrize(
+    "fix", [lambda d: d.shuffle(16).cache(), lambda d: d.shuffle(16, None, False)]
+)
+def test_another_draw_of_a_fixed_split_is_refused(tmp_path, fix):
+    def train():
+        return fix(Dataset.from_tensor_slices((X, Y))).skip(4).batch(4)
+
+    cut_off(tmp_path, data=train())
+    with pytest.raises(ValueError, match="another split"):
+        run(tmp_path, train())
+
+
+def test_a_callbacks_state_that_would_be_lost_is_refused(tmp_path):
+    class Seen(callbacks.Callback):
+        def get_state(self):
+            return {"epochs": {1, 2}}
+
+    listeners = [Seen(), callbacks.BackupAndRestore(tmp_path)]
+    with pytest.raises(TypeError, match=r"Seen\.get_state returned a set"):
+        new_model().fit(X, Y, epochs=2, verbose=0, callbacks=listeners)

@@ -153,3 +153,9 @@ def test_a_trace_cache_is_used_again_unless_it_may_hold_a_scopes_values():
     for value in (3.0, 4.0):
         weight.assign(value)
         assert function(lambda x: scale(x))(1.0) == value
+
+
+def test_a_variable_compares_elements_except_with_another():
+    count, twin = Variable(2), Variable(2)
+    assert count == 2 and count != 3 and (count == np.array([1, 2])).tolist() == [False, True]
+    assert count != twin and twin not in [count, None] and count in {count}

@@ -89,6 +89,17 @@ def test_thirty_lengths_compile_three_times():
     assert len(executor._programs) == 3
 
 
+@pytest.mark.parametrize("masks", [False, True])
+def test_lengths_stay_exact_for_a_model_that_reads_the_padding(masks):
+    stack = [layers.Embedding(12, 3, mask_zero=masks), layers.Conv1D(3, 1, bias_initializer="ones")]
+    model = kerax.Sequential([vectorizer(), *stack, layers.GlobalAveragePooling1D()])
+    texts = ["good " * length for length in (1, 2, 3, 4, 5, 9)]
+    expected = np.concatenate([model([text]) for text in texts])
+    np.testing.assert_allclose(model.predict(texts, 1, verbose=0), expected, atol=1e-6)
+    model.compile(kerax.optimizers.SGD(0.0), "mae")
+    assert model.fit(texts, expected, 1, verbose=0).history["loss"][0] < 1e-6
+
+
 def test_a_few_lengths_are_padded_as_in_a_direct_call():
     model = kerax.Sequential([vectorizer()])
     np.testing.assert_array_equal(model.predict(TEXTS, verbose=0), model(TEXTS))

@@ -172,3 +172,9 @@ def test_a_tensor_does_not_follow_its_array():
     tensor = ops.convert_to_tensor(array, "float32").block_until_ready()
     array[:] = 2
     assert tensor[0] == 1
+
+
+def test_a_wide_id_may_be_computed_with_before_it_is_looked_up():
+    ids = kerax.Input((1,), dtype="int64")
+    model = kerax.Model(ids, layers.IntegerLookup(vocabulary=WIDE[:, 0] + 1)(ids + 1))
+    assert model.predict(WIDE, verbose=0).tolist() == model(WIDE).tolist() == [[1], [2]]

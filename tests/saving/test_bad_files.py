@@ -112,7 +112,7 @@ def rewritten(folder, member, change):
         ("config.json", lambda x: "[" * 200_000, "nested"),
         ("config.json", lambda x: x + " " * 2**26, "too large"),
         ("config.json", lambda x: x.replace('"layers"', '"other"'), "other"),
-        ("metadata.json", lambda x: x.replace('_format": 1', '_format": 2'), "Upgrade kerax"),
+        ("metadata.json", lambda x: x.replace('_format": ', '_format": 9'), "Upgrade kerax"),
         ("assets/../../outside.txt", lambda x: "text", "outside the model"),
     ],
 )

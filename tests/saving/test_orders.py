@@ -170,3 +170,16 @@ def test_a_suffix_of_another_format_is_refused_and_nothing_is_written(name, tmp_
     for other in ("m.ckpt", "m.v2", "m.0.25"):
         model.save(tmp_path / other)
         assert_close(load_model(tmp_path / other).get_weights(), model.get_weights())
+
+
+def test_a_loaded_model_does_not_train_without_the_loss_function_that_it_had(tmp_path):
+    model, x = kerax.Sequential([kerax.Input((3,)), layers.Identity()]), normal(4, 3)
+    model.add_loss(lambda: 2.0)
+    model.compile("sgd", "mse")
+    model.save(tmp_path / "model.keras")
+    loaded = load_model(tmp_path / "model.keras")
+    assert_close(loaded.predict_on_batch(x), x)
+    with pytest.raises(ValueError, match="add_loss again"):
+        loaded.test_on_batch(x, x)
+    loaded.add_loss(lambda: 2.0)
+    assert loaded.test_on_batch(x, x) == 2
