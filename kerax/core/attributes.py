@@ -86,6 +86,8 @@ class Attributes:
         for refresh in self._refreshers:
             refresh()
         assignments = serialization.Assignments.latest
+        if assignments == self._assignments and not self._uncounted.facts:
+            return None
         label = (self._uncounted if assignments == self._assignments else self._all).changed()
         if label is None:
             self._assignments = assignments
@@ -96,15 +98,13 @@ class _Columns:
     """Facts laid out so that the usual answer, all the very same, takes no Python loop."""
 
     def __init__(self, facts: list[_Fact]) -> None:
-        self._facts = facts
+        self.facts = facts
         self._reads = [[x.read for x in facts], [x.owner for x in facts], [x.key for x in facts]]
         self._values = [fact.value for fact in facts]
 
     def changed(self) -> str | None:
-        if not self._facts:
-            return None
         now = map(operator.call, *self._reads, itertools.repeat(_ABSENT))  # type: ignore[call-overload]
-        differing = itertools.compress(self._facts, map(operator.is_not, now, self._values))
+        differing = itertools.compress(self.facts, map(operator.is_not, now, self._values))
         return next((fact.label for fact in differing if not fact.holds()), None)
 
 
@@ -217,14 +217,17 @@ class _Walk:
             registry.is_built_in(owner) or owner.__module__ == "builtins"
         ):
             return
-        self._objects.append((owner, set()))
+        is_open = isinstance(owner, Configurable) or not registry.is_built_in(type(owner))
+        if is_open:
+            self._objects.append((owner, set()))
         if not any(map(registry.is_built_in, type(owner).__mro__)):
             return
         if refresh := getattr(type(owner), "_refresh_for_step", None):
             self.refreshers.append(functools.partial(refresh, owner))
         attributes = dict(getattr(owner, "__dict__", {}))
         for name in attributes.keys() & _settings_of(type(owner)):  # type: ignore[arg-type]
-            self._watch(getattr, owner, name, f"{type(owner).__name__}.{name.lstrip('_')}")
+            if is_open or attributes[name] is not None:
+                self._watch(getattr, owner, name, f"{type(owner).__name__}.{name.lstrip('_')}")
         self._follow([value for name, value in attributes.items() if name not in _RECORDS])
 
     def _visit_attribute(self, owner: object, name: str) -> None:

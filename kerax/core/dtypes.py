@@ -16,6 +16,7 @@ from kerax.core import errors
 HALVES = ("float16", "bfloat16")
 _FLOATS = (*HALVES, "float32", "float64")
 WIDE = frozenset(["float64", "int64", "uint64", "complex128"])
+_WIDE_DTYPES = WIDE.union(map(np.dtype, WIDE))
 _MIXED = ("mixed_float16", "mixed_bfloat16")
 
 
@@ -138,7 +139,7 @@ def asked_dtype(dtype: Any) -> str:
 
 def exact_for(*dtypes: object) -> contextlib.AbstractContextManager[object]:
     """JAX's 64-bit mode if any is that wide, since otherwise it narrows the host's values."""
-    is_wide = any(str(dtype) in WIDE for dtype in dtypes)
+    is_wide = not _WIDE_DTYPES.isdisjoint(dtypes)
     return jax.enable_x64(True) if is_wide else contextlib.nullcontext()
 
 

@@ -66,7 +66,9 @@ class Placement:
         return sharding.mesh == self.mesh and variable._placed_by in (None, self._number)
 
     def place_variables(self, variables: Sequence[Variable]) -> None:
-        strays = [v for v in variables if v._placed_by != self._number and not self._is_placed(v)]
+        if not (variables := [v for v in variables if v._placed_by != self._number]):
+            return
+        strays = [v for v in variables if not self._is_placed(v)]
         local = [v for v in strays if v._array.is_fully_addressable] if self.spans_processes else []
         # Unseeded processes have drawn different weights.
         agreed = processes.from_first([v.numpy() for v in local]) if local else []

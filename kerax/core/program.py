@@ -60,6 +60,7 @@ class Program:
         writes, self.output_shapes = traced.out_info
         self._written_at = sorted(writes)
         self.written = [self.variables[index] for index in self._written_at]
+        self._written_set = set(self.written)
         self.read = [v for index, v in enumerate(self.variables) if index not in writes]
         self.has_effects = bool(traced.jaxpr.effects) or any(
             each.primitive.name == "pure_callback" for each in tracing.equations(traced.jaxpr)
@@ -121,10 +122,9 @@ class Program:
         if self.is_wide and not jax.enable_x64.value:
             with jax.enable_x64(True):
                 return self.dispatch(compiled, *arguments)
-        for variables, assigns in ((self.written, True), (self.read, False)):
-            for variable in variables:
-                if variable._watchers:
-                    variable._notify(assigns)
+        for variable in self.variables:
+            if variable._watchers:
+                variable._notify(variable in self._written_set)
         if self.has_effects:
             return self._dispatch_calling_back(compiled, arguments)
         if compiled not in self._has_run:

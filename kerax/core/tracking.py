@@ -2,11 +2,12 @@
 
 import enum
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
 T = TypeVar("T")
+_CONTAINERS = (dict, list, tuple)
 
 
 class Order(enum.Enum):
@@ -54,23 +55,24 @@ class Arrivals:
 
 def held_by(owner: object, kind: type[T]) -> list[T]:
     """Each `kind` in the owner's attributes and their lists, tuples and dicts, in order, once."""
-    found = (item for value in list(vars(owner).values()) for item in _search(value, kind))
-    return unique(item for item in found if item is not owner)
+    found: dict[int, T] = {}
+    _search(list(vars(owner).values()), kind, found)
+    found.pop(id(owner), None)
+    return list(found.values())
 
 
 def unique(items: Iterable[T]) -> list[T]:
     return list({id(item): item for item in items}.values())
 
 
-def _search(value: object, kind: type[T]) -> Iterator[T]:
-    if isinstance(value, kind):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        items = value.values() if isinstance(value, dict) else value
-        is_data = len(value) > 256 and isinstance(next(iter(items)), str | bytes | int | float)
-        if is_data:
-            return
-        if isinstance(value, dict) and order.get() is Order.KERAS_2:
-            items = [value[key] for key in sorted(value, key=str)]
-        for item in items:
-            yield from _search(item, kind)
+def _search(values: Iterable[object], kind: type[T], found: dict[int, T]) -> None:
+    for value in values:
+        if isinstance(value, kind):
+            found[id(value)] = value
+        elif isinstance(value, _CONTAINERS) and len(value):
+            items = value.values() if isinstance(value, dict) else value
+            if len(value) > 256 and isinstance(next(iter(items)), str | bytes | int | float):
+                continue
+            if isinstance(value, dict) and order.get() is Order.KERAS_2:
+                items = [value[key] for key in sorted(value, key=str)]
+            _search(items, kind, found)

@@ -202,6 +202,8 @@ class Executor:
             if program.written:
                 self._unread.append(failed)
                 self.settle()
+        if isinstance(program.output_shapes, jax.ShapeDtypeStruct):
+            return np.array(outputs, ndmin=1)
         return jax.tree.map(lambda output: np.array(output, ndmin=1), outputs)
 
     def _adjust_pace(self, steps: int, seconds: float) -> None:

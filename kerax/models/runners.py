@@ -89,7 +89,8 @@ def predict_again(model: Any, x: Any, max_rows: int) -> Any:
 
 def checked_predictions(model: Any, x: Any, outputs: Any) -> Any:
     """Warns of NaN, and of infinity other than a masked logit's."""
-    for output in tensors.leaves(outputs):
+    is_plain = type(outputs) is np.ndarray
+    for output in [outputs] if is_plain else tensors.leaves(outputs):
         if output.dtype.kind in "fV" and not np.isfinite(output).all():
             arrays = x if isinstance(x, list | tuple) else [x]
             is_x = any(isinstance(a, np.ndarray) and feeding.has_gaps(a) for a in arrays)
@@ -101,7 +102,6 @@ def checked_predictions(model: Any, x: Any, outputs: Any) -> Any:
                     + ("x holds such values" if is_x else "Look for them in x and in the weights")
                     + ": np.isfinite finds them."
                 )
-    is_plain = type(outputs) is np.ndarray
     return outputs if is_plain else tensors.map_as_written(lambda x: x, outputs, dict)
 
 
