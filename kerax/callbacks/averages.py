@@ -1,10 +1,9 @@
 """Evaluating with the optimizer's moving averages while training goes on without them."""
 
-from typing import Any
-
 from kerax.callbacks.callback import Callback, Logs
 from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
+from kerax.optimizers import Optimizer
 
 
 class SwapEMAWeights(Callback):
@@ -20,7 +19,7 @@ class SwapEMAWeights(Callback):
         self._trained: dict[Variable, Tensor] = {}
         self._swapped_for: str | None = None
 
-    def _averaging(self) -> Any:
+    def _averaging(self) -> Optimizer:
         optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
         if not getattr(optimizer, "use_ema", False):
             raise ValueError(
@@ -41,10 +40,10 @@ class SwapEMAWeights(Callback):
                 weight.assign(value)
             self._trained, self._swapped_for = {}, None
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> dict[str, list[Tensor]]:
         return {"trained": list(self._trained.values())} if self._trained else {}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: dict[str, list[Tensor]]) -> None:
         self._trained = dict(zip(self.model.trainable_weights, state["trained"], strict=True))
         self._swapped_for = "epoch"
 

@@ -1,18 +1,25 @@
 """Looking into a Grain pipeline, and keeping the slices of a shuffled one apart."""
 
+from __future__ import annotations
+
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    import grain
+
+Stage: TypeAlias = "grain.MapDataset | grain.IterDataset"
 
 
-def stages_of(data: Any) -> list[Any]:
+def stages_of(data: Stage) -> list[Stage]:
     return [data, *(stage for parent in data.parents for stage in stages_of(parent))]
 
 
-def has_stage(pipeline: list[Any], word: str) -> bool:
+def has_stage(pipeline: list[Stage], word: str) -> bool:
     return any(word in type(stage).__name__ for stage in pipeline)
 
 
-def with_steady_slices(data: Any, reshuffles: bool) -> Any:
+def with_steady_slices(data: Stage, reshuffles: bool) -> Stage:
     """In later epochs Grain would cut each slice from a new shuffle, and so from other rows."""
     import grain
 

@@ -1,6 +1,9 @@
 """Hugging Face's tables and streams as plans."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,8 +11,11 @@ from kerax.data import plan
 from kerax.data.batches import as_array
 from kerax.data.plan import Pass, Plan
 
+if TYPE_CHECKING:
+    import datasets
 
-def gatherer(table: Any) -> Any:
+
+def gatherer(table: datasets.Dataset) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
     """What turns a batch of row numbers into a batch."""
     if table.format["type"] is None:
         table = table.with_format("numpy", columns=table.format["columns"])
@@ -21,8 +27,8 @@ def gatherer(table: Any) -> Any:
     return gather
 
 
-def stream(data: Any) -> Plan:
-    def read(visit: Pass) -> Any:
+def stream(data: datasets.IterableDataset) -> Plan:
+    def read(visit: Pass) -> datasets.IterableDataset:
         data.set_epoch(visit.rounds[1])
         return data
 

@@ -1,24 +1,29 @@
 """Matching a data frame's columns to those that the model was trained on, by name."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import jax
 
 from kerax.data.batches import is_array_like
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 # The columns of each frame that `fit` was given, by its place, such as "x" or "x['table']".
 Columns = dict[str, list[Hashable]]
 
 
-def _is_frame(value: object) -> bool:
+def _is_frame(value: object) -> TypeGuard[DataFrame]:
     return hasattr(value, "iloc") and getattr(value, "ndim", 0) == 2
 
 
-def in_known_order(known: Columns, data: Any, argument: str, learns: bool = False) -> Any:
+def in_known_order(known: Columns, data: object, argument: str, learns: bool = False) -> object:
     """`data` with each frame's columns in the known order. If it `learns`, it notes new ones."""
 
-    def ordered(place: str, frame: Any) -> Any:
+    def ordered(place: str, frame: DataFrame) -> DataFrame:
         given, wanted = frame.columns.tolist(), known.get(place, [])
         if given != wanted and {*given} == {*wanted} and len(given) == len({*given}) == len(wanted):
             return frame[wanted]

@@ -96,3 +96,56 @@ def _create_variables(model: _Stepping, name: str, batch: object) -> None:
             model._total_loss(x, y, y_pred, sample_weight, name == "train_step")
     if name == "train_step" and model.optimizer and model.trainable_variables:
         model.optimizer.build(model.trainable_variables)
+
+
+def stateless_compute_loss(
+    self: _Stepping,
+    trainable_variables: Sequence[Tensor],
+    non_trainable_variables: Sequence[Tensor],
+    metrics_variables: Sequence[Tensor],
+    x: object = None,
+    y: object = None,
+    y_pred: object = None,
+    sample_weight: object = None,
+    training: bool = True,
+) -> tuple[Tensor, State]:
+    """`compute_loss` as a pure function of the values of the three groups of variables.
+
+    Returns the loss for `x`, `y`, `y_pred` and `sample_weight`, and the groups' new values.
+    """
+    return run(
+        lambda: self._loss_in_mode(x, y, y_pred, sample_weight, training),
+        variables_for(self, "test_step"),
+        (trainable_variables, non_trainable_variables, metrics_variables),
+    )
+
+
+def compute_loss_and_updates(
+    self: _Stepping,
+    trainable_variables: Sequence[Tensor],
+    non_trainable_variables: Sequence[Tensor],
+    metrics_variables: Sequence[Tensor],
+    x: object,
+    y: object,
+    sample_weight: object,
+    training: bool = False,
+    optimizer_variables: Sequence[Tensor] | None = None,
+) -> tuple[Tensor, tuple[Tensor, Any, list[Tensor], list[Tensor]]]:
+    """The forward pass and loss of `x`, `y` and `sample_weight`, for `jax.grad`.
+
+    Returns the loss, scaled for the optimizer if `training`, beside the unscaled loss, the
+    outputs, and new values for the non-trainable and the metrics' variables.
+    """
+
+    def forward() -> tuple[Tensor, Tensor, Any]:
+        y_pred = self(x, training=training)
+        loss = self._loss_in_mode(x, y, y_pred, sample_weight, training)
+        is_scaled = training and self.optimizer is not None
+        return self.optimizer.scale_loss(loss) if is_scaled else loss, loss, y_pred
+
+    groups = variables_for(self, "test_step")
+    state = [trainable_variables, non_trainable_variables, metrics_variables]
+    if optimizer_variables is not None:
+        groups, state = [*groups, self.optimizer.variables], [*state, optimizer_variables]
+    (scaled, loss, y_pred), after = run(forward, groups, state)
+    return scaled, (loss, y_pred, after[1], after[2])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -190,8 +189,16 @@ class _Stepping(_Network):
         """Returns the outputs for one batch."""
         return self(self._inputs_of(data), training=False)
 
+    def _loss_in_mode(self, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Tensor:
+        mode = (
+            {"training": training}
+            if "training" in signature_of(self.compute_loss).parameters
+            else {}
+        )
+        return self.compute_loss(x, y, y_pred, weight, **mode)
+
     def _total_loss(self, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Tensor:
-        loss = _own_loss(self, x, y, y_pred, weight, training)
+        loss = self._loss_in_mode(x, y, y_pred, weight, training)
         self._compilation.loss_tracker.update_state(loss, len(tensors.leaves(x)[0]))
         return jnp.mean(loss) if jnp.ndim(loss) else loss
 
@@ -224,56 +231,8 @@ class _Stepping(_Network):
         self._compilation.metrics.update_state(y, y_pred, sample_weight)
         return self.get_metrics_result()
 
-    def stateless_compute_loss(
-        self,
-        trainable_variables: Sequence[Tensor],
-        non_trainable_variables: Sequence[Tensor],
-        metrics_variables: Sequence[Tensor],
-        x: Any = None,
-        y: Any = None,
-        y_pred: Any = None,
-        sample_weight: Any = None,
-        training: bool = True,
-    ) -> tuple[Tensor, stateless.State]:
-        """`compute_loss` as a pure function of the values of the three groups of variables.
-
-        Returns the loss for `x`, `y`, `y_pred` and `sample_weight`, and the groups' new values.
-        """
-        return stateless.run(
-            lambda: _own_loss(self, x, y, y_pred, sample_weight, training),
-            stateless.variables_for(self, "test_step"),
-            (trainable_variables, non_trainable_variables, metrics_variables),
-        )
-
-    def compute_loss_and_updates(
-        self,
-        trainable_variables: Sequence[Tensor],
-        non_trainable_variables: Sequence[Tensor],
-        metrics_variables: Sequence[Tensor],
-        x: Any,
-        y: Any,
-        sample_weight: Any,
-        training: bool = False,
-        optimizer_variables: Sequence[Tensor] | None = None,
-    ) -> tuple[Tensor, tuple[Tensor, Any, list[Tensor], list[Tensor]]]:
-        """The forward pass and loss of `x`, `y` and `sample_weight`, for `jax.grad`.
-
-        Returns the loss, scaled for the optimizer if `training`, beside the unscaled loss, the
-        outputs, and new values for the non-trainable and the metrics' variables.
-        """
-
-        def forward() -> tuple[Tensor, Tensor, Any]:
-            y_pred = self(x, training=training)
-            loss = _own_loss(self, x, y, y_pred, sample_weight, training)
-            is_scaled = training and self.optimizer is not None
-            return self.optimizer.scale_loss(loss) if is_scaled else loss, loss, y_pred
-
-        groups = stateless.variables_for(self, "test_step")
-        state = [trainable_variables, non_trainable_variables, metrics_variables]
-        if optimizer_variables is not None:
-            groups, state = [*groups, self.optimizer.variables], [*state, optimizer_variables]
-        (scaled, loss, y_pred), after = stateless.run(forward, groups, state)
-        return scaled, (loss, y_pred, after[1], after[2])
+    stateless_compute_loss = stateless.stateless_compute_loss
+    compute_loss_and_updates = stateless.compute_loss_and_updates
 
     @property
     def metrics_variables(self) -> list[Variable]:
@@ -343,11 +302,6 @@ class _Stepping(_Network):
         else:
             # A subclass written for Keras is free to use the name.
             vars(self)["state"] = state
-
-
-def _own_loss(model: _Stepping, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Tensor:
-    takes_mode = "training" in signature_of(model.compute_loss).parameters
-    return model.compute_loss(x, y, y_pred, weight, **{"training": training} if takes_mode else {})
 
 
 class _Compilation:
