@@ -40,6 +40,12 @@ class SwapEMAWeights(Callback):
                 weight.assign(value)
             self._trained, self._swapped_for = {}, None
 
+    def _validated_weights(self) -> list[Tensor]:
+        self._swap_in("copy")
+        weights = self.model.get_weights()
+        self._swap_out("copy")
+        return weights
+
     def get_state(self) -> dict[str, list[Tensor]]:
         return {"trained": list(self._trained.values())} if self._trained else {}
 

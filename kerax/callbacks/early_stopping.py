@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kerax.callbacks.averages import SwapEMAWeights
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.logs import say
 from kerax.callbacks.monitor import _Monitoring
@@ -54,12 +55,19 @@ class EarlyStopping(_Monitoring):
         if self._improves(value):
             self.best_epoch = epoch
             if self.restore_best_weights:
-                self.best_weights = self.model.get_weights()
+                self.best_weights = self._monitored_weights()
             if self._beats(value, self.baseline):
                 self.wait = 0
         elif self.wait >= self.patience and epoch > 0:
             self.stopped_epoch = epoch
             self.model.stop_training = True
+
+    def _monitored_weights(self) -> list[Any]:
+        fit = getattr(self.model, "_fit", None)
+        for callback in fit.callbacks.callbacks if fit and self.monitor.startswith("val_") else ():
+            if isinstance(callback, SwapEMAWeights):
+                return callback._validated_weights()
+        return self.model.get_weights()
 
     def on_train_end(self, logs: Logs = None) -> None:
         if self.verbose and self.stopped_epoch:

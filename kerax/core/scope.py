@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 
-from kerax.core import tracing
+from kerax.core import tags, tracing
 
 if TYPE_CHECKING:
     from kerax.core.gradients import Loss
@@ -117,7 +117,9 @@ def run_stateless(
         )
     arrays = jax.tree.map(jax.numpy.asarray, list(values))
     with nested_scope(dict(zip(variables, arrays, strict=True))) as scope:
-        return function(), [scope.values[variable] for variable in variables]
+        return tags.keep_through_grad(function()), [
+            scope.values[variable] for variable in variables
+        ]
 
 
 def written_by(function: Callable[..., Any], *args: Any) -> list[Variable]:

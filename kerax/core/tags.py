@@ -4,6 +4,7 @@
 |---|---|
 | `mask` | Which positions are real and not padding |
 | `unrounded` | The wider array that mixed precision has cast this one from |
+| `cast_from` | The 16-bit floats that these integers were cast from |
 | `is_whole` | That these floats were integers, which a float `Input` has cast |
 | `softmax_of`, `sigmoid_of` | The logits that these probabilities were computed from |
 | `are_logits` | Whether the compiled loss reads this output as logits (True) or probabilities |
@@ -21,11 +22,14 @@ A tag belongs to one array object, so any arithmetic yields an untagged array.
 """
 
 import weakref
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
+from kerax.core import tracing
+
+T = TypeVar("T")
 _tags: dict[int, dict[str, Any]] = {}
 
 
@@ -53,6 +57,14 @@ def retagged(array: Any, **facts: Any) -> Any:
     if all(get_tag(array, name) is fact for name, fact in facts.items()):
         return array
     return tag(jnp.copy(array), **{**tags_of(array), **facts})
+
+
+def keep_through_grad(tree: T) -> T:
+    """Lets the arrays' tags outlive a `jax.grad` of the user's that returns them as `aux`."""
+    for array in jax.tree.leaves(tree):
+        if (primal := tracing.primal_of(array)) is not array:
+            tag(primal, **jax.tree.map(tracing.primal_of, tags_of(array)))
+    return tree
 
 
 def _is_static(fact: object) -> bool:

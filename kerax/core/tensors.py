@@ -25,7 +25,11 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
     if isinstance(value, jax.Array):
         if wanted is None or value.dtype == wanted:
             return value
-        return (unrounded(value) if "int" in wanted else value).astype(wanted)
+        if "int" not in wanted:
+            return value.astype(wanted)
+        source = unrounded(value)
+        is_half = str(source.dtype) in dtypes.HALVES
+        return tags.tag(source.astype(wanted), cast_from=source if is_half else None)
     if isinstance(value, list | tuple) and any(isinstance(x, jax.Array) for x in leaves(value)):
         return jnp.asarray(jax.tree.map(lambda x: x, value), wanted)
     if isinstance(value, bool | int | float) or jax.export.is_symbolic_dim(value):

@@ -22,6 +22,11 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
+def primal_of(value: object) -> object:
+    """What a value becomes when `jax.grad` hands it out as `aux`."""
+    return getattr(value, "primal", value) if is_traced(value) else value
+
+
 def abstract(shape: Sequence[int], dtype: DTypeLike) -> jax.ShapeDtypeStruct | jax.core.ShapedArray:
     """What to trace an array as. JAX would narrow a 64-bit `ShapeDtypeStruct`."""
     if jax.dtypes.canonicalize_dtype(dtype) == dtype:

@@ -2,7 +2,7 @@
 
 import enum
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
@@ -45,12 +45,34 @@ class Arrivals:
         rank = {id(part): index for index, part in enumerate(self._known.get(kind, ()))}
 
         def arrival(part: M) -> tuple[int, int]:
-            # No list tells when it is appended to, but a part is mostly made for that.
+            # Of parts that are found together, each was mostly made just before it was added.
             return rank.get(id(part), len(rank)), max(part._made_at, self.latest_assignment)
 
         held.sort(key=arrival)
         self._known[kind] = list(held)
         return held
+
+
+class Container:
+    """Stands in a class for an attribute that holds a list or dict, and calls `on_read` first.
+
+    A list does not tell when it is appended to, but `self.blocks.append(x)` has to read `blocks`.
+    """
+
+    def __init__(self, name: str, on_read: Callable[..., None]) -> None:
+        self._name, self._on_read = name, on_read
+
+    def __get__(self, owner: object, cls: type | None = None) -> object:
+        if owner is None or self._name not in vars(owner):
+            raise AttributeError(f"{cls and cls.__name__} has no attribute '{self._name}'.")
+        self._on_read(owner)
+        return vars(owner)[self._name]
+
+    def __set__(self, owner: object, value: object) -> None:
+        vars(owner)[self._name] = value
+
+    def __delete__(self, owner: object) -> None:
+        del vars(owner)[self._name]
 
 
 def held_by(owner: object, kind: type[T]) -> list[T]:

@@ -40,6 +40,7 @@ class Masking(Layer):
     """Marks the steps whose features all equal `mask_value` as padding, and zeroes them."""
 
     supports_masking = True
+    _moves_values = True
 
     def __init__(self, mask_value: Any = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -28,6 +28,8 @@ class Frame:
 
 
 frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
+# Inside `TimeDistributed`, which of the rows that its steps have become are not padding.
+real_rows: ContextVar[jax.Array | None] = ContextVar("real_rows", default=None)
 
 
 def is_training() -> bool:
@@ -125,6 +127,12 @@ def as_arrays(argument: Any, float_dtype: str | None, is_input: bool, keeps_ids:
         return tags.tag(array, **tags.tags_of(leaf))
 
     return tensors.tree_map(convert, argument)
+
+
+def keep_whole(outputs: object, inputs: object) -> None:
+    if all(tags.get_tag(leaf, "is_whole") for leaf in tensors.leaves(inputs)):
+        for leaf in tensors.leaves(outputs):
+            tags.tag(leaf, is_whole=True)
 
 
 def _is_list_of_numbers(values: list[Any]) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import checks, dtypes, errors, tensors
+from kerax.core import checks, dtypes, errors, tags, tensors
 from kerax.core.tensors import Shape, Tensor
 from kerax.layers.layer import Layer
 
@@ -43,9 +43,12 @@ class Embedding(Layer):
 
     def call(self, inputs: Tensor) -> Tensor:
         ids = tensors.unrounded(tensors.as_tensor(inputs))
+        if (half := tags.get_tag(ids, "cast_from")) is not None:
+            self._require_exact(half)
         if str(ids.dtype) in dtypes.HALVES:
-            ids = self._unless_rounded(ids)
-        ids = ids.astype(jnp.promote_types(ids.dtype, "int32")) if ids.itemsize < 4 else ids
+            self._require_exact(ids)
+        if ids.itemsize < 4:
+            ids = ids.astype("float32" if dtypes.is_float(ids.dtype) else "int32")
         checks.require(
             (ids >= 0) & (ids < self.input_dim),
             ids,
@@ -59,7 +62,7 @@ class Embedding(Layer):
         vectors = jnp.take(self.embeddings.value, ids.astype("int32"), axis=0, mode="clip")
         return vectors.astype(self.compute_dtype)
 
-    def _unless_rounded(self, ids: Tensor) -> Tensor:
+    def _require_exact(self, ids: Tensor) -> None:
         exact = 2 ** (jnp.finfo(ids.dtype).nmant + 1)
         checks.require(
             (ids < exact) | (self.input_dim <= exact + 1),
@@ -67,7 +70,6 @@ class Embedding(Layer):
             f"Embedding '{self.name}' got the id {{value}} as {ids.dtype}, which rounds ids from "
             f"{exact} on. Keep them integers: give their Input dtype='int32'.",
         )
-        return ids.astype("float32")
 
     def compute_mask(self, inputs: Tensor, mask: Any = None) -> Tensor:
         return inputs != 0 if self.mask_zero else None

@@ -36,6 +36,8 @@ class Layer(_Stored):
     _converts_inputs = True
     # True for layers that run code of the user's.
     _may_take_ids = False
+    # True for layers that only move values about, so that ids come out as ids.
+    _moves_values = False
     _seen_output_shape: Any = None
     # Tells TensorFlow not to rewrite the code of a layer that a `tf.data` pipeline calls.
     autograph_info__ = None
@@ -103,7 +105,8 @@ class Layer(_Stored):
             foreign_owners.refuse_if_hidden(self)
         if self._converts_inputs:
             floats = self.compute_dtype if self.autocast else None
-            ids = self._may_take_ids or not registry.is_built_in(type(self).call)
+            is_own = not registry.is_built_in(type(self).call)
+            ids = is_own or self._may_take_ids or self._moves_values
             args = tuple(calling.as_arrays(x, floats, i == 0, ids) for i, x in enumerate(args))
             kwargs = {name: calling.as_arrays(x, floats, False, ids) for name, x in kwargs.items()}
         arguments = Arguments(self.call, args, kwargs)
@@ -123,6 +126,8 @@ class Layer(_Stored):
         except Exception as error:
             calling.explain(error, self, arguments.first)
             raise
+        if self._moves_values:
+            calling.keep_whole(outputs, arguments.first)
         if self._seen_output_shape is None:
             self._seen_output_shape = tensors.tree_map(_shape_for_any_batch, outputs)
         if self.activity_regularizer:

@@ -129,6 +129,8 @@ class Minimum(_SkipsMasked):
 class Concatenate(_Merge):
     """Joins a list of tensors along `axis`."""
 
+    _moves_values = True
+
     def __init__(self, axis: int = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if not isinstance(axis, int):

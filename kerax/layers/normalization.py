@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from kerax.core import errors, tensors
 from kerax.core.tensors import Shape, Tensor, as_tensor, widened
+from kerax.layers.calling import real_rows
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 
@@ -61,7 +62,10 @@ def _moments(x: Tensor, axes: Sequence[int], real: Tensor = None) -> tuple[Tenso
 
 def _mask_for(inputs: Tensor, mask: Tensor, channel_axis: int) -> Tensor:
     if mask is None:
-        return None
+        rows = real_rows.get()
+        if rows is None or rows.shape != inputs.shape[:1]:
+            return None
+        mask = jnp.broadcast_to(jnp.expand_dims(rows, range(1, inputs.ndim)), inputs.shape)
     if mask.ndim not in (inputs.ndim - 1, inputs.ndim):
         raise ValueError(
             f"mask has shape {tensors.shape_of(mask)}, which does not fit an input of shape "

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
-from kerax.core.tensors import Tensor
+from kerax.core.tensors import Tensor, widened
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 from kerax.ops import pooling, windows
@@ -80,7 +80,8 @@ class GlobalAveragePooling1D(_GlobalPooling):
         real = jnp.expand_dims(mask, windows.channel_axis(self.data_format)).astype(bool)
         # A sequence that is all padding gives zeros, since one NaN would spread to every weight.
         count = jnp.maximum(self._reduce(jnp.sum, real), 1)
-        return self._reduce(jnp.sum, jnp.where(real, inputs, 0)) / count
+        mean = self._reduce(jnp.sum, jnp.where(real, widened(inputs), 0)) / count
+        return mean.astype(jnp.result_type(inputs, float))
 
 
 class MaxPooling1D(_MaxPooling):

@@ -18,6 +18,8 @@ from kerax.ops import windows
 class Flatten(Layer):
     """Makes each sample a vector. Channels come last in it, whatever `data_format` is."""
 
+    _moves_values = True
+
     def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.data_format = windows.data_format_of(data_format)
@@ -31,6 +33,8 @@ class Flatten(Layer):
 
 class Reshape(Layer):
     """Gives each sample the shape `target_shape`, in which one size may be -1."""
+
+    _moves_values = True
 
     def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -64,6 +68,8 @@ class Reshape(Layer):
 class Permute(Layer):
     """Reorders the axes after the batch axis. `dims` counts them from 1."""
 
+    _moves_values = True
+
     def __init__(self, dims: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.dims = tuple(dims)
@@ -80,6 +86,8 @@ class Permute(Layer):
 
 class RepeatVector(Layer):
     """Turns each vector into a sequence of `n` copies."""
+
+    _moves_values = True
 
     def __init__(self, n: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -62,14 +62,13 @@ class _Weighted(Configurable):
         may_hold_parts = isinstance(value, _Weighted | Variable | list | dict | tuple)
         if not (may_hold_parts and self._arrivals):
             return super().__setattr__(name, value)
-        kinds: tuple[type[_Weighted | Variable], ...] = _Weighted, Variable
         # What was appended to a list before now has arrived before this value.
-        for kind in kinds:
-            self._arrivals.note(self, kind)
+        _note_arrivals(self)
+        if isinstance(value, list | dict) and not value and _is_free(type(self), name):
+            setattr(type(self), name, tracking.Container(name, _note_until_built))
         super().__setattr__(name, value)
         self._arrivals.latest_assignment = next(tracking.clock)
-        for kind in kinds:
-            self._arrivals.note(self, kind)
+        _note_arrivals(self)
 
     @property
     def dtype_policy(self) -> dtypes.DTypePolicy:
@@ -270,6 +269,21 @@ class _Weighted(Configurable):
         """The metrics that this layer and its sublayers hold."""
         held = (tracking.held_by(layer, metrics.Metric) for layer in self._all_layers())
         return tracking.unique(metric for each in held for metric in each)
+
+
+def _is_free(cls: type, name: str) -> bool:
+    return not name.startswith("_") and not any(name in vars(base) for base in cls.__mro__)
+
+
+def _note_arrivals(layer: _Weighted) -> None:
+    if layer._arrivals:
+        layer._arrivals.note(layer, _Weighted)
+        layer._arrivals.note(layer, Variable)
+
+
+def _note_until_built(layer: _Weighted) -> None:
+    if not getattr(layer, "built", False):
+        _note_arrivals(layer)
 
 
 def _parts(layer: _Weighted, kind: type[tracking.M]) -> list[tracking.M]:

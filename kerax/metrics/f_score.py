@@ -17,8 +17,8 @@ from kerax.metrics.records import Sums, histogram, ratio
 class FBetaScore(_Recorded):
     """The harmonic mean of precision and recall, in which recall counts `beta` times as much.
 
-    Without a `threshold` the highest output is the prediction. For one unit, and for several under
-    a binary crossentropy, it is each probability above 0.5.
+    Without a `threshold` the highest output is the prediction. For one unit, and for sigmoids that
+    stand for several labels, it is each probability above 0.5.
     """
 
     def __init__(
@@ -40,6 +40,10 @@ class FBetaScore(_Recorded):
         y_pred = pairing.as_float(y_pred)
         if self.threshold is None and reading.has_one_unit(y_pred):
             counts = reading.one_unit_table(y_true, y_pred, sample_weight, soft_labels=True)
+        elif self.threshold is None and reading.is_multi_label(y_true, y_pred) is None:
+            odd_rows, single, multi = reading.both_readings(y_true, y_pred, sample_weight)
+            both = [self._counts(*single), self._counts(*multi)]
+            counts = jnp.concatenate([*both, jnp.full_like(both[0][:1], odd_rows)])
         else:
             counts = self._counts(y_true, y_pred, sample_weight)
         self._merge(Sums.of(counts))
@@ -66,6 +70,8 @@ class FBetaScore(_Recorded):
         if len(computed) == 2:
             (_, false_alarms), (misses, hits) = reading.one_unit_confusion(computed)
             computed = jnp.stack([hits, hits + false_alarms, hits + misses])[:, None]
+        elif len(computed) == 7:
+            computed = jnp.where(computed[6] > 0, computed[3:6], computed[:3])
         hits, called, actual = computed.sum(1) if self.average == "micro" else computed
         scores = ratio((1 + self.beta**2) * hits, self.beta**2 * actual + called)
         if self.average in (None, "micro"):

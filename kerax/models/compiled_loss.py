@@ -31,7 +31,7 @@ class CompiledLoss:
         self._logged_order: list[str] = []
 
     def logged_trackers(self) -> list[metrics.Metric]:
-        """For a dict of outputs they follow the dict of losses as written, or else that dict."""
+        """For a dict of outputs they follow the dict of losses as written, or else sorted keys."""
         names = dict.fromkeys([*self._logged_order, *self.trackers])
         return [self.trackers[name] for name in names if name in self.trackers]
 
@@ -46,8 +46,8 @@ class CompiledLoss:
             )
         if _is_one_loss(self._losses) and not outputs.pairs_with(y):
             return [self._jointly(y, y_pred, outputs, sample_weight)]
-        if outputs.as_written:
-            self._logged_order = [*self._written, *outputs.as_written]
+        if isinstance(y_pred, dict):
+            self._logged_order = [*self._written, *sorted(outputs.names)]
         shares = []
         for name, value, loss, factor, target, weight in zip(
             outputs.names,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 from kerax.core import registry, tags, tensors
-from kerax.core.scope import outside_scopes
+from kerax.core.scope import outside_scopes, written_by
 from kerax.core.tensors import Tensor
 from kerax.losses.conventions import Convention
 from kerax.metrics import Metric, lookup
@@ -95,9 +96,8 @@ class _CompiledMetrics(Metric):
                 target, output = self._classes_last(index, target, outputs)
             given = weights[index] if is_weighted else None
             is_due = given is not None or masks[index] is not None
-            metric.update_state(
-                target, output, **_weighing(metric, weights_of(given, output), is_due)
-            )
+            update = functools.partial(metric.update_state, target, output)
+            update(**_weighing(metric, update, weights_of(given, output), is_due))
 
     def _classes_last(self, index: int, target: Tensor, outputs: Outputs) -> tuple[Tensor, Tensor]:
         pair, convention = (target, outputs.values[index]), self._conventions.get(index)
@@ -141,20 +141,26 @@ def _takes_classes_last(metric: Metric) -> bool:
     return is_ours and getattr(function or metric, "axis", -1) == -1
 
 
-def _weighing(metric: Metric, weight: Tensor | None, is_due: bool) -> dict[str, Tensor]:
+def _weighing(
+    metric: Metric, update: Callable[..., object], weight: Tensor | None, is_due: bool
+) -> dict[str, Tensor]:
     """Ignored labels alone make no weight `is_due`, since a metric can see and skip those."""
     if weight is None:
         return {}
-    try:
-        inspect.signature(metric.update_state).bind_partial(sample_weight=weight)
-    except TypeError:
-        if not is_due:
+    options = {"sample_weight": weight}
+    if not (is_due or registry.is_built_in(type(metric))):
+        try:
+            written_by(lambda: update(**options))
+        except (TypeError, ValueError):
             return {}
+    try:
+        inspect.signature(update).bind_partial(**options)
+    except TypeError:
         raise TypeError(
             f"The metric '{metric.name}' has to skip padding or weigh samples, "
             "but its update_state takes no sample_weight. Add that argument and apply it."
         ) from None
-    return {"sample_weight": weight}
+    return options
 
 
 def flatten_logs(logs: dict[str, Any]) -> dict[str, Any]:

@@ -17,10 +17,8 @@ class Outputs:
         self._layer_names = list(layer_names or ())
         if len(self._layer_names) != len(by_path):
             self._layer_names = [f"output_{i + 1}" for i in range(len(by_path))]
-        self.names = _distinct(list(by_path) if isinstance(y_pred, dict) else self._layer_names)
         # A list pairs with a dict of outputs by sorted key, which is the order of `names`.
-        is_flat_dict = isinstance(y_pred, dict) and set(y_pred) == set(self.names)
-        self.as_written = list(y_pred) if is_flat_dict else None
+        self.names = _distinct(list(by_path) if isinstance(y_pred, dict) else self._layer_names)
 
     def __len__(self) -> int:
         return len(self.values)

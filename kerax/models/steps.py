@@ -95,8 +95,8 @@ class _Stepping(_Network):
         is_half = any(layer.dtype_policy.name == "mixed_float16" for layer in self._all_layers())
         if is_half and not isinstance(optimizer, optimizers.LossScaleOptimizer):
             optimizer = optimizers.LossScaleOptimizer(optimizer)
-            # The user does not know of this scale, so their own step has not applied it.
-            optimizer._gets_scaled = False
+        if isinstance(optimizer, optimizers.LossScaleOptimizer):
+            optimizer._is_compiled = True
         return optimizer
 
     def _structure_changed(self) -> None:

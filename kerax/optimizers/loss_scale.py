@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import optax
 
 from kerax.core import errors
+from kerax.core.gradients import latest_loss_of
+from kerax.core.scope import current_scope
 from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
 from kerax.optimizers.base import LearningRate, Optimizer
@@ -28,10 +30,12 @@ class LossScaleState(NamedTuple):
 class LossScaleOptimizer(Optimizer):
     """Scales the loss, skipping the step and halving the scale when a gradient is not finite.
 
-    The scale doubles after `dynamic_growth_steps` finite steps in a row.
+    The scale doubles after `dynamic_growth_steps` finite steps in a row. A step that uses neither
+    `scale_loss` nor `dynamic_scale` has its gradients applied as they are.
     """
 
     _wraps = "inner_optimizer"
+    _is_compiled = False
 
     def __init__(
         self,
@@ -52,10 +56,25 @@ class LossScaleOptimizer(Optimizer):
             "dynamic_growth_steps", dynamic_growth_steps
         )
         self.step_counter = state_variable(0, f"{self.name}/step_counter", "int32")
-        self.dynamic_scale = state_variable(initial_scale, f"{self.name}/dynamic_scale", "float32")
+        self._scale = state_variable(initial_scale, f"{self.name}/dynamic_scale", "float32")
         self._owners = inner._owners
         if inner.built:
             self._track(inner._tree, inner._weights)
+
+    @property
+    def dynamic_scale(self) -> Variable:
+        """The factor that the loss is multiplied by."""
+        scope = current_scope()
+        # Before the gradient is taken it is wanted for scaling, and afterwards for the logs.
+        if scope and self._gets_scaled is None and not latest_loss_of(()):
+            self._gets_scaled = True
+        return self._scale
+
+    def _are_scaled(self, weights: list[Variable]) -> bool:
+        if self._gets_scaled is not None:
+            return self._gets_scaled
+        # Gradients from outside kerax, for an optimizer that no model has, follow Keras's rule.
+        return not (self._is_compiled or weights[0]._was_differentiated)
 
     @property
     def iterations(self) -> Variable:
@@ -64,7 +83,7 @@ class LossScaleOptimizer(Optimizer):
     @property
     def variables(self) -> list[Variable]:
         # Keras's files begin with a step count and a rate of the wrapper's own, both unused.
-        own = [self._count, self._rate, self.step_counter, self.dynamic_scale]
+        own = [self._count, self._rate, self.step_counter, self._scale]
         return own + self.inner_optimizer.variables
 
     @property
@@ -83,7 +102,7 @@ class LossScaleOptimizer(Optimizer):
 
     def _loss_scale(self) -> Tensor:
         factor = self.inner_optimizer._loss_scale()
-        return self.dynamic_scale.value * (1 if factor is None else factor)
+        return self._scale.value * (1 if factor is None else factor)
 
     def get_scaled_loss(self, loss: Tensor) -> Tensor:
         """Keras 2's name for `scale_loss`."""
@@ -104,7 +123,7 @@ class LossScaleOptimizer(Optimizer):
     def _layout_for(self, tree: Any) -> Layout:
         inner = self.inner_optimizer._layout_for(tree)
         if inner not in self._layouts:
-            state = LossScaleState(self.step_counter, self.dynamic_scale, inner.state)
+            state = LossScaleState(self.step_counter, self._scale, inner.state)
             self._layouts[inner] = dataclasses.replace(
                 inner, tx=self._guarded(inner.tx), state=state
             )

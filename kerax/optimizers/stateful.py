@@ -96,9 +96,10 @@ class Stateful(CustomUpdates):
         self._adopt(variables)
         if self._compiled_update is None:
             self._compiled_update = function(self._update)
-        # A gradient that kerax took, of a loss that nobody scaled, is known to be the true one.
-        is_presumed = self._gets_scaled is None and not weights[0]._was_differentiated
-        self._compiled_update(grads, weights, bool(self._gets_scaled or is_presumed))
+        self._compiled_update(grads, weights, self._are_scaled(weights))
+
+    def _are_scaled(self, weights: list[Variable]) -> bool:
+        return True
 
     def _update(self, grads: list[Tensor], weights: list[Variable], is_scaled: bool) -> None:
         scale = self._loss_scale() if is_scaled else None
@@ -119,10 +120,7 @@ class Stateful(CustomUpdates):
         return new[: len(self._weights)], new[len(self._weights) :]
 
     def scale_loss(self, loss: Tensor) -> Tensor:
-        """The loss to differentiate. `apply` takes the scale off the gradients again.
-
-        A step that never calls it has its gradients applied as they are.
-        """
+        """The loss to differentiate. `apply` takes the scale off the gradients again."""
         scale, self._gets_scaled = self._loss_scale(), True
         return loss if scale is None else tensors.widened(loss) * scale
 

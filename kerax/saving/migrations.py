@@ -32,15 +32,10 @@ def keep_masking(model: Layer, saved: Saved) -> None:
 def keep_listed_order(config: object) -> None:
     """Format 1 paired a list with a dict of inputs or outputs in the order written."""
     for entry in _graph_entries(config):
-        graph, compiled = entry["config"], entry.get("compile_config") or {}
-        inputs, outputs = graph["input_layers"], graph["output_layers"]
-        if isinstance(inputs, dict) and list(inputs) != sorted(inputs):
-            graph["layers"][0]["ordered"] = ["input_layers"]
-        for key in ("loss", "loss_weights", "metrics", "weighted_metrics"):
-            given = compiled.get(key)
-            are_paired = isinstance(outputs, dict) and isinstance(given, list)
-            if are_paired and len(given or ()) == len(outputs) > 1:
-                compiled[key] = dict(zip(outputs, given or (), strict=True))
+        graph = entry["config"]
+        ends = {key: graph[key] for key in ("input_layers", "output_layers")}
+        if ordered := [k for k, x in ends.items() if isinstance(x, dict) and [*x] != sorted(x)]:
+            graph["layers"][0]["ordered"] = ordered
 
 
 def _graph_entries(node: object) -> Iterator[dict[str, dict]]:

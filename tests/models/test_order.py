@@ -22,6 +22,7 @@ def two_heads(lib):
         ({"loss": {"price": "mse", "kind": "mae"}, "loss_weights": [1.0, 10.0]}, TARGETS),
         ({"loss": {"kind": "mae", "price": "mse"}, "metrics": [["mse"], ["mae"]]}, TARGETS),
         ({"loss": {"price": "mse", "kind": "mae"}}, [ZEROS + 1, ZEROS]),
+        ({"loss": "mse"}, TARGETS),
     ],
 )
 def test_evaluate_gives_the_list_that_keras_gives(keras, options, y):
@@ -34,7 +35,7 @@ def test_evaluate_gives_the_list_that_keras_gives(keras, options, y):
 def test_a_list_of_losses_goes_by_sorted_key_and_results_come_as_written():
     model = two_heads(kerax)
     model.compile("sgd", ["mae", "mse"])
-    assert model.evaluate(X, TARGETS, verbose=0) == [39, 36, 3]
+    assert model.evaluate(X, TARGETS, verbose=0) == [39, 3, 36]
     for outputs in (model(X), model.predict(X, verbose=0)):
         assert (type(outputs), list(outputs)) == (dict, ["price", "kind"])
 

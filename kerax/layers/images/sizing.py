@@ -36,16 +36,21 @@ class Rescaling(Layer):
 
     def call(self, inputs: Tensor) -> Tensor:
         given = images_in(inputs, self.name), self.scale, self.offset
-        images, scale, offset = (as_tensor(x, self.compute_dtype) for x in given)
-        result = images * scale + offset
+        images, scale, offset = (as_tensor(x, self._wide_dtype) for x in given)
+        result = (images * scale + offset).astype(self.compute_dtype)
         return {**inputs, "images": result} if isinstance(inputs, Mapping) else result
 
     def _in_tensorflow(self, tf: Any, inputs: Any) -> Any:
         """Saves a `tf.data` pipeline a call into Python, which takes far longer than this."""
         if any(isinstance(x, Variable) for x in tensors.leaves((self.scale, self.offset))):
             return None
-        scale, offset = (np.asarray(x, self.compute_dtype) for x in (self.scale, self.offset))
-        return tf.cast(inputs, self.compute_dtype) * scale + offset
+        scale, offset = (np.asarray(x, self._wide_dtype) for x in (self.scale, self.offset))
+        return tf.cast(tf.cast(inputs, self._wide_dtype) * scale + offset, self.compute_dtype)
+
+    @property
+    def _wide_dtype(self) -> str:
+        """What is scaled down often does not fit 16 bits before."""
+        return "float32" if self.compute_dtype in dtypes.HALVES else self.compute_dtype
 
 
 class Resizing(_ImageLayer):

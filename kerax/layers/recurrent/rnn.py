@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from kerax import ops
 from kerax.core import registry, tags, tensors
+from kerax.core.symbolic import KerasTensor
 from kerax.core.tensors import Shape, Tensor
 from kerax.core.variable import Variable
 from kerax.layers.input_spec import InputSpec
@@ -188,8 +190,11 @@ class RNN(_Recurrent):
 
 def mask_of_steps(layer: Layer, mask: Tensor, sequences: Tensor) -> Tensor:
     """One flag for each step of `(batch, time, ...)` sequences: whether any of it is real."""
-    mask = jnp.asarray(tensors.leaves(mask)[0])
-    steps = tensors.leaves(sequences)[0].shape[:2]
+    mask = tensors.leaves(mask)[0]
+    if isinstance(mask, KerasTensor):
+        return mask if mask.ndim == 2 else ops.any(mask, tuple(range(2, mask.ndim)))
+    mask = jnp.asarray(mask)
+    steps = tensors.leaves([sequences, mask])[0].shape[:2]
     if mask.shape[:2] not in (steps, (1, *steps[1:])):
         raise ValueError(
             f"'{layer.name}' got a mask of shape {mask.shape} for a batch and steps of {steps}. "

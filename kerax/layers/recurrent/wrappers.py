@@ -5,11 +5,13 @@ from typing import Any
 import jax.numpy as jnp
 
 from kerax.core import errors, serialization, shapes, tags, tensors
+from kerax.core.scope import setting
 from kerax.core.tensors import Shape, Tensor
 from kerax.layers.basic import Wrapper
-from kerax.layers.calling import Arguments
+from kerax.layers.calling import Arguments, real_rows
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent.rnn import _OverTime, _Recurrent, mask_of_steps
+from kerax.losses.pairing import keeping_tags
 
 _MERGES: dict[str | None, Any] = {
     "concat": lambda a, b: (jnp.concatenate([a, b], -1),),
@@ -144,10 +146,12 @@ class TimeDistributed(_OverTime, Wrapper):
         batch, time = tensors.leaves(inputs)[0].shape[:2]
 
         def merged(values: Tensor) -> Tensor:
-            return values.reshape(batch * time, *values.shape[2:])
+            rows = values.reshape(batch * time, *values.shape[2:])
+            return tags.tag(rows, is_whole=tags.get_tag(values, "is_whole"))
 
         def apart(output: Tensor) -> Tensor:
-            sequences = output.reshape(batch, time, *output.shape[1:])
+            sequences = keeping_tags(output, lambda x: x.reshape(batch, time, *x.shape[1:]))
+            tags.tag(sequences, mask=None, unrounded=None, cast_from=None)
             if not (self.supports_masking and self.aligns_mask):
                 return sequences
             if (inner := tags.get_tag(output, "mask")) is None:
@@ -160,7 +164,9 @@ class TimeDistributed(_OverTime, Wrapper):
         steps = None if mask is None else mask_of_steps(self, mask, inputs)
         has_inner_mask = getattr(mask, "ndim", 0) > 2
         options = {"mask": merged(mask)} if has_inner_mask else {}
-        outputs = self.layer(tensors.tree_map(merged, inputs), training=training, **options)
+        rows = None if steps is None else merged(jnp.broadcast_to(steps, (batch, time)))
+        with setting(real_rows, rows if self.supports_masking else None):
+            outputs = self.layer(tensors.tree_map(merged, inputs), training=training, **options)
         return tensors.tree_map(apart, outputs)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
