@@ -10,8 +10,9 @@ import jax
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.interval import batches_between
 from kerax.callbacks.signals import HeldSignal
-from kerax.core import files
+from kerax.core import errors, files
 from kerax.saving import checkpoint_state
+from kerax.saving.checkpoint_format import Stored
 from kerax.saving.checkpoints import Checkpoints
 
 # Several processes must agree that SIGTERM has come, which is too slow to ask at each step.
@@ -40,7 +41,7 @@ class BackupAndRestore(Callback):
         self.double_checkpoint, self.delete_checkpoint = double_checkpoint, delete_checkpoint
         self._every = batches_between("save_freq", save_freq)
         self._running = contextlib.ExitStack()
-        self._stopped_mid_epoch = self._has_cleared = False
+        self._stopped_mid_epoch = self._has_cleared = self._stands_by = False
 
     def on_train_begin(self, logs: Logs = None) -> None:
         fit = self.model._fit
@@ -51,15 +52,30 @@ class BackupAndRestore(Callback):
             )
         self._running.callback(self._tidy_up)
         self._running.enter_context(self._checkpoints.claimed())
-        if stored := self._checkpoints.latest():
-            checkpoint_state.require_same_model(fit, stored)
-            if error := checkpoint_state.other_run_error(fit, stored):
-                raise error
+        self._stands_by = False
+        if (stored := self._checkpoints.latest()) and self._is_to_resume(stored):
             fit.callbacks.set_state(checkpoint_state.restore(fit, stored)["callbacks"])
             checkpoint_state.reposition_data(fit)
         self._stopped_mid_epoch = False
         self._termination = self._running.enter_context(HeldSignal(signal.SIGTERM))
         self._running.callback(self._checkpoints.wait)
+
+    def _is_to_resume(self, stored: Stored) -> bool:
+        """A script may have several fits, each with its own data or rate, in one folder."""
+        fit = self.model._fit
+        checkpoint_state.require_same_model(fit, stored)
+        if not (error := checkpoint_state.other_run_error(fit, stored)):
+            return True
+        position = stored.entry("epoch"), stored.entry("step")
+        self._stands_by = position > (fit.epochs, 0)
+        if self._stands_by:
+            errors.warn(
+                f"The checkpoint '{stored.name}' is of a later fit, and is kept for it. This one "
+                "trains from its start, with no backups. Give each fit a folder of its own."
+            )
+        elif position > (fit.epoch, 0):
+            raise error
+        return False
 
     def _steps_until_due(self, mode: str, batch: int) -> int:
         periods = [self._every, jax.process_count() > 1 and _STEPS_BETWEEN_POLLS]
@@ -83,7 +99,7 @@ class BackupAndRestore(Callback):
         if is_last or self.model.stop_training:
             is_due = not self.delete_checkpoint
         must_exit = polls and self._termination.has_come_anywhere()
-        if is_due or must_exit:
+        if (is_due or must_exit) and not self._stands_by:
             contents = checkpoint_state.capture(fit, fit.callbacks.get_state())
             self._checkpoints.save(fit.feed.taken, *contents, range(fit.feed.taken, sys.maxsize))
         if must_exit:
@@ -93,7 +109,8 @@ class BackupAndRestore(Callback):
     def on_train_end(self, logs: Logs = None) -> None:
         fit = self.model._fit
         # A backup from beyond the last epoch belongs to a later fit of the same script.
-        if self.delete_checkpoint and (fit.epoch, fit.step) <= (fit.epochs, 0):
+        is_ours = (fit.epoch, fit.step) <= (fit.epochs, 0) and not self._stands_by
+        if self.delete_checkpoint and is_ours:
             self._checkpoints.clear()
             self._has_cleared = True
 

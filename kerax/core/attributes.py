@@ -6,6 +6,7 @@ globals and enclosing variables that the user's code names.
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import operator
@@ -22,12 +23,13 @@ from kerax.core.variable import Variable
 # Anything larger is taken for data, and only its replacement is noticed.
 _MAX_ITEMS, _MAX_BYTES = 1024, 2**20
 _ABSENT = object()
+_CONTAINERS = (dict, list, tuple, set, collections.deque)
 _SCALARS = (int, float, complex, str, bytes, np.generic, type(None))
 # The methods of a user's class that kerax or a module's library calls in a step.
 _CALLED = frozenset([
-    "__call__", "apply", "call", "compute_loss", "compute_mask", "compute_metrics",
-    "get_initial_state", "losses", "metrics", "predict_step", "result", "setup", "test_step",
-    "train_step", "update_state", "update_step",
+    "__call__", "__getattr__", "__getitem__", "apply", "call", "compute_loss", "compute_mask",
+    "compute_metrics", "get_initial_state", "losses", "metrics", "predict_step", "result", "setup",
+    "test_step", "train_step", "update_state", "update_step",
 ])  # fmt: skip
 # What kerax's objects compute with, beside their constructors' arguments.
 _SETTINGS = frozenset([
@@ -64,10 +66,10 @@ class Attributes:
     def __init__(self, step: Callable[..., object], before: Attributes | None = None) -> None:
         walk = _Walk(step)
         self._refreshers = walk.refreshers
-        self._keep(walk.facts, before._broken() if before else set())
+        self._keep(walk.facts, before._broken(_is_set) if before else set())
 
-    def _broken(self) -> set[Hashable]:
-        return {key for key, fact in self._facts.items() if not fact.holds()}
+    def _broken(self, counts: Callable[[_Fact], bool] = bool) -> set[Hashable]:
+        return {key for key, fact in self._facts.items() if counts(fact) and not fact.holds()}
 
     def _keep(self, facts: dict[Hashable, _Fact], but: set[Hashable]) -> None:
         self._facts = {key: fact for key, fact in facts.items() if key not in but}
@@ -108,6 +110,11 @@ class _Columns:
         return next((fact.label for fact in differing if not fact.holds()), None)
 
 
+def _is_set(fact: _Fact) -> bool:
+    """A step may give an attribute its first value, which the user then changes."""
+    return fact.value is not None and fact.value is not _ABSENT
+
+
 def _is_counted(fact: _Fact) -> bool:
     is_own = isinstance(fact.owner, Configurable) and fact.key in vars(fact.owner)
     return fact.read is getattr and is_own
@@ -124,7 +131,7 @@ def _is_same(now: object, then: object) -> bool:
 def _contents(container: object, key: object = None, default: object = None) -> object:
     if isinstance(container, np.ndarray):
         return container.tobytes()
-    assert isinstance(container, dict | list | set)
+    assert isinstance(container, _CONTAINERS)
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
@@ -173,7 +180,7 @@ class _Walk:
 
     def _visit(self, value: object, label: str | None) -> None:
         """Without a `label` the value is only a way to others, and may itself change freely."""
-        is_container = isinstance(value, dict | list | tuple | set | np.ndarray)
+        is_container = isinstance(value, (*_CONTAINERS, np.ndarray))
         key = id(value), is_container and label is not None
         if isinstance(value, (*_SCALARS, Variable)) or key in self._seen:
             return
@@ -181,13 +188,15 @@ class _Walk:
         if isinstance(value, np.ndarray):
             if label and value.nbytes <= _MAX_BYTES and not value.dtype.hasobject:
                 self._note(_contents, value, None, label)
-        elif isinstance(value, dict | list | tuple | set):
+        elif isinstance(value, _CONTAINERS):
             items = list(itertools.islice(_values(value), _MAX_ITEMS + 1))
             if len(items) > _MAX_ITEMS:
                 items = list(_values(value)) if isinstance(items[0], Configurable) else []
             elif label and not isinstance(value, tuple):
                 self._note(_contents, value, None, label)
             self._pending += ((item, label) for item in items)
+            if getattr(value, "__dict__", None) and label:
+                self._objects.append((value, set()))
         elif isinstance(value, FunctionType):
             self._visit_function(value, bytecode.is_users(value))
         elif isinstance(value, MethodType):
@@ -206,10 +215,11 @@ class _Walk:
         names = bytecode.names_in(function.__code__)
         self._names |= names.attributes | names.looked_up
         self._optional |= names.looked_up
-        self._follow(function.__defaults__ or ())
+        defaults = function.__defaults__, function.__kwdefaults__
+        self._pending.append((defaults, f"a default of {function.__name__}"))
         for name in bytecode.closure_of(function):
             self._watch(_enclosed, function, name, name)
-        for name in names.read_globals & function.__globals__.keys():
+        for name in bytecode.globals_of(function):
             self._watch(dict.get, function.__globals__, name, name)
 
     def _visit_object(self, owner: object) -> None:
@@ -221,6 +231,10 @@ class _Walk:
         if is_open:
             self._objects.append((owner, set()))
         if not any(map(registry.is_built_in, type(owner).__mro__)):
+            # A library's mapping, such as a ConfigDict, keeps its entries in a dict.
+            is_mapping = hasattr(type(owner), "__setitem__") and hasattr(type(owner), "keys")
+            held = getattr(owner, "__dict__", {}).values() if is_mapping else ()
+            self._pending += ((x, type(owner).__name__) for x in held if isinstance(x, dict))
             return
         if refresh := getattr(type(owner), "_refresh_for_step", None):
             self.refreshers.append(functools.partial(refresh, owner))

@@ -61,3 +61,9 @@ def closure_of(function: FunctionType) -> dict[str, object]:
         with contextlib.suppress(ValueError):
             found[name] = cell.cell_contents
     return found
+
+
+def globals_of(function: FunctionType) -> dict[str, object]:
+    """The globals that it reads and that have a value by now."""
+    names = names_in(function.__code__).read_globals & function.__globals__.keys()
+    return {name: function.__globals__[name] for name in names}

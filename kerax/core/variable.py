@@ -195,7 +195,8 @@ class Variable(Operators):
         return self._held
 
     def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
-        return function(*(x.value if isinstance(x, Variable) else x for x in operands))
+        with dtypes.exact_for(self.dtype):
+            return function(*(x.value if isinstance(x, Variable) else x for x in operands))
 
     def __eq__(self, other: object) -> Any:
         """Compares elements, except with another variable, so that `w in weights` works."""

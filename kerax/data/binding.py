@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MethodType
 from typing import TypeVar
 
 from kerax.core import bytecode
 
 F = TypeVar("F", bound=Callable[..., object])
+_FUNCTIONS = (FunctionType, staticmethod, classmethod)
 
 
 class _Globals(dict[str, object]):
@@ -33,9 +34,13 @@ def bound_now(function: F) -> F:
     if isinstance(function, functools.partial):
         inner = bound_now(function.func)
         return functools.partial(inner, *function.args, **function.keywords)  # type: ignore[return-value]
+    method = function if isinstance(function, MethodType) else getattr(function, "__call__", None)  # noqa: B004
+    if isinstance(method, MethodType) and _functions_from(method.__func__):
+        return MethodType(bound_now(method.__func__), method.__self__)  # type: ignore[return-value]
     reached = _functions_from(function)
     every = [bytecode.names_in(each.__code__) for each in reached]
     assigned = {name for names in every for name in names.assigned_outside | names.assigned_globals}
+    assigned = assigned.union(*map(_filled_later, reached))
     copies = {id(each): _blank_copy(each, assigned) for each in reached}
     for original in reached:
         copy, enclosed = copies[id(original)], bytecode.closure_of(original)
@@ -43,15 +48,20 @@ def bound_now(function: F) -> F:
         for name in enclosed.keys() - assigned:
             cells[name].cell_contents = copies.get(id(enclosed[name]), enclosed[name])
         if copy.__globals__ is not original.__globals__:
-            for name, value in _globals_of(original).items():
+            for name, value in bytecode.globals_of(original).items():
                 if name not in assigned:
                     copy.__globals__[name] = copies.get(id(value), value)
     return copies.get(id(function), function)  # type: ignore[return-value]
 
 
-def _globals_of(function: FunctionType) -> dict[str, object]:
-    names = bytecode.names_in(function.__code__).read_globals & function.__globals__.keys()
-    return {name: function.__globals__[name] for name in names}
+def _filled_later(function: FunctionType) -> set[str]:
+    """The globals that are None until other code of the module, such as a loader, assigns them."""
+    empty = {name for name, value in bytecode.globals_of(function).items() if value is None}
+    members = list(function.__globals__.values()) if empty else []
+    members += [x for cls in members if isinstance(cls, type) for x in vars(cls).values()]
+    every = (getattr(x, "__func__", x) for x in members if isinstance(x, _FUNCTIONS))
+    codes = (each.__code__ for each in every if isinstance(each, FunctionType))
+    return empty & {name for code in codes for name in bytecode.names_in(code).assigned_globals}
 
 
 def _functions_from(start: object) -> list[FunctionType]:
@@ -61,7 +71,7 @@ def _functions_from(start: object) -> list[FunctionType]:
         value = pending.pop()
         if isinstance(value, FunctionType) and id(value) not in found and bytecode.is_users(value):
             found[id(value)] = value
-            pending += [*bytecode.closure_of(value).values(), *_globals_of(value).values()]
+            pending += [*bytecode.closure_of(value).values(), *bytecode.globals_of(value).values()]
     return list(found.values())
 
 

@@ -24,6 +24,8 @@ from kerax.data.plan import Plan
 from kerax.data.workers import AUTOTUNE
 
 INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = -1, -2
+# A part of sampled datasets is reshuffled through a buffer of this size.
+_SAMPLED_BUFFER = 256
 
 Function = Callable[..., Any]
 
@@ -48,10 +50,12 @@ class Dataset:
         return Dataset(stage(self._plan, *args), self._seeds, lineage)
 
     def _part(self, first: int, count: int | None = None, step: int = 1) -> Dataset:
-        if not (order := self._lineage.order_to_cut) or self._plan.size == math.inf:
+        if self._plan.size == math.inf:
             return self._then(stages.sliced, first, count, step)
-        part = order.reshuffled(stages.sliced(order.steady(self._plan), first, count, step))
-        return Dataset(part, self._seeds, self._lineage.of_part())
+        order = self._lineage.order_to_cut
+        part = stages.sliced(order.steady(self._plan) if order else self._plan, first, count, step)
+        lineage = self._lineage.cut(first, count, step)
+        return Dataset(order.reshuffled(part) if order else part, self._seeds, lineage)
 
     def _split(self, method: str) -> None:
         for fixed in self._lineage.fixed:
@@ -141,7 +145,7 @@ class Dataset:
         first_seeds = _joint_seeds(datasets, offset)
         plans = [dataset._plan for dataset in datasets]
         sampled = stages.sampled(plans, weights, seed, stop_on_empty_dataset)
-        lineage = _joint_lineage(datasets).shuffled((offset,), 1)
+        lineage = _joint_lineage(datasets).shuffled(offset, _SAMPLED_BUFFER, seed, None)
         return Dataset(sampled, first_seeds, lineage)
 
     def map(
@@ -156,9 +160,12 @@ class Dataset:
 
     def filter(self, predicate: Function) -> Dataset:
         """The elements for which `predicate` is true."""
-        if self._lineage.is_numbered:
-            self._split("filter after enumerate")
-        return self._then(stages.selected, filter, bound_now(predicate))
+        kept = self._then(stages.selected, filter, bound_now(predicate))
+        if not self._lineage.is_numbered:
+            return kept
+        self._split("filter after enumerate")
+        order = self._lineage.order_to_cut
+        return kept._then(order.reshuffled, is_numbered=False) if order else kept
 
     def take_while(self, predicate: Function) -> Dataset:
         """The elements before the first for which `predicate` is false."""
@@ -176,7 +183,7 @@ class Dataset:
         shuffled = stages.shuffled(self._plan, size, own_seed, reshuffles)
         if not reshuffles:
             return Dataset(shuffled, self._seeds, self._lineage.fixed_by(first))
-        lineage = self._lineage.shuffled((first,) if seed is None else (), size)
+        lineage = self._lineage.shuffled(first, size, seed, self._plan.size)
         return Dataset(shuffled, itertools.count(first), lineage)
 
     def batch(
@@ -256,7 +263,8 @@ class Dataset:
         """Takes `block_length` elements in turn from `cycle_length` of `map_func`'s datasets."""
         cycle = 4 if cycle_length in (None, AUTOTUNE) else _count("cycle_length", cycle_length)
         block = errors.whole_number("block_length", 1 if block_length is None else block_length)
-        return self.map(map_func, num_parallel_calls)._then(stages.interleaved, cycle, block)
+        turns = stages.interleaved(self.map(map_func, num_parallel_calls)._plan, cycle, block)
+        return Dataset(turns, self._seeds, self._lineage.with_inner_datasets())
 
     def cache(self, filename: str = "") -> Dataset:
         """Keeps the elements in memory, so that what comes before runs only once."""
@@ -304,9 +312,8 @@ class Dataset:
     def enumerate(self, start: int = 0) -> Dataset:
         """Pairs of a running number and an element."""
         numbers = Plan(lambda _, at: map(np.int64, itertools.count(start + at)), math.inf)
-        order = self._lineage.order_to_cut
-        rows = order.steady(self._plan) if order else self._plan
-        lineage = dataclasses.replace(self._lineage.of_part(), is_numbered=True)
+        lineage = self._lineage.numbered()
+        rows = order.steady(self._plan) if (order := lineage.order_to_cut) else self._plan
         return Dataset(stages.zipped((numbers, rows)), self._seeds, lineage)
 
     def concatenate(self, dataset: Dataset) -> Dataset:

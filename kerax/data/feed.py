@@ -44,6 +44,11 @@ class Feed:
         if isinstance(self._reader, StackingReader):
             self._reader.catch_up(run)
 
+    def after_each_batch(self, look: Callable[[], None] | None) -> None:
+        """Has `look` called whenever the source has run on this thread to fill a block."""
+        if type(self._reader) is StackingReader:
+            self._reader.look = look
+
     def advance(self, count: int) -> None:
         assert self._rest is not None
         block, start, stop = self._rest

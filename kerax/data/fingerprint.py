@@ -42,7 +42,8 @@ def _text_of(value: object) -> str:
     """A file is known by its name, since a job that starts again may find it in another place."""
     if isinstance(value, str | bytes) and os.path.isabs(value):
         return ascii(os.path.basename(value))
-    return ascii(value)
+    # Python's default text for an object holds its address.
+    return type(value).__name__ if " at 0x" in (text := ascii(value)) else text
 
 
 def _mixed(bits: np.ndarray) -> np.ndarray:

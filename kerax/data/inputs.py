@@ -88,8 +88,8 @@ def make_source(
     source.length = None if stream.plan.size == math.inf else stream.plan.size
     source.origins = functools.partial(_origins, x)
     if isinstance(x, Dataset):
-        source.orders = x._lineage.order.with_ancestors() if x._lineage.order else ()
-        source.fixed_orders = x._lineage.fixed
+        source.orders = x._lineage.orders
+        source.selection = x._lineage.selection
     return source
 
 

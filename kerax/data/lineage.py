@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import weakref
 from collections.abc import Iterator, Sequence
 
 from kerax.core import tracking
@@ -22,6 +23,8 @@ class Order:
     draw: Place
     buffer_size: int
     parents: tuple[Order, ...]
+    # The user's, by which two datasets that are zipped stay in step.
+    seed: int | None = None
     is_shuffle: bool = False
     is_split: bool = False
     # Whether a part has been read with other rows in later epochs.
@@ -33,10 +36,10 @@ class Order:
         return tracking.unique([self, *inherited])
 
     def varies(self) -> bool:
-        return self.is_shuffle or any(x.varies() and not x.is_split for x in self.parents)
+        return self.is_shuffle or any(parent.varies() for parent in self.parents)
 
     def split(self, method: str) -> None:
-        if self.was_redrawn and not self.is_split:
+        if self.was_redrawn and self.varies() and not self.is_split:
             raise ValueError(
                 f"{method} would hold out rows that have been trained on: another part of this "
                 "dataset was read for several epochs, and its shuffle gave it other rows in each. "
@@ -52,26 +55,30 @@ class Order:
             if self.is_split:
                 return plan.items(visit._replace(rounds=self.draw[0], place=self.draw[1]), start)
             self.draw = visit.rounds, visit.place
-            self.was_redrawn |= _is_later_epoch(visit)
+            self.was_redrawn |= any(visit.rounds[1:])
             return plan.items(visit, start)
 
         return plan.then(items, plan.size)
 
     def reshuffled(self, part: Plan) -> Plan:
-        """A part keeps its rows, but training still meets them in a new order in each epoch."""
+        """A part keeps its rows, but gives them in a new order in each pass."""
         size = min(self.buffer_size, _MAX_BUFFERED_BATCHES) if part.batched else self.buffer_size
-        shuffled = stages.shuffled(part, size, None, True)
+        shuffled = stages.shuffled(part, size, self.seed, True)
 
         def items(visit: Pass, start: int) -> Iterator[object]:
-            return (shuffled if self.is_split and _is_later_epoch(visit) else part).items(
-                visit, start
-            )
+            # The pass of the draw stays as it was seen, since a further part may be cut from it.
+            is_other = self.is_split and visit.rounds != self.draw[0]
+            return (shuffled if is_other else part).items(visit, start)
 
         return part.then(items, part.size)
 
+    def inheriting(self, parents: tuple[Order, ...]) -> Order:
+        return Order(self.draw, self.buffer_size, parents, self.seed)
 
-def _is_later_epoch(visit: Pass) -> bool:
-    return any(visit.rounds[1:])
+
+# Shuffles that are alike are one order, as of images and their masks, or where a function makes
+# the dataset anew for each part.
+_seeded: weakref.WeakValueDictionary[object, Order] = weakref.WeakValueDictionary()
 
 
 @dataclasses.dataclass
@@ -93,6 +100,8 @@ class Lineage:
     is_cached: bool = False
     is_numbered: bool = False
     fixed: tuple[FixedOrder, ...] = ()
+    # The first, count and step of each selection of rows.
+    cuts: tuple[tuple[int, int | None, int], ...] = ()
 
     @property
     def order_to_cut(self) -> Order | None:
@@ -102,22 +111,49 @@ class Lineage:
     def reshuffles(self) -> bool:
         return bool(self.order and self.order.varies() and not self.is_cached)
 
-    def shuffled(self, rounds: tuple[int, ...], buffer_size: int) -> Lineage:
-        parents = (self.order,) if self.order else ()
-        order = Order((rounds, ()), buffer_size, parents, is_shuffle=True)
-        return Lineage(self.origins, order, fixed=self.fixed)
+    @property
+    def orders(self) -> list[Order]:
+        return self.order.with_ancestors() if self.order else []
+
+    @property
+    def selection(self) -> str:
+        """Which rows of its origins it gives, as far as that is the same in every run."""
+        seeds = [x.seed for x in self.orders if x.is_split and x.seed is not None]
+        return str([*self.cuts, *seeds, *(x.seed for x in self.fixed if x.is_split)])
+
+    def shuffled(
+        self, first: int, buffer_size: int, seed: int | None, size: float | None
+    ) -> Lineage:
+        parents, rounds = (self.order,) if self.order else (), (first,) if seed is None else ()
+        order = Order((rounds, ()), buffer_size, parents, seed, is_shuffle=True)
+        if seed is not None and not parents:
+            order = _seeded.setdefault((seed, buffer_size, size), order)
+        return Lineage(self.origins, order, fixed=self.fixed, cuts=self.cuts)
+
+    def with_inner_datasets(self) -> Lineage:
+        """They may shuffle, and nothing shows it before they are read."""
+        if self.order_to_cut or self.is_repeated:
+            return self
+        return dataclasses.replace(self, order=Order(((), ()), 1, ()), is_cached=False)
+
+    def cut(self, first: int, count: int | None, step: int) -> Lineage:
+        cuts = self.cuts if self.is_repeated else (*self.cuts, (first, count, step))
+        return dataclasses.replace(self, cuts=cuts)
 
     def fixed_by(self, seed: int) -> Lineage:
         return dataclasses.replace(self, fixed=(*self.fixed, FixedOrder(seed)))
 
-    def of_part(self) -> Lineage:
-        order = self.order and Order(self.order.draw, self.order.buffer_size, (self.order,))
-        return dataclasses.replace(self, order=order)
+    def numbered(self) -> Lineage:
+        """Numbering alone must not fix the order, so it is split apart from what came before."""
+        order = self.order and self.order.inheriting((self.order,))
+        return dataclasses.replace(self, order=order, is_numbered=True)
 
     @staticmethod
     def joined(lineages: Sequence[Lineage]) -> Lineage:
         origins = tuple(origin for each in lineages for origin in each.origins)
         orders = tuple(each.order for each in lineages if each.order and not each.is_cached)
-        order = Order(orders[0].draw, orders[0].buffer_size, orders) if orders else None
+        order = orders[0].inheriting(orders) if orders else None
         fixed = tuple(order for each in lineages for order in each.fixed)
-        return Lineage(origins, order, any(each.is_repeated for each in lineages), fixed=fixed)
+        cuts = tuple(cut for each in lineages for cut in each.cuts)
+        is_repeated = any(each.is_repeated for each in lineages)
+        return Lineage(origins, order, is_repeated, fixed=fixed, cuts=cuts)

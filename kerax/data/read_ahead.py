@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import concurrent.futures
 import queue
 import threading
 import time
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from kerax.data import workers
 from kerax.data.source import Block, CapacityOf, StackingReader
 
 # Batches cross threads in chunks, since each crossing costs as much as a small training step.
@@ -32,7 +32,7 @@ class ReadAhead(StackingReader):
     def __init__(self, batches: Generator[Any], max_chunk: int) -> None:
         super().__init__(self._chunked())
         self._unread, self._max_chunk, self._allowed = batches, max_chunk, 0
-        self._pool = concurrent.futures.ThreadPoolExecutor(1, "kerax-data")
+        self._pool = workers.thread_pool(1, draws_aside=False)
         self._chunks: queue.SimpleQueue[_Chunk] = queue.SimpleQueue()
         self._go_on = threading.Semaphore(0)
         self._thread: int | None = None
@@ -45,6 +45,9 @@ class ReadAhead(StackingReader):
 
     def catch_up(self, run: Callable[[Block], None]) -> None:
         if threading.get_ident() != self._thread:
+            if workers.is_reading_thread():
+                # A stage that has a buffer of its own must not fall behind by ours as well.
+                self._max_chunk = 1
             super().catch_up(run)
         elif not (self._has_waited or self._is_closed):
             self._has_waited = True
@@ -82,13 +85,15 @@ class ReadAhead(StackingReader):
         self._thread, deadline = threading.get_ident(), time.monotonic() + _MAX_CHUNK_SECONDS
         count = 0
         try:
-            while not count or (count < wanted and time.monotonic() < deadline):
+            while not count or (
+                count < min(wanted, self._max_chunk) and time.monotonic() < deadline
+            ):
                 self._has_waited = False
                 batch = next(self._unread)
                 self._gathered.append(batch)
                 if not count:
                     size = max(sum(array.nbytes for array in jax.tree.leaves(batch)), 1)
-                    wanted = min(wanted, self._max_chunk, _MAX_CHUNK_BYTES // size)
+                    wanted = min(wanted, _MAX_CHUNK_BYTES // size)
                 count += 1
         except BaseException as ending:
             return self._hand_over(ending)

@@ -14,7 +14,7 @@ import numpy as np
 
 from kerax.core import tensors
 from kerax.data.batches import all_numbers, narrowed
-from kerax.data.lineage import FixedOrder, Order
+from kerax.data.lineage import Order
 
 # How many batches like the given one the engine wants in a block.
 CapacityOf = Callable[[Any], int]
@@ -64,7 +64,7 @@ class Source:
     length: int | None = None
     origins: Callable[[], Iterable[object]] = staticmethod(tuple)
     orders: Sequence[Order] = ()
-    fixed_orders: Sequence[FixedOrder] = ()
+    selection = "[]"
 
     def batches(self, pass_index: int, start: int) -> Iterator[Any]:
         """One pass from batch number `start`, as structures of arrays."""
@@ -85,6 +85,7 @@ class StackingReader:
         self._so_far: Callable[[], Block] | None = None
         self._cut: Block | None = None
         self._filling = threading.RLock()
+        self.look: Callable[[], None] | None = None
 
     def catch_up(self, run: Callable[[Block], None]) -> None:
         """Ends the block that is being filled, and has `run` take it. Any thread may call it."""
@@ -128,6 +129,8 @@ class StackingReader:
                 # The batches before the failure are trained on, as they would be unfused.
                 self._failure = failure
                 break
+            if self.look:
+                self.look()
             arrays, its_structure = jax.tree.flatten(batch)
             with self._filling:
                 if self._cut or (its_structure, [(x.shape, x.dtype) for x in arrays]) != layout:

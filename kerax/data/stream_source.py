@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import jax
@@ -32,10 +32,12 @@ class StreamSource(Source):
         self.is_endless = plan.size == math.inf
         self.steps = None if self.is_endless else plan.size
         self.read_ahead = 0
+        # Gets a batch as the user made it, while a frame's columns still have their names.
+        self.arrange: Callable[[object], object] = lambda item: item
 
     def batches(self, pass_index: int, start: int) -> Generator[Any]:
         with contextlib.closing(self._plan.run(self.seed, pass_index, start=start)) as items:
-            first = [as_batch(item, self._argument) for item in itertools.islice(items, 1)]
+            first = [self._as_batch(item) for item in itertools.islice(items, 1)]
             if first and not self._plan.batched and is_sample(first[0], self._shapes):
                 raise ValueError(
                     f"{self._argument} gives single samples, such as {tensors.describe(first[0])}"
@@ -47,16 +49,19 @@ class StreamSource(Source):
                 if _is_plain(item):
                     yield item
                     continue
-                batch = as_batch(item, self._argument)
+                batch = self._as_batch(item)
                 count_rows(batch, f"Batch {index} of {self._argument}")
                 yield batch
+
+    def _as_batch(self, item: object) -> Any:
+        return as_batch(self.arrange(item), self._argument)
 
     def _check_size(self, first: list[Any], items: Any, name: str, size: int) -> None:
         rows = count_rows(first[0], f"Each batch of {self._argument}")
         if rows < size or self.can_restart:
             # The first batch may be the remainder, since shuffling can put that anywhere.
             first[0] = jax.tree.map(np.array, first[0])
-            first += [as_batch(item, self._argument) for item in itertools.islice(items, 1)]
+            first += [self._as_batch(item) for item in itertools.islice(items, 1)]
             rows = max(rows, count_rows(first[1]) if first[1:] else size)
         if rows != size:
             errors.warn(

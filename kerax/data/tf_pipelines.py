@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-_CUTS = ("TakeDataset", "SkipDataset")
+_CUTS = ("TakeDataset", "SkipDataset", "ShardDataset")
 
 
 def _kind(stage: object) -> str:
@@ -36,10 +36,11 @@ def reshuffles(dataset: object) -> bool:
 
 def require_disjoint(training: object, validation: object) -> None:
     ours, theirs = _cut_shuffles(training), _cut_shuffles(validation)
-    if any("SkipDataset" in ours[key] | theirs[key] for key in ours.keys() & theirs.keys()):
+    kinds = {kind for key in ours.keys() & theirs.keys() for kind in ours[key] | theirs[key]}
+    if kinds - {"TakeDataset"}:
         raise ValueError(
-            "x and validation_data are cut by take and skip from one tf.data shuffle, which draws "
-            "anew for each, so validation rows would be trained on. Give that shuffle "
+            "x and validation_data are cut from one tf.data shuffle, which draws anew for each, "
+            "so validation rows would be trained on. Give that shuffle "
             "reshuffle_each_iteration=False, or use kerax.data.Dataset, which keeps them apart."
         )
 
@@ -49,7 +50,11 @@ def _cut_shuffles(dataset: object, cuts: frozenset[str] = frozenset()) -> dict[i
     kind, found = _kind(dataset), dict[int, frozenset[str]]()
     if cuts and _is_redrawn(dataset):
         found[id(dataset)] = cuts
+    # `enumerate` is a zip with a range.
+    is_cut = kind in _CUTS or (
+        kind == "FilterDataset" and _kind(_inputs(dataset)[0]) == "ZipDataset"
+    )
     if not (cuts and kind in ("CacheDataset", "RepeatDataset")):
         for stage in _inputs(dataset):
-            found |= _cut_shuffles(stage, cuts | {kind} if kind in _CUTS else cuts)
+            found |= _cut_shuffles(stage, cuts | {kind} if is_cut else cuts)
     return found

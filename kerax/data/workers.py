@@ -9,9 +9,11 @@ import multiprocessing
 import os
 import random
 import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -25,8 +27,27 @@ _TRIAL_CALLS = 8
 # Below this, handing a call to a thread costs more than it gains.
 _SECONDS_WORTH_A_THREAD = 3e-4
 _END = object()
+_THREAD_NAME = "kerax-data"
+
+# The model whose evaluation is waiting for the data.
+evaluated: ContextVar[object] = ContextVar("evaluated", default=None)
 
 _forked_function: Callable[[Any], Any]
+
+
+def thread_pool(count: int, draws_aside: bool) -> concurrent.futures.ThreadPoolExecutor:
+    model = evaluated.get()
+
+    def start() -> None:
+        evaluated.set(model)
+        if draws_aside:
+            seeds.draw_aside()
+
+    return concurrent.futures.ThreadPoolExecutor(count, _THREAD_NAME, start)
+
+
+def is_reading_thread() -> bool:
+    return threading.current_thread().name.startswith(_THREAD_NAME)
 
 
 def _in_order(
@@ -59,7 +80,7 @@ def in_threads(
         for item in items:
             yield function(item)
     else:
-        pool = concurrent.futures.ThreadPoolExecutor(count, "kerax-data", seeds.draw_aside)
+        pool = thread_pool(count, draws_aside=True)
         yield from _in_order(pool, function, items, max(depth or 2 * count, count))
 
 
@@ -91,7 +112,7 @@ def prefetched(read: Callable[[], Iterable[Any]], depth: int) -> Generator[Any]:
         yield from read()
 
     items = produce()
-    pool = concurrent.futures.ThreadPoolExecutor(1, "kerax-data", seeds.draw_aside)
+    pool = thread_pool(1, draws_aside=True)
     results = _in_order(pool, lambda _: next(items, _END), itertools.count(), depth)
     try:
         yield from itertools.takewhile(lambda item: item is not _END, results)

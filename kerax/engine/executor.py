@@ -83,7 +83,7 @@ class Executor:
         """How many such batches to put in a block."""
         if self.is_eager or self._max_fused == 1:
             return 1
-        program = self._program(batch, 0)
+        program = self.program_for(batch, 0)
         if not program.can_loop:
             return 1
         moved = jax.tree.leaves((batch, program.output_shapes if self._collects else None))
@@ -96,7 +96,7 @@ class Executor:
         """The same for a few batches, where a loop saves less time than it adds to compiling."""
         return self.capacity_of(batch) if self._max_fused else 1
 
-    def _program(self, arrays: Any, batch_axis: int) -> Program:
+    def program_for(self, arrays: Any, batch_axis: int) -> Program:
         leaves, structure = jax.tree.flatten(arrays)
         layout = tuple((x.shape[batch_axis:], x.dtype) for x in leaves)
 
@@ -122,13 +122,13 @@ class Executor:
                 run_replayable(lambda: self._step(jax.tree.map(jnp.asarray, block.arrays), 0))
             found = list({**scope.reads, **scope.writes})
         else:
-            found = self._program(block.arrays, int(block.capacity > 1)).variables
+            found = self.program_for(block.arrays, int(block.capacity > 1)).variables
         slots = set(self._programs.checks.variables)
         return [variable for variable in found if variable not in slots]
 
-    def _stage(self, block: Block) -> _Staged:
+    def _stage(self, block: Block, program: Program | None = None) -> _Staged:
         batch_axis = int(block.capacity > 1)
-        program = self._program(block.arrays, batch_axis)
+        program = program or self.program_for(block.arrays, batch_axis)
         self._has_run_one_array |= isinstance(block.arrays, np.ndarray)
         if program not in self._placed:
             self.placement.place_variables(program.variables)
@@ -144,13 +144,16 @@ class Executor:
         arrays = self.placement.place_batches(block.arrays, batch_axis)
         return _Staged(program, program.compiled[block.capacity], arrays)
 
-    def run(self, span: Span, first_index: int) -> Any:
-        """Starts the steps of a span, and waits only for the span before it."""
+    def run(self, span: Span, first_index: int, program: Program | None = None) -> Any:
+        """Starts a span's steps, by default as they are now, and waits only for the span before."""
         block = span.block
         if self.is_eager:
             batch = jax.tree.map(jnp.asarray, block.arrays)
             return run_eagerly(lambda: self._step(batch, first_index), self._programs.checks)
-        self._keep_staged(block)
+        if program:
+            block.staged = self._stage(block, program)
+        else:
+            self._keep_staged(block)
         return self.run_as_staged(span, first_index)
 
     def _keep_staged(self, block: Block) -> None:

@@ -12,7 +12,9 @@ from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.logs import LazyLogs
 from kerax.core import errors, processes
 from kerax.core.interrupts import uninterrupted
+from kerax.core.scope import setting
 from kerax.core.variable import Variable
+from kerax.data import workers
 from kerax.data.feed import Feed, Span
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
@@ -29,7 +31,8 @@ def evaluate(
     model.reset_metrics()
     callbacks.on_test_begin()
     steps = Steps("test", executor, feed, callbacks, limit, lambda: model.stop_evaluating)
-    logs = steps.last_logs()
+    with setting(workers.evaluated, model):
+        logs = steps.last_logs()
     if steps.done:
         callbacks.on_test_end(logs)
     return logs, steps
@@ -58,10 +61,17 @@ def metric_variables(model: Any) -> list[Variable]:
 @contextlib.contextmanager
 def metrics_set_aside(model: Any) -> Iterator[None]:
     """Keeps an epoch's running figures safe from a callback or a thread that evaluates."""
+    is_nested = workers.evaluated.get() is model
+    if is_nested and workers.is_reading_thread():
+        raise RuntimeError(
+            "The data evaluates the model on another thread, while an evaluation of that model is "
+            "waiting for it. Use predict there, or pass workers=0 and leave out prefetch."
+        )
+    kept = metric_variables(model) if model._fit or is_nested else []
     # A thread that reads the data may wait here for the loop, which needs the lock to go on.
-    for variable in [*model.weights, *metric_variables(model)] if model._fit else ():
+    for variable in [*model.weights, *kept] if kept else ():
         variable._notify(assigns=False)
-    with model._metrics_lock, values_kept(metric_variables(model) if model._fit else []):
+    with model._metrics_lock, values_kept(kept):
         yield
 
 

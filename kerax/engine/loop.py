@@ -63,7 +63,9 @@ class Steps:
             lookahead.catch_up()
             executor.begin()
         looks_ahead = self.mode == "train" and self.callbacks._sees_every_batch("train")
-        with contextlib.closing(Feedback(executor, self.feed, self._index)) as feedback:
+        with contextlib.closing(
+            Feedback(executor, self.feed, self._index, self.should_stop)
+        ) as feedback:
             while ready := self._next_span(feedback):
                 due = self.callbacks._steps_until_due(self.mode, self.done)
                 ready = ready._replace(stop=min(ready.stop, ready.start + self._left()))

@@ -50,3 +50,10 @@ def in_known_order(known: Columns, data: object, argument: str, learns: bool = F
         data,
         is_leaf=is_array_like,
     )
+
+
+def batch_in_known_order(known: Columns, learns: bool, batch: object) -> object:
+    if type(batch) is not tuple:
+        return in_known_order(known, batch, "x", learns)
+    named = zip(batch, "xy", strict=False)
+    return (*(in_known_order(known, *each, learns) for each in named), *batch[2:])

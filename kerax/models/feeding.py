@@ -1,5 +1,6 @@
 """From the data arguments of a model's methods to feeds, with what the model knows of its input."""
 
+import functools
 import math
 import sys
 from typing import Any
@@ -12,8 +13,9 @@ from kerax.data.adapters import Loading
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
+from kerax.data.stream_source import StreamSource
 from kerax.models import host_stage
-from kerax.models.columns import in_known_order
+from kerax.models.columns import batch_in_known_order, in_known_order
 
 # Beyond this, and in a stream, it is the step that looks for NaN.
 _MAX_SCANNED_BYTES = 2**30
@@ -36,6 +38,8 @@ def feed(
     shapes = [each.shape[1:] for each in model._graph.flat_inputs] if model._graph else []
     options = batch_size, shuffle, argument, loading, shapes, size_argument
     source = inputs.make_source(x, y, sample_weight, *options)
+    if isinstance(source, StreamSource):
+        source.arrange = functools.partial(batch_in_known_order, model._known_columns, learns)
     if loading and loading.is_training and not _is_known_finite(source):
         model._compilation.has_unchecked_data = True
     is_training = bool(shuffle) or (batch_size == sys.maxsize and y is not None)

@@ -170,7 +170,7 @@ class _StagedSource(Source):
         self.is_endless, self.can_restart = source.is_endless, source.can_restart
         self.may_use_model, self.length = source.may_use_model, source.length
         self.origins, self.orders = source.origins, source.orders
-        self.fixed_orders = source.fixed_orders
+        self.selection = source.selection
 
     def batches(self, pass_index: int, start: int) -> Generator[Any]:
         self._source.seed = self.seed

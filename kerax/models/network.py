@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kerax.core import errors, names, shapes, tensors, tracking
+from kerax.core import dtypes, errors, names, shapes, tensors, tracking
 from kerax.core.scope import setting
 from kerax.core.symbolic import KerasTensor
 from kerax.layers import calling
@@ -52,7 +52,9 @@ class _Network(Layer):
         if self._known_columns:
             first = [in_known_order(self._known_columns, inputs, "x") for inputs in first]
         first = [host_stage.for_direct_call(self, inputs) for inputs in first]
-        return super()._call_on_arrays(*first, *args[1:], **kwargs)
+        declared = {x.dtype for x in self._graph.flat_inputs} if self._graph else set()
+        with dtypes.exact_for(*declared & {"float64"}):
+            return super()._call_on_arrays(*first, *args[1:], **kwargs)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if mask is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kerax.core import processes
+from kerax.core.program import Program
 from kerax.core.tensors import Tensor
 from kerax.data.feed import Span
 from kerax.engine.executor import Executor
@@ -36,8 +37,10 @@ class ReportExecutor(Executor):
         super().begin()
         self._tally = tally.Tally()
 
-    def run(self, span: Span, first_index: int) -> dict[str, Tensor]:
-        found = super().run(span, first_index)
+    def run(
+        self, span: Span, first_index: int, program: Program | None = None
+    ) -> dict[str, Tensor]:
+        found = super().run(span, first_index, program)
         # A bad label raises here, before it is used as an index.
         self.settle()
         steps = slice(span.start, span.stop) if span.block.capacity > 1 else ...

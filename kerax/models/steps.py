@@ -86,7 +86,8 @@ class _Stepping(_Network):
         self.optimizer, self.compiled = optimizer, True
         losses = self._compilation.loss and self._compilation.loss._losses
         self._compilation.loss_identity = identity.of_losses([losses, loss_weights, objective])
-        self._compilation.starting_rate = optimizer and optimizer._rate_if_set()
+        if optimizer and not optimizer.built:
+            self._compilation.starting_rate = optimizer._rate_if_set()
         self.run_eagerly = bool(run_eagerly) or jit_compile is False
         self.steps_per_execution = steps_per_execution
         self._structure_changed()

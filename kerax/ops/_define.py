@@ -91,8 +91,15 @@ def _keeping_int64(value: object) -> object:
 
 
 def _exact_for(arguments: list[object]) -> contextlib.AbstractContextManager[object]:
-    arrays = (x for x in tensors.leaves(arguments) if isinstance(x, jax.Array))
-    return dtypes.exact_for(*(x.dtype for x in arrays if x.itemsize > 4))
+    return dtypes.exact_for(*map(_wide_dtype_of, tensors.leaves(arguments)))
+
+
+def _wide_dtype_of(value: object) -> object:
+    if isinstance(value, jax.Array):
+        return value.dtype
+    if type(value) is int and not -(2**31) <= value < 2**32:
+        return dtypes.asked_dtype("int64")
+    return value if isinstance(value, str) else None
 
 
 def holds_text(value: Any) -> bool:

@@ -4,8 +4,10 @@ import functools
 import sys
 import zlib
 from types import CodeType, FunctionType
+from typing import TypeGuard
 
 import jax
+import numpy as np
 
 from kerax.core import bytecode, registry, serialization
 from kerax.core.serialization import Configurable
@@ -14,13 +16,14 @@ from kerax.data.source import Source
 
 # A key is a phrase for the error. One that either side lacks is not compared.
 Identity = dict[str, str]
+_MAX_VALUES = 1024
 
 
 def of_data(source: Source) -> Identity:
     """Reads all rows at hand. A stream, which may shuffle or augment, has only a length."""
     if jax.process_index() > 0:
         return {}
-    found = {"another split of the data": str([x.seed for x in source.fixed_orders if x.is_split])}
+    found = {"another split of the data": source.selection}
     if rows := fingerprint.of_rows(source.origins()):
         found["other data"] = str(rows)
     elif source.length is not None:
@@ -50,13 +53,27 @@ def _plain(value: object, codes: list[CodeType]) -> object:
         codes.append(value)
         return [value.co_names, _plain([x for x in value.co_consts if type(x) is not str], codes)]
     if isinstance(value, FunctionType) and bytecode.is_users(value):
-        numbers = {
-            k: x for k, x in bytecode.closure_of(value).items() if isinstance(x, int | float)
-        }
-        return _plain([value.__code__, value.__defaults__, numbers], codes)
+        if value.__code__ in codes:
+            return value.__name__
+        outer = bytecode.closure_of(value) | bytecode.globals_of(value)
+        settings = {name: x for name, x in outer.items() if _is_setting(x)}
+        return _plain([value.__code__, value.__defaults__, settings], codes)
+    if _is_small_array(value):
+        # Sums in another order differ in their last digits.
+        return [f"{number:.4g}" for number in np.ravel(value).tolist()]
     if isinstance(value, Configurable):
         return _of_object(value, codes)
     return getattr(value, "__name__", type(value).__name__)
+
+
+def _is_small_array(value: object) -> TypeGuard[np.ndarray]:
+    if not isinstance(value, np.ndarray | np.generic | jax.Array):
+        return False
+    return value.size <= _MAX_VALUES and value.dtype.kind in "biuf"
+
+
+def _is_setting(value: object) -> bool:
+    return isinstance(value, int | float | FunctionType) or _is_small_array(value)
 
 
 def _of_object(loss: Configurable, codes: list[CodeType]) -> object:

@@ -1,5 +1,6 @@
 """What the `*_dataset_from_directory` functions share: labels, the split and the batches."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from kerax.core import errors
 from kerax.core.files import PathLike
-from kerax.data import elements
+from kerax.data import Dataset, elements
 from kerax.utils import folders
 from kerax.utils.array_datasets import dataset_of, seed_or_draw
 from kerax.utils.arrays import to_categorical
@@ -94,6 +95,10 @@ class LabelledFiles:
 
             made = dataset_of(load, len(rows), batch_size, seed if reshuffle else None, format, pad)
             made.class_names, made.file_paths = self.class_names, [self.paths[row] for row in rows]
+            if isinstance(made, Dataset):
+                labels = None if self.targets is None else np.asarray(self.targets)[rows]
+                origin = np.array(self.paths, object)[rows], labels
+                made._lineage = dataclasses.replace(made._lineage, origins=(origin,))
             return made
 
         if subset == "both":

@@ -44,6 +44,10 @@ def pipeline(y):
     return Dataset.from_tensor_slices((X, y)).map(lambda *row: row).shuffle(16).batch(8)
 
 
+def weighed_by(weights):
+    return lambda a, b: weights * (a - b) ** 2
+
+
 @pytest.mark.parametrize(
     ("name", "first", "second", "cause"),
     [
@@ -51,6 +55,8 @@ def pipeline(y):
         ("data", (X, Y), (X, Y[::-1]), "other data"),
         ("data", pipeline(Y), pipeline(OTHER_Y), "other data"),
         ("data", [(X, Y), (X, Y)], [(X, Y), (X, OTHER_Y)], "other data"),
+        ("data", pipeline(Y).take(1), pipeline(Y).skip(1), "another split"),
+        ("loss", weighed_by(np.ones(1)), weighed_by(np.ones(1) / 2), "another loss"),
         ("loss", "mse", "mae", "another loss"),
         ("loss", losses.Huber(1.0), losses.Huber(2.0), "another loss"),
         ("loss", lambda a, b: (a - b) ** 2, lambda a, b: (a + b) ** 2, "another loss"),
@@ -90,7 +96,7 @@ def test_an_unseeded_split_is_the_same_after_resuming(tmp_path):
     cut_off(tmp_path, data=parts(0)[0])
     train, held_out = parts(1)
     np.testing.assert_equal(run(tmp_path, train)[1], expected)
-    np.testing.assert_equal(list(held_out), list(first[1]))
+    assert {*(x.sum() for x, _ in held_out.unbatch())} == {x.sum() for x, _ in first[1].unbatch()}
 
 
 def test_a_run_that_is_still_going_keeps_its_folder(tmp_path):
@@ -142,3 +148,33 @@ def test_a_callbacks_state_that_would_be_lost_is_refused(tmp_path):
     listeners = [Seen(), callbacks.BackupAndRestore(tmp_path)]
     with pytest.raises(TypeError, match=r"Seen\.get_state returned a set"):
         new_model().fit(X, Y, epochs=2, verbose=0, callbacks=listeners)
+
+
+def test_a_script_of_two_stages_resumes_in_its_second(tmp_path):
+    def script(*listeners):
+        model, listeners = new_model(), [callbacks.BackupAndRestore(tmp_path), *listeners]
+        model.fit(X, Y, verbose=0, callbacks=listeners)
+        model.compile(kerax.optimizers.SGD(0.01), "mse")
+        model.fit(X, Y, initial_epoch=1, epochs=4, verbose=0, callbacks=listeners)
+        return model.get_weights()[0]
+
+    expected, epochs = script(), []
+    with pytest.raises(ZeroDivisionError):
+        script(callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: 1 / (epoch - 3)))
+    with pytest.warns(UserWarning, match="of a later fit"):
+        weights = script(callbacks.LambdaCallback(on_epoch_begin=lambda at, _: epochs.append(at)))
+    assert epochs == [0, 3]
+    np.testing.assert_allclose(weights, expected, atol=1e-6)
+
+
+def test_another_folder_of_files_is_other_data(tmp_path):
+    def texts(*names):
+        for name in names:
+            (folder := tmp_path / names[0] / name[0]).mkdir(parents=True, exist_ok=True)
+            (folder / f"{name}.txt").write_text(name)
+        files = kerax.utils.text_dataset_from_directory(tmp_path / names[0], verbose=False)
+        return files.map(lambda _, labels: (X[:2], labels))
+
+    cut_off(tmp_path / "backup", data=texts("a1", "b1"))
+    with pytest.raises(ValueError, match="other data"):
+        run(tmp_path / "backup", texts("a2", "b2"))

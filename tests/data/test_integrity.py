@@ -11,7 +11,7 @@ from kerax import layers
 from kerax.data import Dataset
 
 ROWS = np.eye(20, dtype="float32"), np.ones((20, 1), "float32")
-OFFSET = 0
+OFFSET, TABLE = 0, None
 
 
 def values(dataset):
@@ -41,6 +41,8 @@ SPLITS = {
     "batched": lambda d: (d.batch(2).take(2), d.map(lambda *row: row).batch(2).skip(2)),
     "nested": lambda d: (d.take(20).skip(16).batch(2), d.take(16).shuffle(4).batch(2)),
     "cached": lambda d: (d.take(4).cache().batch(2), d.skip(4).repeat(2).batch(2)),
+    "folds": lambda d: (d.skip(4).take(4).batch(2), d.take(4).concatenate(d.skip(8)).batch(2)),
+    "middle": lambda d: (d.skip(16).concatenate(d.take(4)).batch(2), d.skip(4).take(12).batch(2)),
     "shards": lambda d: (d.shard(2, 0).batch(2), d.shard(2, 1).batch(2)),
     "numbered": lambda d: tuple(
         numbered(d, f).batch(2) for f in (lambda i: i < 4, lambda i: i > 3)
@@ -55,11 +57,28 @@ def test_the_parts_of_a_shuffled_dataset_share_no_row(name, seed):
     assert trained_rows(train, validation_data=held_out) == set(range(20)) - rows_of(held_out)
 
 
-def test_a_part_is_cut_as_without_reshuffling_and_is_still_shuffled_for_later_epochs():
+@pytest.mark.parametrize("cut", [lambda d: d.skip(10), lambda d: numbered(d, lambda i: i > 9)])
+def test_a_part_is_cut_as_without_reshuffling_and_is_still_shuffled_in_each_pass(cut):
     rows, fixed = (Dataset.range(30).shuffle(30, 1, again) for again in (True, False))
-    first, second = np.split(np.array(values(rows.skip(10).repeat(2))), 2)
-    assert first.tolist() == values(fixed.skip(10)) != second.tolist()
-    assert sorted(first) == sorted(second)
+    part = cut(rows)
+    passes = [values(part), *np.reshape(values(part.repeat(2)), (2, -1)).tolist(), values(part)]
+    assert len(set(map(tuple, passes))) == 4
+    assert all(sorted(each) == sorted(values(fixed.skip(10))) for each in passes)
+
+
+def test_shuffles_of_one_seed_stay_in_step_and_apart():
+    def make():
+        return Dataset.range(31).shuffle(31, 5)
+
+    images, masks, held_out = make().skip(8), make().skip(8), make().take(8)
+    pairs = values(Dataset.zip(images, masks).repeat(3))
+    assert all(image == mask for image, mask in pairs)
+    assert {image for image, _ in pairs} == set(range(31)) - set(values(held_out.repeat(3)))
+
+
+def test_a_shuffle_inside_interleave_is_split_once():
+    rows = Dataset.range(2).interleave(lambda i: Dataset.range(9 * i, 9 * i + 9).shuffle(9))
+    assert not set(values(rows.skip(4).repeat(3))) & set(values(rows.take(4).repeat(3)))
 
 
 def test_take_alone_draws_anew_and_what_it_gave_stays_out_of_a_later_skip():
@@ -84,6 +103,8 @@ def test_a_leaking_tf_data_split_is_refused():
     )
     with pytest.raises(ValueError, match="reshuffle_each_iteration=False"):
         trained_rows(leaking.skip(2), validation_data=leaking.take(2))
+    with pytest.raises(ValueError, match="reshuffle_each_iteration=False"):
+        trained_rows(leaking.shard(2, 0), validation_data=leaking.shard(2, 1))
     assert len(trained_rows(fixed.skip(2), validation_data=fixed.take(2))) == 16
 
 
@@ -103,6 +124,18 @@ def test_a_slice_of_a_shuffled_grain_dataset_keeps_its_rows(finish, options):
     assert trained_rows(finish(part), **options) == {int(x.argmax()) for x, _ in part}
 
 
+def test_grain_still_augments_anew_before_a_slice():
+    import grain
+
+    def noted(row, generator):
+        draws.add(generator.random())
+        return row
+
+    draws, rows = set(), grain.MapDataset.source(list(zip(*ROWS, strict=True)))
+    assert len(trained_rows(rows.shuffle(3).random_map(noted, seed=1)[:15].batch(5))) == 15
+    assert len(draws) == 60
+
+
 def plus_offset(x):
     return x + OFFSET
 
@@ -113,6 +146,24 @@ def test_functions_keep_the_values_of_their_outer_variables(monkeypatch):
         monkeypatch.setitem(globals(), "OFFSET", 6 * step)
         numbers = numbers.filter(lambda x: x % step).map(lambda x: plus_offset(x))  # noqa: B023
     assert values(numbers) == [31, 35]
+
+
+class Loader:
+    def __call__(self, x):
+        if TABLE is None:
+            self.load()
+        return TABLE[x] + OFFSET
+
+    def load(self):
+        global TABLE
+        TABLE = [5, 6]
+
+
+def test_an_object_keeps_them_too_but_may_fill_a_global_later(monkeypatch):
+    monkeypatch.setitem(globals(), "TABLE", None)
+    numbers = Dataset.range(2).map(Loader())
+    monkeypatch.setitem(globals(), "OFFSET", 10)
+    assert values(numbers) == [5, 6]
 
 
 def test_functions_still_share_what_they_assign_and_see_what_comes_later():
@@ -204,9 +255,10 @@ def test_hugging_face_columns_and_batched_streams_are_taken_as_they_are():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_predicting_on_data_that_reshuffles_warns():
     model, rows = kerax.Sequential([layers.Identity()]), Dataset.from_tensor_slices(ROWS).shuffle(9)
-    with pytest.warns(UserWarning, match="will not line up"):
-        model.predict(rows.batch(4), verbose=0)
-    for steady in (rows.cache(), rows.skip(4)):
+    for shuffled in (rows, rows.skip(4)):
+        with pytest.warns(UserWarning, match="will not line up"):
+            model.predict(shuffled.batch(4), verbose=0)
+        steady = shuffled.cache()
         assert values(model.predict(steady.batch(4), verbose=0)) == values(x for x, _ in steady)
 
 

@@ -1,5 +1,6 @@
 """A compiled step follows the Python values that it reads."""
 
+import collections
 import types
 
 import jax.numpy as jnp
@@ -150,3 +151,40 @@ def test_a_layer_that_a_module_hides_is_refused_unless_frozen():
         kerax.Model(LinenHolder(layer)).predict(X, verbose=0)
     layer.trainable = False
     assert gradient_of(Holder(layer))["gain"][...] == 8
+
+
+class Options:
+    def __init__(self, values):
+        self.values = values
+
+    def __getitem__(self, key):
+        return self.values[key]
+
+    def __setitem__(self, key, value):
+        self.values[key] = value
+
+
+@pytest.mark.parametrize("kind", [collections.UserDict, Options, lambda _: collections.deque([1])])
+def test_other_containers_and_default_arguments_are_followed(kind):
+    config = kind({0: 1})
+
+    @kerax.function
+    def step(x, *, config=config):
+        return x * config[0]
+
+    assert (step(X) == 1).all()
+    config[0] = 3
+    assert (step(X) == 3).all()
+
+
+def test_a_value_that_the_step_first_sets_is_followed():
+    state = types.SimpleNamespace(gain=None)
+
+    @kerax.function
+    def step(x):
+        state.gain = state.gain or 1.0
+        return x * state.gain
+
+    step(X)
+    state.gain = 3.0
+    assert (step(X) == 3).all()

@@ -93,3 +93,28 @@ def test_unseeded_draws_in_a_prefetching_pipeline_and_in_the_step_are_repeatable
         return model.get_weights()
 
     np.testing.assert_equal(weights(), weights())
+
+
+def test_what_a_generator_sets_holds_from_its_next_batch_on():
+    def batches():
+        for index in range(40):
+            settings["weight"], model.stop_training = float(index < 10), index == 20
+            yield ONE, ONE
+
+    model, settings = counter(), {"weight": 1.0}
+    model.compile(model.optimizer, lambda a, b: settings["weight"] * (a - b) ** 2)
+    model.fit(batches(), verbose=0)
+    assert model.get_weights()[0] == pytest.approx(1 - 0.9**10, abs=1e-5)
+    assert 20 <= int(model.optimizer.iterations) <= 21
+
+
+def test_data_that_evaluates_during_an_evaluation_spoils_no_figure_and_does_not_hang():
+    def batches():
+        for _ in range(20):
+            model.test_on_batch(ONE, 9 * ONE)
+            yield ONE, ONE
+
+    model = counter()
+    assert model.evaluate(batches(), verbose=0) == 1
+    with pytest.raises(RuntimeError, match="workers=0"):
+        model.evaluate(Dataset.from_generator(batches).prefetch(2), verbose=0)

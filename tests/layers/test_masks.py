@@ -82,3 +82,36 @@ def test_a_symbolic_keras_mask_is_part_of_the_model(tmp_path):
     model = kerax.Model(tokens, ops.sum(embedded(tokens)._keras_mask, axis=1))
     model.save(tmp_path / "model.keras")
     assert kerax.models.load_model(tmp_path / "model.keras")(TOKENS).tolist() == [3, 1]
+
+
+def test_batch_statistics_inside_time_distributed_skip_padding():
+    norm, x = layers.BatchNormalization(momentum=0.0), TOKENS[..., None] * 1.0
+    inner = kerax.Sequential([layers.Identity(), norm])
+    layers.TimeDistributed(inner)(layers.Masking()(x), training=True)
+    assert norm.moving_mean.numpy() == pytest.approx(2.5)
+
+
+def test_time_distributed_keeps_a_softmax_known():
+    model = kerax.Sequential([layers.TimeDistributed(layers.Activation("softmax"))])
+    model.compile("sgd", "binary_crossentropy", metrics=["accuracy"])
+    assert model.evaluate(np.eye(3)[None], np.eye(3)[None, ::-1], verbose=0)[1] == pytest.approx(
+        1 / 3
+    )
+
+
+def test_a_mask_outlives_the_aux_of_jax_grad():
+    layer = layers.Embedding(7, 3, mask_zero=True)
+    layer.build(None)
+
+    def loss(weights):
+        outputs, _ = layer.stateless_call(weights, [], TOKENS)
+        return outputs.sum(), outputs
+
+    _, outputs = jax.grad(loss, has_aux=True)([layer.embeddings.value])
+    np.testing.assert_array_equal(outputs._keras_mask, TOKENS > 0)
+
+
+def test_compute_mask_takes_symbolic_masks():
+    tokens = kerax.Input((5,), dtype="int32")
+    mask = OVER_TIME["backwards"]().compute_mask(None, ops.not_equal(tokens, 0))
+    np.testing.assert_array_equal(kerax.Model(tokens, mask)(TOKENS), TOKENS[:, ::-1] > 0)

@@ -166,3 +166,15 @@ def test_a_stray_label_that_no_loss_ignores_is_refused(name):
 
     with pytest.raises(ValueError, match=r"target 255 is not a class label.*ignore_class"):
         figures(passing(X, "softmax", clipping, metrics=[name]), X, Y, 6)
+
+
+def test_a_subclass_that_cannot_take_weights_by_position_skips_the_label_itself():
+    class ByImage(kerax.metrics.Mean):
+        def update_state(self, y_true, y_pred, sample_weight=None):
+            super().update_state((y_true != 255).mean((1, 2)), sample_weight)
+
+    model = kerax.Sequential([kerax.layers.Softmax()])
+    loss = kerax.losses.SparseCategoricalCrossentropy(ignore_class=255)
+    model.compile("sgd", loss, metrics=[ByImage()])
+    labels = np.array([[[0, 255], [255, 255]]])
+    assert model.evaluate(np.ones((1, 2, 2, 3)), labels, verbose=0)[1] == 0.25

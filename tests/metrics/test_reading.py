@@ -150,3 +150,10 @@ def test_iou_decides_from_scores_or_refuses_them():
     for classes in (2, 4):
         with pytest.raises(ValueError, match=r"takes class ids, but got 0.*sparse_y_pred=False"):
             metrics.MeanIoU(classes)(y[:, :classes], softmax(z[:, :classes]))
+
+
+@pytest.mark.parametrize("y", [[[1, 1], [0, 0]], [[1, 0], [0, 1]]])
+def test_f1_score_on_sigmoids_under_another_loss_goes_by_the_targets(y):
+    model = kerax.Sequential([kerax.layers.Activation("sigmoid")])
+    model.compile("sgd", "mse", metrics=[kerax.metrics.F1Score("macro")])
+    assert model.evaluate(np.array([[2.0, 1], [-2, -1]]), np.array(y), verbose=0)[1] == 1

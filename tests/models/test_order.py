@@ -56,7 +56,8 @@ def test_columns_are_matched_by_name_everywhere(tmp_path):
     assert history["val_loss"][0] == pytest.approx(np.mean((expected - y.to_numpy()) ** 2))
     model.save(tmp_path / "model.keras")
     loaded = kerax.models.load_model(tmp_path / "model.keras")
-    for outputs in (model(turned), loaded.predict(turned, verbose=0)):
+    streamed = model.predict(iter([turned[:8], turned[8:]]), verbose=0)
+    for outputs in (model(turned), streamed, loaded.predict(turned, verbose=0)):
         np.testing.assert_allclose(outputs, expected, atol=1e-6)
     unnamed = pd.DataFrame(frame.to_numpy())
     np.testing.assert_allclose(model.predict(unnamed, verbose=0), expected, atol=1e-6)
@@ -75,3 +76,19 @@ def test_predict_keeps_a_label_that_is_no_target():
     supervised.compile("sgd", "mse")
     assert supervised.evaluate(data, verbose=0) == 0
     assert (supervised.predict(data, verbose=0) == 3).all()
+
+
+def test_a_subclass_lists_layers_in_the_order_appended(keras):
+    def names(library):
+        class Net(library.Model):
+            def __init__(self):
+                super().__init__()
+                self.stages, self.tails = [], []
+                for index in range(2):
+                    up, down = (library.layers.Dense(1, name=f"{x}{index}") for x in "ud")
+                    self.stages.append(down)
+                    self.tails.append(up)
+
+        return [layer.name for layer in Net().layers]
+
+    assert names(kerax) == names(keras) == ["d0", "u0", "d1", "u1"]

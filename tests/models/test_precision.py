@@ -23,17 +23,20 @@ def scaled_by(style):
         def train_step(self, data):
             with kerax.GradientTape() as tape:
                 loss = self.compute_loss(y=data[1], y_pred=self(data[0]))
-                scaled = loss if style == "never" else self.optimizer.scale_loss(loss)
+                if style == "by hand":
+                    scaled = loss * self.optimizer.dynamic_scale
+                else:
+                    scaled = loss if style == "never" else self.optimizer.scale_loss(loss)
             grads = tape.gradient(scaled, self.trainable_weights)
             if style == "unscales":
                 grads = self.optimizer.get_unscaled_gradients(grads)
             self.optimizer.apply(grads, self.trainable_weights)
-            return {"loss": loss}
+            return {"loss": loss, "scale": self.optimizer.dynamic_scale.value}
 
     return Regressor
 
 
-@pytest.mark.parametrize("style", ["never", "scales", "unscales"])
+@pytest.mark.parametrize("style", ["never", "scales", "unscales", "by hand"])
 @pytest.mark.parametrize("wraps", [False, True])
 def test_a_custom_step_takes_a_whole_step_however_it_scales(style, wraps):
     mixed_precision.set_global_policy("mixed_float16")
@@ -86,8 +89,17 @@ def test_ids_are_looked_up_as_given_or_refused(policy):
     assert rows(ids, Sliced()).all()
     assert rows(ids.astype("float32"), Whole()).all()
     assert rows(ids[None], layers.TimeDistributed(odd_ids())).all()
-    with pytest.raises(ValueError, match="rounds ids"):
-        rows(ids.astype("float32"), Sliced())
+    assert rows(ids, layers.Masking(), layers.Reshape((3, 1)), Sliced()).all()
+    for stack in ([Sliced()], [layers.Flatten(), Whole()]):
+        with pytest.raises(ValueError, match="rounds ids"):
+            rows(ids.astype("float32"), *stack)
+
+
+def test_sums_and_scales_beyond_float16_do_not_overflow():
+    mixed_precision.set_global_policy("mixed_float16")
+    steps = np.full((1, 1000, 1), 100.0)
+    assert layers.GlobalAveragePooling1D()(steps, mask=np.ones((1, 1000), bool)) == 100
+    assert layers.Rescaling(1 / 65535)(np.uint16([65535])) == 1
 
 
 @pytest.mark.parametrize(
@@ -145,6 +157,8 @@ def test_64_bit_values_are_exact_in_operations_variables_and_steps():
     assert ops.take(WIDE, [1]).tolist() == [9_000_000_002]
     assert ops.multiply(seconds, 1000).tolist() == [1_700_000_000_000]
     assert ops.max(ops.cast(seconds, "int64") * 1000) == np.int32(1700) * ops.cast(10**9, "int64")
+    assert ops.arange(2**40, 2**40 + 1).tolist() == [2**40]
+    assert float(kerax.Variable(1.0, dtype="float64") * 0.1) == 0.1
     count = kerax.Variable(2**40, dtype="int64", trainable=False)
 
     @kerax.function

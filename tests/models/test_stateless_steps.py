@@ -129,3 +129,11 @@ def test_compile_leaves_a_models_own_loss_alone_but_not_an_earlier_compiles():
     model.compile("sgd", "mse")
     model.compile("sgd")
     assert model.loss is None
+
+
+def test_early_stopping_goes_back_to_the_averages_that_were_validated():
+    model = kerax.Sequential(linear())
+    model.compile(optimizers.SGD(0.3, use_ema=True, ema_momentum=0.9), "mse")
+    listeners = [callbacks.SwapEMAWeights(), callbacks.EarlyStopping(restore_best_weights=True)]
+    history = model.fit(X, Y, 4, 3, 0, listeners, validation_data=(X, Y)).history
+    assert model.evaluate(X, Y, verbose=0) == pytest.approx(min(history["val_loss"]))
