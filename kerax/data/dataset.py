@@ -163,8 +163,10 @@ class Dataset:
         kept = self._then(stages.selected, filter, bound_now(predicate))
         if not self._lineage.is_numbered:
             return kept
-        self._split("filter after enumerate")
-        order = self._lineage.order_to_cut
+        if order := self._lineage.order_to_cut:
+            # What was read so far was all of the rows, and no part of them.
+            order.was_redrawn = False
+        self._split("filter")
         return kept._then(order.reshuffled, is_numbered=False) if order else kept
 
     def take_while(self, predicate: Function) -> Dataset:

@@ -119,11 +119,12 @@ def as_arrays(argument: Any, float_dtype: str | None, is_input: bool, keeps_ids:
         if is_half and keeps_ids and tags.get_tag(leaf, "is_whole"):
             return leaf
         wanted = float_dtype if dtypes.is_float(leaf.dtype) else None
-        array = tensors.as_tensor(leaf, wanted)
-        if array is leaf:
+        is_rounded = is_half and wanted and str(leaf.dtype) not in dtypes.HALVES
+        given = tensors.as_tensor(leaf) if is_rounded else leaf
+        if (array := tensors.as_tensor(given, wanted)) is leaf:
             return array
-        if is_half and wanted and str(leaf.dtype) not in dtypes.HALVES:
-            tags.tag(array, unrounded=tensors.as_tensor(leaf))
+        if is_rounded:
+            tags.tag(array, unrounded=given)
         return tags.tag(array, **tags.tags_of(leaf))
 
     return tensors.tree_map(convert, argument)

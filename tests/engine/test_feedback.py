@@ -70,9 +70,9 @@ def test_a_py_datasets_hook_sees_the_whole_epoch_and_steps_stay_fused(monkeypatc
 
     model, seen, lengths, run = counter(), [], [], Executor.run
 
-    def noting(self, span, index):
+    def noting(self, span, *args):
         lengths.append(span.stop - span.start)
-        return run(self, span, index)
+        return run(self, span, *args)
 
     monkeypatch.setattr(Executor, "run", noting)
     model.fit(Batches(), epochs=3, verbose=0)

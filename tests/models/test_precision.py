@@ -90,7 +90,7 @@ def test_ids_are_looked_up_as_given_or_refused(policy):
     assert rows(ids.astype("float32"), Whole()).all()
     assert rows(ids[None], layers.TimeDistributed(odd_ids())).all()
     assert rows(ids, layers.Masking(), layers.Reshape((3, 1)), Sliced()).all()
-    for stack in ([Sliced()], [layers.Flatten(), Whole()]):
+    for stack in ([Sliced()], [layers.Reshape((3, 1)), Whole()]):
         with pytest.raises(ValueError, match="rounds ids"):
             rows(ids.astype("float32"), *stack)
 

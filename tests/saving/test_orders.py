@@ -43,6 +43,12 @@ def test_a_file_keeps_its_losses_and_optimizer_state(version):
     assert_close(model.predict_on_batch(orders.ROWS), expected["late_trained_on"])
 
 
+def test_format_1_still_takes_lists_in_the_order_written():
+    lists = (list(each.values()) for each in (orders.NAMED, orders.TARGETS))
+    loss = load_model(FIXTURES / "format1" / "dicts.h5").test_on_batch(*lists)[0]
+    assert_close(loss, np.load(FIXTURES / "format1" / "orders.npz")["dicts_loss"])
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_checkpoint_of_a_subclass_resumes(tmp_path):
     folder = shutil.copytree(FIXTURES / "format1" / "backup", tmp_path / "backup")
