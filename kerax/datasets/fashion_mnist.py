@@ -24,4 +24,4 @@ def load_data() -> Splits:
 def _read_idx(file: Path) -> np.ndarray:
     content = bytearray(gzip.decompress(file.read_bytes()))
     shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-    return np.frombuffer(content, "uint8", offset=4 + shape.nbytes).reshape(shape)
+    return np.frombuffer(content, "uint8", offset=4 + shape.nbytes).reshape(shape.tolist())

@@ -77,9 +77,9 @@ class _Described(_Stepping):
                 for use, tensor in extras:
                     model._add_extra(tensor, use)
                 if isinstance(outputs, dict):
-                    model._required_graph().list_layers_as(
-                        [entry["name"] for entry in config["layers"]]
-                    )
+                    graph, entries = model._required_graph(), config["layers"]
+                    graph.list_layers_as([entry["name"] for entry in entries])
+                    graph.listed_outputs = list(entries[0].get("listed_outputs", ()))
             else:
                 model = cls(layers=list(map(graph_config.layer_from, config["layers"])), **options)
         # Each layer's own config says whether it is frozen.

@@ -24,6 +24,8 @@ class Graph:
                     f"{structure!r}. Call each layer on a tensor, and pass what it returns."
                 )
         self.inputs, self.outputs, self.extras = inputs, outputs, extras
+        # The keys of a dict of outputs as a list pairs with them, where a file has another order.
+        self.listed_outputs: list[str] = []
         self.flat_inputs: list[Any] = tensors.leaves(inputs)
         self.flat_outputs: list[Any] = tensors.leaves(outputs)
         if len(tracking.unique(self.flat_inputs)) < len(self.flat_inputs):

@@ -60,6 +60,8 @@ def describe(graph: Graph, extra_uses: list[str | None]) -> dict[str, Any]:
     if ordered := [key for key, each in ends.items() if isinstance(each, OrderedDict)]:
         # In a layer's entry, since Keras would refuse a key of the model's that it does not know.
         next(iter(entries.values()))["ordered"] = ordered
+    if graph.listed_outputs:
+        next(iter(entries.values()))["listed_outputs"] = graph.listed_outputs
     return {
         "layers": list(entries.values()),
         "input_layers": _map(end, graph.inputs),

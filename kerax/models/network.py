@@ -118,6 +118,7 @@ class _Network(Layer):
     def _add_extra(self, tensor: KerasTensor, metric_name: str | None) -> None:
         graph = self._required_graph()
         self._graph = Graph(graph.inputs, graph.outputs, (*graph.extras, tensor))
+        self._graph.listed_outputs = graph.listed_outputs
         self._extra_uses.append(metric_name)
         self._structure_changed()
 

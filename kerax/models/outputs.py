@@ -11,14 +11,17 @@ from kerax.core import errors, tensors
 class Outputs:
     """A model's outputs in a row, each with a name."""
 
-    def __init__(self, y_pred: Any, layer_names: Sequence[str] | None) -> None:
+    def __init__(
+        self, y_pred: Any, layer_names: Sequence[str] | None, listed: Sequence[str] = ()
+    ) -> None:
         by_path = dict(tensors.named_leaves(y_pred))
         self.values = list(by_path.values())
         self._layer_names = list(layer_names or ())
         if len(self._layer_names) != len(by_path):
             self._layer_names = [f"output_{i + 1}" for i in range(len(by_path))]
-        # A list pairs with a dict of outputs by sorted key, which is the order of `names`.
         self.names = _distinct(list(by_path) if isinstance(y_pred, dict) else self._layer_names)
+        # A list pairs with a dict of outputs by sorted key, which is the order of `names`.
+        self._listed = listed if sorted(listed) == sorted(self.names) else self.names
 
     def __len__(self) -> int:
         return len(self.values)
@@ -38,7 +41,8 @@ class Outputs:
                 f"{argument} has {len(given)} entries, but the model has {len(self)} output(s): "
                 f"{', '.join(self.names)}. Give one entry an output, or a dict by name."
             )
-        return list(given)
+        by_name = dict(zip(self._listed, given, strict=True))
+        return [by_name[name] for name in self.names]
 
     def arrays(self, given: Any, argument: str) -> list[Any]:
         """Like `each` for targets or weights, which may be nested and may hold unused entries."""

@@ -107,7 +107,9 @@ class _Stepping(_Network):
         return {**vars(self), "_executors": {}, "_placement": None}
 
     def _outputs_of(self, y_pred: Any) -> Outputs:
-        return Outputs(y_pred, self._graph.output_names if self._graph else ())
+        if graph := self._graph:
+            return Outputs(y_pred, graph.output_names, graph.listed_outputs)
+        return Outputs(y_pred, ())
 
     def _parts_of(self, batch: Any) -> tuple[Any, Any, Any]:
         """A dict's target stays among the inputs if an Input has its name, or no loss takes it."""

@@ -33,9 +33,12 @@ def keep_listed_order(config: object) -> None:
     """Format 1 paired a list with a dict of inputs or outputs in the order written."""
     for entry in _graph_entries(config):
         graph = entry["config"]
-        ends = {key: graph[key] for key in ("input_layers", "output_layers")}
-        if ordered := [k for k, x in ends.items() if isinstance(x, dict) and [*x] != sorted(x)]:
-            graph["layers"][0]["ordered"] = ordered
+        first, inputs, outputs = graph["layers"][0], graph["input_layers"], graph["output_layers"]
+        if isinstance(inputs, dict) and list(inputs) != sorted(inputs):
+            first["ordered"] = ["input_layers"]
+        # As an OrderedDict, outputs would change the numbers that an enclosing model knows them by.
+        if isinstance(outputs, dict) and list(outputs) != sorted(outputs):
+            first["listed_outputs"] = list(outputs)
 
 
 def _graph_entries(node: object) -> Iterator[dict[str, dict]]:

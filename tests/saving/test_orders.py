@@ -43,10 +43,16 @@ def test_a_file_keeps_its_losses_and_optimizer_state(version):
     assert_close(model.predict_on_batch(orders.ROWS), expected["late_trained_on"])
 
 
-def test_format_1_still_takes_lists_in_the_order_written():
-    lists = (list(each.values()) for each in (orders.NAMED, orders.TARGETS))
-    loss = load_model(FIXTURES / "format1" / "dicts.h5").test_on_batch(*lists)[0]
-    assert_close(loss, np.load(FIXTURES / "format1" / "orders.npz")["dicts_loss"])
+def test_format_1_still_takes_lists_in_the_order_written(tmp_path):
+    lists = [list(each.values()) for each in (orders.NAMED, orders.TARGETS)]
+    expected = np.load(FIXTURES / "format1" / "orders.npz")["dicts_loss"]
+    (model := load_model(FIXTURES / "format1" / "dicts.h5")).save(tmp_path / "again.keras")
+    for each in (model, load_model(tmp_path / "again.keras")):
+        assert_close(each.test_on_batch(*lists)[0], expected)
+        # An enclosing model's config counts outputs in this order.
+        assert [output.name for output in each.outputs] == [
+            each.output[key].name for key in sorted(orders.TARGETS)
+        ]
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
