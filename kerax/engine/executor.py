@@ -48,6 +48,9 @@ class Executor:
     no check unread between its dispatches.
     """
 
+    # The most steps in a dispatch, which follows the clock.
+    pace = 1
+
     def __init__(
         self,
         step: Callable[[Any, Any], Any],
@@ -64,7 +67,6 @@ class Executor:
         self._unread: collections.deque[Any] = collections.deque()
         self._placed: set[Program] = set()
         self._warned = self._has_run_one_array = False
-        self.pace = 1
         self.is_introduced = False
         self.lookahead: Any = None
 

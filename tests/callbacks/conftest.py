@@ -28,5 +28,5 @@ def dispatches(monkeypatch):
         return run(self, span, *args)
 
     monkeypatch.setattr(Executor, "run", recorded)
-    monkeypatch.setattr(Executor, "pace", property(lambda _: 256, lambda *_: None), raising=False)
+    monkeypatch.setattr(Executor, "pace", property(lambda _: 256, lambda *_: None))
     return lengths
