@@ -25,15 +25,13 @@ from kerax import (
     utils,
 )
 from kerax._version import __version__
-from kerax.core import legacy_paths as _legacy_paths
 from kerax.core.control_flow import remat
-from kerax.core.dtypes import DTypePolicy
 from kerax.core.function import function
 from kerax.core.gradients import value_and_grad
-from kerax.core.symbolic import KerasTensor
 from kerax.core.tape import GradientTape
 from kerax.core.variable import Variable
 from kerax.initializers import Initializer
+from kerax.keras2 import old_paths as _legacy_paths
 from kerax.layers import Input, InputSpec, Layer
 from kerax.layers.module import to_nnx
 from kerax.losses import Loss
@@ -41,6 +39,8 @@ from kerax.metrics import Metric
 from kerax.models import Model, Sequential
 from kerax.optimizers import Optimizer
 from kerax.regularizers import Regularizer
+from kerax.support.dtypes import DTypePolicy
+from kerax.symbolic import KerasTensor
 from kerax.trainer import Trainer
 
 __all__ = [

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from kerax import ops
-from kerax.core import registry, serialization
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.configs import registry, serialization
+from kerax.core.tensors import as_tensor
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 __all__ = [
     "celu", "deserialize", "elu", "exponential", "gelu", "get", "glu", "hard_shrink",

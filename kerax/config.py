@@ -1,7 +1,8 @@
 """Settings that hold for the whole process."""
 
-from kerax.core import errors
-from kerax.core.dtypes import (
+from kerax.configs.lambdas import enable_unsafe_deserialization
+from kerax.support import errors
+from kerax.support.dtypes import (
     dtype_policy,
     epsilon,
     floatx,
@@ -9,7 +10,6 @@ from kerax.core.dtypes import (
     set_epsilon,
     set_floatx,
 )
-from kerax.core.lambdas import enable_unsafe_deserialization
 
 __all__ = [
     "backend", "dtype_policy", "enable_unsafe_deserialization", "epsilon",

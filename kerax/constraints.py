@@ -5,8 +5,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import dtypes, errors, registry, serialization
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.configs import registry, serialization
+from kerax.core.tensors import as_tensor
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 __all__ = [
     "Constraint", "MaxNorm", "MinMaxNorm", "NonNeg", "UnitNorm", "deserialize", "get", "max_norm",

@@ -17,9 +17,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from kerax.core import errors, processes, seeds, tracing
+from kerax.core import seeds, tracing
 from kerax.core.placement import Placement, along_longest_axis
-from kerax.core.variable import Variable
+from kerax.core.variable import Placer, Variable
+from kerax.support import errors, processes
 
 __all__ = [
     "DataParallel", "DeviceMesh", "LayoutMap", "ModelParallel", "TensorLayout", "distribute_tensor",
@@ -233,7 +234,7 @@ class ModelParallel(_Distribution):
         if len(parts) <= variable.ndim and not any(remainders):
             return PartitionSpec(*layout.axes)
         # An optimizer's slot carries its weight's path, but may have another shape.
-        if not variable._made_trainable:
+        if not variable.is_parameter:
             return PartitionSpec()
         raise ValueError(
             f"The layout {layout.axes} splits '{variable.path}' into {parts} parts, which its "
@@ -250,7 +251,7 @@ def set_distribution(value: Any) -> None:
     """Sets a `DataParallel` or `ModelParallel`, or None for the default. Do it before building."""
     if value is not None and not isinstance(value, _Distribution):
         raise TypeError(f"value must be a DataParallel, a ModelParallel or None, got {value!r}.")
-    _Distribution.current, Placement.chosen = value, value._placement if value else None
+    _Distribution.current, Placer.chosen = value, value._placement if value else None
 
 
 def distribute_tensor(tensor: Any, layout: TensorLayout) -> Any:

@@ -13,7 +13,9 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from kerax.core import dtypes, errors, registry, seeds, serialization
+from kerax.configs import registry, serialization
+from kerax.core import seeds
+from kerax.support import dtypes, errors
 
 __all__ = [
     "Constant", "GlorotNormal", "GlorotUniform", "HeNormal", "HeUniform", "Identity",

@@ -1,7 +1,7 @@
 """Computing in 16 bits while weights stay in 32."""
 
-from kerax.core.dtypes import DTypePolicy, dtype_policy, set_dtype_policy
 from kerax.optimizers import LossScaleOptimizer
+from kerax.support.dtypes import DTypePolicy, dtype_policy, set_dtype_policy
 
 Policy = DTypePolicy
 global_policy = dtype_policy

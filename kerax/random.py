@@ -11,10 +11,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, errors
 from kerax.core.seeds import SeedGenerator, key_from
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 __all__ = [
     "SeedGenerator", "beta", "binomial", "categorical", "dropout", "gamma", "normal", "randint",

@@ -6,8 +6,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import errors, registry, serialization
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.configs import registry, serialization
+from kerax.core.tensors import as_tensor
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 __all__ = [
     "L1", "L1L2", "L2", "OrthogonalRegularizer", "Regularizer", "deserialize", "get", "l1",

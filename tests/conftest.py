@@ -28,7 +28,8 @@ settings.load_profile("quick")
 def _fresh_names_and_seeds():
     import jax
 
-    from kerax.core import names, seeds
+    from kerax.core import seeds
+    from kerax.support import names
 
     explicit = jax.config.values["jax_explicit_x64_dtypes"]
     names.reset_names()

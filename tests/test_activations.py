@@ -4,7 +4,7 @@ import pytest
 
 from kerax import activations, ops
 from kerax.core import tags
-from kerax.core.symbolic import KerasTensor
+from kerax.symbolic import KerasTensor
 
 # Every kink of every activation is among these.
 X = np.array([[-7, -3, -1, -0.5, -0.2, 0], [0.3, 0.5, 1, 2, 3, 6]], "float32")

@@ -8,8 +8,8 @@ import pytest
 
 from kerax import backend as K
 from kerax import config
-from kerax.core import names
 from kerax.core.function import function
+from kerax.support import names
 
 random = np.random.default_rng(0)
 X, Y = random.normal(size=(2, 2, 3)).astype("float32")

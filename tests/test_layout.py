@@ -8,7 +8,10 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "kerax"
 # Each part imports only from its own row and those above it.
 ROWS = [
-    "_version core",
+    "_version support keras2",
+    "kernels configs",
+    "core",
+    "symbolic",
     "ops random config",
     "activations initializers regularizers constraints",
     "losses",
@@ -18,7 +21,7 @@ ROWS = [
     "layers",
     "distribution",
     "data",
-    "saving",
+    "saving checkpoints",
     "callbacks",
     "engine",
     "models",

@@ -4,7 +4,7 @@ import pytest
 
 from kerax import random
 from kerax.core.function import function
-from kerax.core.symbolic import KerasTensor
+from kerax.symbolic import KerasTensor
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from kerax import layers
 from kerax.applications import bert_checkpoint, bert_encoder, hub
-from kerax.core import errors, shapes
-from kerax.core.tensors import Tensor
 from kerax.models import Model
+from kerax.support import errors
+from kerax.support.types import Tensor
+from kerax.symbolic import shapes
 
 _SUPPORTED = {"model_type": "bert", "position_embedding_type": "absolute", "is_decoder": False}
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from kerax.applications import hub
 from kerax.callbacks.logs import say
-from kerax.core import errors
 from kerax.core.variable import Variable
+from kerax.support import errors
 
 _EMBEDDINGS = {
     "word_embeddings": "words",

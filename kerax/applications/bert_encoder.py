@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from kerax import initializers, layers
-from kerax.core import errors, tensors
-from kerax.core.tensors import Tensor
+from kerax.core import tensors
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 ACTIVATIONS = {"gelu": "gelu", "gelu_new": jax.nn.gelu, "relu": "relu", "silu": "silu"}

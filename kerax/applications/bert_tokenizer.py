@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from kerax.applications import hub
-from kerax.core import errors
 from kerax.layers.preprocessing import vocabulary_file
+from kerax.support import errors
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 

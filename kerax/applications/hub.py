@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kerax.core import errors
+from kerax.support import errors
 
 Source = str | os.PathLike[str]
 

@@ -5,26 +5,26 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.backend import _legacy
-from kerax.backend._legacy import *
+from kerax.backend import keras2_functions
+from kerax.backend.keras2_functions import *
 from kerax.config import backend, image_data_format, set_image_data_format
-from kerax.core import dtypes, names
-from kerax.core.dtypes import epsilon, floatx, set_epsilon, set_floatx, standardize_dtype
-from kerax.core.symbolic import KerasTensor
+from kerax.support import dtypes, names
+from kerax.support.dtypes import epsilon, floatx, set_epsilon, set_floatx, standardize_dtype
+from kerax.symbolic import KerasTensor
 
 __all__ = [
     "backend", "clear_session", "epsilon", "floatx", "get_uid", "image_data_format",
     "is_float_dtype", "is_int_dtype", "is_keras_tensor", "result_type", "set_epsilon", "set_floatx",
     "set_image_data_format", "standardize_dtype",
 ]  # fmt: skip
-__all__ += _legacy.__all__
+__all__ += keras2_functions.__all__
 
 
 def clear_session(free_memory: bool = True) -> None:
     """Starts default names and the dtype policy afresh, and frees models no longer in use."""
     names.reset_names()
     dtypes.set_dtype_policy(None)
-    _legacy._generator_for.cache_clear()
+    keras2_functions._generator_for.cache_clear()
     if free_memory:
         gc.collect()
 

@@ -1,9 +1,9 @@
 """Evaluating with the optimizer's moving averages while training goes on without them."""
 
 from kerax.callbacks.callback import Callback, Logs
-from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
 from kerax.optimizers import Optimizer
+from kerax.support.types import Tensor
 
 
 class SwapEMAWeights(Callback):

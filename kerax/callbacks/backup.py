@@ -10,10 +10,10 @@ import jax
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.interval import batches_between
 from kerax.callbacks.signals import HeldSignal
-from kerax.core import errors, files
-from kerax.saving import checkpoint_state
-from kerax.saving.checkpoint_format import Stored
-from kerax.saving.checkpoints import Checkpoints
+from kerax.checkpoints import contents
+from kerax.checkpoints.folder import Checkpoints
+from kerax.checkpoints.format import Stored
+from kerax.support import errors, files
 
 # Several processes must agree that SIGTERM has come, which is too slow to ask at each step.
 _STEPS_BETWEEN_POLLS = 64
@@ -54,8 +54,8 @@ class BackupAndRestore(Callback):
         self._running.enter_context(self._checkpoints.claimed())
         self._stands_by = False
         if (stored := self._checkpoints.latest()) and self._is_to_resume(stored):
-            fit.callbacks.set_state(checkpoint_state.restore(fit, stored)["callbacks"])
-            checkpoint_state.reposition_data(fit)
+            fit.callbacks.set_state(contents.restore(fit, stored)["callbacks"])
+            fit.bookmark.seek(fit.executor.capacity_of)
         self._stopped_mid_epoch = False
         self._termination = self._running.enter_context(HeldSignal(signal.SIGTERM))
         self._running.callback(self._checkpoints.wait)
@@ -63,8 +63,8 @@ class BackupAndRestore(Callback):
     def _is_to_resume(self, stored: Stored) -> bool:
         """A script may have several fits, each with its own data or rate, in one folder."""
         fit = self.model._fit
-        checkpoint_state.require_same_model(fit, stored)
-        if not (error := checkpoint_state.other_run_error(fit, stored)):
+        contents.require_same_model(fit, stored)
+        if not (error := contents.other_run_error(fit, stored)):
             return True
         position = stored.entry("epoch"), stored.entry("step")
         self._stands_by = position > (fit.epochs, 0)
@@ -100,8 +100,8 @@ class BackupAndRestore(Callback):
             is_due = not self.delete_checkpoint
         must_exit = polls and self._termination.has_come_anywhere()
         if (is_due or must_exit) and not self._stands_by:
-            contents = checkpoint_state.capture(fit, fit.callbacks.get_state())
-            self._checkpoints.save(fit.feed.taken, *contents, range(fit.feed.taken, sys.maxsize))
+            captured = contents.capture(fit, fit.callbacks.get_state())
+            self._checkpoints.save(fit.feed.taken, *captured, range(fit.feed.taken, sys.maxsize))
         if must_exit:
             self._checkpoints.wait()
             self._termination.deliver()

@@ -9,7 +9,8 @@ from typing import Any
 from kerax.callbacks.callback import Callback
 from kerax.callbacks.history import History
 from kerax.callbacks.progress import ProgbarLogger
-from kerax.core import registry, tensors
+from kerax.configs import registry
+from kerax.core import tensors
 
 
 def _to_all(hook: str, takes_index: bool = False) -> Callable[..., None]:

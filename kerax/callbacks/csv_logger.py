@@ -9,7 +9,7 @@ import numpy as np
 
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.logs import is_first_process
-from kerax.core import files
+from kerax.support import files
 
 _MISSING = "NA"
 

@@ -8,7 +8,7 @@ from kerax.callbacks.averages import SwapEMAWeights
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.logs import say
 from kerax.callbacks.monitor import _Monitoring
-from kerax.core import errors
+from kerax.support import errors
 
 
 class EarlyStopping(_Monitoring):

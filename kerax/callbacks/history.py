@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerax.callbacks.callback import Callback, Logs
-from kerax.core import errors
+from kerax.support import errors
 
 
 class History(Callback):

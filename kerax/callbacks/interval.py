@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from kerax.callbacks.callback import Callback, Logs
-from kerax.core import errors
+from kerax.support import errors
 
 
 def batches_between(argument: str, value: Any) -> int | None:

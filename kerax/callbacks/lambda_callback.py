@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kerax.callbacks.callback import Callback
-from kerax.core import errors
+from kerax.support import errors
 
 _Hook = Callable[..., Any] | None
 

@@ -10,7 +10,7 @@ import numpy as np
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.logs import say
 from kerax.callbacks.monitor import _Monitoring
-from kerax.core import errors
+from kerax.support import errors
 
 
 def _rate_of(model: Any) -> float:

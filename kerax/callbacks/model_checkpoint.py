@@ -9,8 +9,8 @@ from kerax.callbacks.callback import Logs
 from kerax.callbacks.interval import _BatchCounting, batches_between
 from kerax.callbacks.logs import say
 from kerax.callbacks.monitor import _Monitoring
-from kerax.core import errors, files
 from kerax.saving import api
+from kerax.support import errors, files
 
 
 class ModelCheckpoint(_Monitoring, _BatchCounting):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerax.callbacks.callback import Callback, Logs
-from kerax.core import errors
+from kerax.support import errors
 
 _HIGHER_IS_BETTER = (
     *("acc", "auc", "precision", "recall", "f1", "fbeta", "iou", "io_u", "dice", "r2", "score"),

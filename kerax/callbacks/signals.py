@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import jax
 
-from kerax.core import processes
+from kerax.support import processes
 
 
 class HeldSignal:

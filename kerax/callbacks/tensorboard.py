@@ -9,7 +9,7 @@ import jax
 from kerax.callbacks.callback import Logs
 from kerax.callbacks.interval import _BatchCounting, batches_between
 from kerax.callbacks.logs import is_first_process
-from kerax.core import errors, files
+from kerax.support import errors, files
 
 
 class TensorBoard(_BatchCounting):

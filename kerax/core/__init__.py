@@ -1,1 +1,1 @@
-"""The machinery under every other package: variables, compilation, gradients, symbolic tensors."""
+"""The one idea: variables, the scopes that trace them, compiled programs and gradients."""

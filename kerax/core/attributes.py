@@ -16,9 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerax.core import bytecode, registry, serialization, tracing
-from kerax.core.serialization import Configurable
+from kerax.configs import arguments, registry, serialization
+from kerax.configs.serialization import Configurable
+from kerax.core import tracing
 from kerax.core.variable import Variable
+from kerax.support import bytecode
+from kerax.support.tracking import Record
 
 # Anything larger is taken for data, and only its replacement is noticed.
 _MAX_ITEMS, _MAX_BYTES = 1024, 2**20
@@ -38,7 +41,7 @@ _SETTINGS = frozenset([
 ])  # fmt: skip
 # What they keep about runs and symbolic calls.
 _RECORDS = frozenset([
-    "_arrivals", "_call_arguments", "_compiled_update", "_executors", "_fit", "_input_nodes",
+    "_arrivals", "_compiled_update", "_executors", "_fit", "_input_nodes",
     "_layouts", "_nodes", "_placement", "_programs", "_slots", "_tensors", "history", "node",
     "nodes",
 ])  # fmt: skip
@@ -142,7 +145,7 @@ def _enclosed(function: FunctionType, name: str, default: object) -> object:
 @functools.lru_cache(maxsize=1024)
 def _settings_of(cls: type) -> frozenset[str]:
     is_configured = issubclass(cls, Configurable)
-    return _SETTINGS.union(serialization._argument_names(cls) if is_configured else ()) - {"name"}
+    return _SETTINGS.union(arguments.names_of(cls) if is_configured else ()) - {"name"}
 
 
 class _Walk:
@@ -227,6 +230,9 @@ class _Walk:
             registry.is_built_in(owner) or owner.__module__ == "builtins"
         ):
             return
+        if isinstance(owner, Record):
+            self.refreshers += owner.refreshers()
+            return self._follow(owner.used_in_steps())
         is_open = isinstance(owner, Configurable) or not registry.is_built_in(type(owner))
         if is_open:
             self._objects.append((owner, set()))

@@ -18,9 +18,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, tracing
-from kerax.core.scope import current_scope, setting
+from kerax.core import tracing
+from kerax.core.scope import current_scope
 from kerax.core.variable import Variable
+from kerax.support import errors
+from kerax.support.context import setting
 
 _PASSED = -np.inf
 _watchlist: ContextVar[Watchlist | None] = ContextVar("watchlist", default=None)

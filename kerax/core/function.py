@@ -10,11 +10,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import dtypes, errors, tensors, tracing
+from kerax.core import tensors, tracing
 from kerax.core.program import MANY_SIGNATURES, Programs
 from kerax.core.scope import current_scope
 from kerax.core.tape import is_replayable, run_replayable
 from kerax.core.variable import Variable
+from kerax.support import dtypes, errors
 
 
 def function(step: Callable[..., Any] | None = None) -> Any:

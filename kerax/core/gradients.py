@@ -1,23 +1,16 @@
 """Gradients with respect to variables."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 from jax.custom_derivatives import SymbolicZero
 
-from kerax.core import errors, tensors
-from kerax.core.scope import Scope, commit, current_scope, nested_scope, uncached
+from kerax.core import tensors
+from kerax.core.scope import Loss, Scope, commit, current_scope, nested_scope, uncached
 from kerax.core.tags import Tagged
 from kerax.core.variable import Variable
-
-
-class Loss(NamedTuple):
-    """A loss that was differentiated, and the same loss `at` other values of its `sources`."""
-
-    sources: list[Variable]
-    value: jax.Array
-    at: Callable[[Mapping[Variable, jax.Array]], jax.Array]
+from kerax.support import errors
 
 
 def note_loss(loss: Loss) -> None:

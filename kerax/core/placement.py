@@ -6,27 +6,22 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from kerax.core import processes
-
-if TYPE_CHECKING:
-    from kerax.core.variable import Variable
+from kerax.core.variable import Placer, Variable
+from kerax.support import processes
 
 # Splitting anything smaller, such as a metric or a random key, would only add communication.
 _MIN_SPLIT_SIZE = 128
 _numbers = itertools.count(1)
 
 
-class Placement:
+class Placement(Placer):
     """Splits batches along the mesh's `batch_axis`, and variables by `spec_of`."""
-
-    # What `kerax.distribution` has set.
-    chosen: Placement | None = None
 
     def __init__(
         self,
@@ -59,7 +54,7 @@ class Placement:
         return NamedSharding(self.mesh, self.spec_of(variable))
 
     def _is_placed(self, variable: Variable) -> bool:
-        sharding = variable._spread_sharding()
+        sharding = variable.layout
         if self.is_plain or sharding is None:
             return self.is_plain and sharding is None
         # An optimizer lays its slots out like their weights.
@@ -97,9 +92,13 @@ class Placement:
         return jax.device_put(arrays, self.sharding_of_rows(rows, axis))
 
 
+def chosen() -> Placement | None:
+    return cast("Placement | None", Placer.chosen)
+
+
 def initialized(initialize: Callable[[Any], Any], key: Any) -> Any:
     """What a module's jitted `init` returns, split over the devices if weights are to be."""
-    placement = Placement.chosen
+    placement = chosen()
     if not placement or not placement.splits_weights:
         return jax.jit(initialize)(key)
     mesh = placement.mesh

@@ -5,19 +5,24 @@ from __future__ import annotations
 import collections
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import cpu_rewrites, errors, processes, tracing
+from kerax.core import tracing
 from kerax.core.attributes import Attributes
 from kerax.core.checks import Watchlist
-from kerax.core.interrupts import uninterrupted
 from kerax.core.scope import Scope, commit, nested_scope
 from kerax.core.tape import run_replayable
 from kerax.core.variable import Variable, array_lock
+from kerax.kernels import jaxprs
+from kerax.kernels.cpu import rewrites
+from kerax.support import errors, processes
+from kerax.support.interrupts import uninterrupted
+
+T = TypeVar("T")
 
 MANY_SIGNATURES = 12
 _MAX_TRACES = 4
@@ -41,7 +46,7 @@ class Program:
             self._unknown: list[Variable] = []
             before = Attributes(function)
             self._traced_step: Any = jax.jit(lambda values, inputs: self._step(values, inputs))
-            values = [tracing.abstract(v.shape, v.dtype) for v in self.variables]
+            values = [jaxprs.abstract(v.shape, v.dtype) for v in self.variables]
             try:
                 traced = self._traced_step.trace(values, inputs)
             except Exception as error:
@@ -63,15 +68,15 @@ class Program:
         self._written_set = set(self.written)
         self.read = [v for index, v in enumerate(self.variables) if index not in writes]
         self.has_effects = bool(traced.jaxpr.effects) or any(
-            each.primitive.name == "pure_callback" for each in tracing.equations(traced.jaxpr)
+            each.primitive.name == "pure_callback" for each in jaxprs.equations(traced.jaxpr)
         )
         is_on_cpu = jax.default_backend() == "cpu"
-        self.can_loop = not (is_on_cpu and cpu_rewrites.is_slow_in_a_loop(traced.jaxpr))
+        self.can_loop = not (is_on_cpu and rewrites.is_slow_in_a_loop(traced.jaxpr))
         # JAX compiles some operations on 64-bit values, such as argmax, only in its 64-bit mode.
-        self.is_wide = not jax.enable_x64.value and tracing.has_64_bits(traced.jaxpr)
-        faster = cpu_rewrites.rewritten(traced.jaxpr) if is_on_cpu else traced.jaxpr
+        self.is_wide = not jax.enable_x64.value and jaxprs.has_64_bits(traced.jaxpr)
+        faster = rewrites.rewritten(traced.jaxpr) if is_on_cpu else traced.jaxpr
         if faster is not traced.jaxpr or self.is_wide:
-            self._traced_step = tracing.as_function(faster, traced.out_info)
+            self._traced_step = jaxprs.as_function(faster, traced.out_info)
         self._trainable = [v.trainable for v in self.variables]
         self.attributes = Attributes(function, before)
         self.compiled: dict[Hashable, Callable[..., Any]] = {}
@@ -132,6 +137,11 @@ class Program:
         with array_lock:
             return self._dispatch(compiled, arguments)
 
+    def rehearse(self, compiled: Callable[..., T], *arguments: object) -> T:
+        """Calls a function of the state that donates nothing, and brings its result to the host."""
+        values = ([v._array for v in variables] for variables in (self.written, self.read))
+        return jax.device_get(compiled(*values, *arguments))
+
     def _dispatch(self, compiled: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
         state = [variable._donatable() for variable in self.written]
         constants = [variable._held for variable in self.read]
@@ -151,7 +161,7 @@ class Program:
         compiled.lower(*held, *arguments).compile()
         with array_lock, uninterrupted():
             kept = {
-                variable: (np.array(variable._held), variable._spread_sharding())
+                variable: (np.array(variable._held), variable.layout)
                 for variable in self.written
                 if variable._held.is_fully_addressable
             }

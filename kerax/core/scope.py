@@ -4,39 +4,26 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 
 from kerax.core import tags, tracing
-
-if TYPE_CHECKING:
-    from kerax.core.gradients import Loss
-    from kerax.core.variable import Variable
+from kerax.core.variable import Variable, active_scope, foreign_write_error, scope_in_use
+from kerax.support.context import setting
 
 T = TypeVar("T")
 
-_current: ContextVar[Scope | None] = ContextVar("scope", default=None)
-
 
 def current_scope() -> Scope | None:
-    note_dependence()
-    return _current.get()
-
-
-def note_dependence() -> None:
-    """What is being traced depends on the current scope, so no other may reuse that trace."""
-    scope = _current.get()
-    if scope and scope.compiling and tracing.trace_state() not in scope.uncached_traces:
-        scope.may_be_cached = True
+    return cast("Scope | None", scope_in_use())
 
 
 def uncached(function: Callable[..., T]) -> Callable[..., T]:
     """A function for one JAX transformation, whose trace can never be looked up again."""
     scope = current_scope()
 
-    def once(*args: Any) -> T:
+    def once(*args: object) -> T:
         if scope:
             scope.uncached_traces.append(tracing.trace_state())
         return function(*args)
@@ -44,14 +31,12 @@ def uncached(function: Callable[..., T]) -> Callable[..., T]:
     return once
 
 
-@contextlib.contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
-    """Gives a context variable a value for the length of a `with` block."""
-    token = variable.set(value)
-    try:
-        yield value
-    finally:
-        variable.reset(token)
+class Loss(NamedTuple):
+    """A loss that was differentiated, and the same loss `at` other values of its `sources`."""
+
+    sources: list[Variable]
+    value: jax.Array
+    at: Callable[[Mapping[Variable, jax.Array]], jax.Array]
 
 
 class Scope:
@@ -78,6 +63,11 @@ class Scope:
             return self.values[variable]
         return self.parent.read(variable) if self.parent else None
 
+    def note_dependence(self) -> None:
+        """What is being traced depends on this scope, so no other may reuse that trace."""
+        if self.compiling and tracing.trace_state() not in self.uncached_traces:
+            self.may_be_cached = True
+
     def accepts_writes(self) -> bool:
         return bool(self.trace_state == tracing.trace_state())
 
@@ -89,7 +79,7 @@ class Scope:
     @contextlib.contextmanager
     def entered(self) -> Iterator[Scope]:
         cache = tracing.own_trace_cache(lambda: self.may_be_cached)
-        with setting(_current, self), cache if self.compiling else contextlib.nullcontext():
+        with setting(active_scope, self), cache if self.compiling else contextlib.nullcontext():
             yield self
 
 
@@ -133,19 +123,3 @@ def written_by(function: Callable[..., Any], *args: Any) -> list[Variable]:
 
     jax.eval_shape(uncached(rehearse), *args)
     return written
-
-
-@contextlib.contextmanager
-def outside_scopes() -> Iterator[None]:
-    """Steps out of every scope and trace, so that variables can be created and filled."""
-    with setting(_current, None), tracing.untraced():
-        yield
-
-
-def foreign_write_error(variable: Variable) -> RuntimeError:
-    return RuntimeError(
-        f"Variable '{variable.path}' was assigned inside a JAX transformation that cannot carry "
-        "the new value out (dropout and batch normalization assign while training). Use "
-        "kerax.function, kerax.value_and_grad, kerax.remat, ops.scan or ops.cond in place of "
-        "jax.jit, jax.grad, jax.checkpoint, lax.scan or lax.cond."
-    )

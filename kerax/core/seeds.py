@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import errors, names
-from kerax.core.locks import Lock
+from kerax.configs.serialization import Configurable
 from kerax.core.scope import current_scope
-from kerax.core.serialization import Configurable
-from kerax.core.variable import Variable
+from kerax.core.variable import Variable, announce_use
+from kerax.support import errors, names
+from kerax.support.locks import Lock
 
 
 class SeedGenerator(Configurable):
@@ -36,7 +36,7 @@ class SeedGenerator(Configurable):
         """Returns the state, two uint32 numbers, and moves on to the next."""
         # Threads that share it must not draw the same numbers. One may wait for a step here.
         if not current_scope():
-            self.state._notify(assigns=True)
+            announce_use([self.state], assigns=True)
         with self._lock:
             state = self.state.value
             self.state.assign(state + np.array([0, 1], "uint32"))

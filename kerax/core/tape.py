@@ -16,9 +16,10 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import tensors
-from kerax.core.gradients import Loss, note_loss, require_any_read
-from kerax.core.scope import Scope, commit, current_scope, nested_scope, setting, uncached
+from kerax.core.gradients import note_loss, require_any_read
+from kerax.core.scope import Loss, Scope, commit, current_scope, nested_scope, uncached
 from kerax.core.variable import Variable
+from kerax.support.context import setting
 
 # A gradient source is a variable, or the position of an array among those that its tape watches.
 _Source = Variable | int

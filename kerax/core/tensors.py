@@ -2,18 +2,17 @@
 
 import collections
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, host, tags
+from kerax.core import host, tags
 from kerax.core.variable import Variable
+from kerax.support import dtypes
+from kerax.support.types import Shape, Tensor
 
-# A JAX or NumPy array, a Variable or a symbolic tensor: they share operators but no base class.
-Tensor: TypeAlias = Any
-Shape: TypeAlias = tuple[Any, ...]
 T = TypeVar("T")
 
 

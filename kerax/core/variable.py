@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, legacy, names, processes, tracing, tracking
+from kerax.core import tracing
 from kerax.core.operators import Operators
-from kerax.core.placement import Placement
-from kerax.core.scope import current_scope, foreign_write_error, outside_scopes
+from kerax.keras2 import old_arguments
+from kerax.support import dtypes, names, processes, tracking
+from kerax.support.context import setting
 
 # The dtype that a mixed-precision layer reads its float variables in.
 autocast_dtype: ContextVar[str | None] = ContextVar("autocast_dtype", default=None)
@@ -26,10 +28,55 @@ array_lock = threading.RLock()
 Watcher = Callable[[bool], None]
 
 
+class StandIns(Protocol):
+    """What gives variables their values during a trace."""
+
+    def read(self, variable: Variable) -> jax.Array | None: ...
+
+    def write(self, variable: Variable, value: jax.Array) -> None: ...
+
+    def note_dependence(self) -> None: ...
+
+
+class Placer(Protocol):
+    """What lays a new variable out on the devices."""
+
+    # What `kerax.distribution` has set.
+    chosen: ClassVar[Placer | None] = None
+
+    def place_new(self, variable: Variable, value: np.ndarray | jax.Array) -> jax.Array | None: ...
+
+
+active_scope: ContextVar[StandIns | None] = ContextVar("scope", default=None)
+
+
+def scope_in_use() -> StandIns | None:
+    if scope := active_scope.get():
+        scope.note_dependence()
+    return scope
+
+
+@contextlib.contextmanager
+def outside_scopes() -> Iterator[None]:
+    """Steps out of every scope and trace, so that variables can be created and filled."""
+    with setting(active_scope, None), tracing.untraced():
+        yield
+
+
+def foreign_write_error(variable: Variable) -> RuntimeError:
+    return RuntimeError(
+        f"Variable '{variable.path}' was assigned inside a JAX transformation that cannot carry "
+        "the new value out (dropout and batch normalization assign while training). Use "
+        "kerax.function, kerax.value_and_grad, kerax.remat, ops.scan or ops.cond in place of "
+        "jax.jit, jax.grad, jax.checkpoint, lax.scan or lax.cond."
+    )
+
+
 class Variable(Operators):
     """A mutable array, usable wherever JAX takes an array and assignable in compiled steps.
 
     `initializer` is the starting value, or a function of `(shape, dtype)` that returns it.
+    `owner` is the path of the layer that it belongs to, with which its own `path` begins.
     """
 
     _placed_by: int | None
@@ -47,11 +94,11 @@ class Variable(Operators):
         autocast: bool = True,
         name: str | None = None,
         *,
-        _owner_path: str | None = None,
+        owner: str | None = None,
     ) -> None:
         self.name = name or names.unique_name("variable")
-        self.path = f"{_owner_path}/{self.name}" if _owner_path else self.name
-        self.trainable = self._made_trainable = trainable
+        self.path = f"{owner}/{self.name}" if owner else self.name
+        self.trainable = self._is_parameter = trainable
         self.autocast, self._made_at = autocast, next(tracking.clock)
         self.regularizer: Callable[[Any], Any] | None = None
         self.constraint: Callable[[Any], Any] | None = None
@@ -61,8 +108,8 @@ class Variable(Operators):
             self.dtype: str = dtypes.asked_dtype(dtype or _natural_dtype(value))
             self._array = None
             self._shared, self._placed_by = True, None
-            if trainable and Placement.chosen and np.shape(value) == self.shape:
-                self._array = Placement.chosen.place_new(self, value)
+            if trainable and Placer.chosen and np.shape(value) == self.shape:
+                self._array = Placer.chosen.place_new(self, value)
             if self._array is None:
                 self.assign(value)
             self._was_assigned = False
@@ -115,7 +162,7 @@ class Variable(Operators):
         return value
 
     def _stored_value(self) -> Any:
-        scope = current_scope()
+        scope = scope_in_use()
         value = scope.read(self) if scope else None
         return self._lasting_array() if value is None else value
 
@@ -126,12 +173,17 @@ class Variable(Operators):
             return self._held
 
     @property
+    def is_parameter(self) -> bool:
+        """Whether it was made to be trained, though it may be frozen. A statistic was not."""
+        return self._is_parameter
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 
     def numpy(self) -> np.ndarray:
         """A NumPy copy of the current value."""
-        if current_scope():
+        if scope_in_use():
             return processes.to_host(self.value)
         self._notify(assigns=False)
         with array_lock:
@@ -150,14 +202,14 @@ class Variable(Operators):
                 f"Variable '{self.path}' has shape {self.shape}, so it cannot take a value of "
                 f"shape {value.shape}. Pass a value of the variable's shape."
             )
-        if scope := current_scope():
+        if scope := scope_in_use():
             scope.write(self, jnp.asarray(value, self.dtype))
         elif tracing.is_traced(value):
             raise foreign_write_error(self)
         else:
             self._notify(assigns=True)
             with tracing.untraced():
-                array = processes.put(value, self._spread_sharding())
+                array = processes.put(value, self.layout)
             with array_lock:
                 self._held, self._shared, self._was_assigned = array, on_device, True
             if on_device and isinstance(array.sharding, jax.sharding.NamedSharding):
@@ -183,14 +235,16 @@ class Variable(Operators):
         """Subtracts from the value."""
         return self.assign(self._stored_value() - self._as_operand(value))
 
-    def _spread_sharding(self) -> Any:
+    @property
+    def layout(self) -> jax.sharding.NamedSharding | None:
+        """How it is laid out on a mesh of devices, or None if it is on one device."""
         sharding = getattr(self._held, "sharding", None)
         return sharding if isinstance(sharding, jax.sharding.NamedSharding) else None
 
     def _donatable(self) -> Any:
         """The array, first copied if anyone else may hold it, since donation deletes it."""
         if self._shared:
-            copy = jax.device_put(self._held, self._spread_sharding(), may_alias=False)
+            copy = jax.device_put(self._held, self.layout, may_alias=False)
             self._held, self._shared = copy, False
         return self._held
 
@@ -264,6 +318,34 @@ def unwatch(variables: Iterable[Variable], watcher: Watcher) -> None:
             variable._watchers = tuple(each for each in variable._watchers if each != watcher)
 
 
+def announce_use(variables: Iterable[Variable], assigns: bool = False) -> None:
+    """Lets the watchers act now, for a caller about to take a lock that they may need."""
+    for variable in variables:
+        variable._notify(assigns)
+
+
+def copies_of(variables: Sequence[Variable]) -> dict[Variable, jax.Array]:
+    """Copied in one dispatch, and without making the next step copy them again."""
+    return dict(zip(variables, _copies([each._array for each in variables]), strict=True))
+
+
+@jax.jit
+def _copies(arrays: list[jax.Array]) -> list[jax.Array]:
+    return [jnp.copy(array) for array in arrays]
+
+
+@contextlib.contextmanager
+def restored_on_error(variables: Iterable[Variable]) -> Iterator[None]:
+    """For a block that assigns the variables and runs no step."""
+    arrays = {variable: variable._array for variable in variables}
+    try:
+        yield
+    except BaseException:
+        for variable, array in arrays.items():
+            variable._array, variable._shared = array, True
+        raise
+
+
 def _register_as_pytree(cls: type[Variable]) -> None:
     # Unflattening to a bare array lets jitted functions such as jnp.dot take a Variable.
     jax.tree_util.register_pytree_node(
@@ -272,4 +354,4 @@ def _register_as_pytree(cls: type[Variable]) -> None:
 
 
 _register_as_pytree(Variable)
-legacy.accept_old_arguments(Variable)
+old_arguments.accept_old_arguments(Variable)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerax.core import errors
 from kerax.data import (
     batching,
     elements,
@@ -29,6 +28,7 @@ from kerax.data.batches import is_array_like
 from kerax.data.dataset import Dataset
 from kerax.data.grain_pipelines import has_stage
 from kerax.data.plan import Pass, Plan
+from kerax.support import errors
 
 # Grain gives an endless dataset the largest length, which batching and sharding then divide.
 _ENDLESS = 2**40

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import dtypes, tensors
+from kerax.core import tensors
+from kerax.support import dtypes
 
 _LABEL_KEYS = ("label", "labels")
 _ALIGNMENT = 64

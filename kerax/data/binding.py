@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import TypeVar
 
-from kerax.core import bytecode
+from kerax.support import bytecode
 
 F = TypeVar("F", bound=Callable[..., object])
 _FUNCTIONS = (FunctionType, staticmethod, classmethod)

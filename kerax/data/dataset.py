@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes, errors, seeds
+from kerax.core import seeds
 from kerax.data import batching, elements, plan, stages
 from kerax.data.binding import bound_now
 from kerax.data.elements import TensorSpec
 from kerax.data.lineage import Lineage
 from kerax.data.plan import Plan
 from kerax.data.workers import AUTOTUNE
+from kerax.support import dtypes, errors
 
 INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = -1, -2
 # A part of sampled datasets is reshuffled through a buffer of this size.

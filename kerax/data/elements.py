@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import dtypes, tensors
+from kerax.core import tensors
 from kerax.data.batches import as_array
+from kerax.support import dtypes
 
 
 @dataclasses.dataclass

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 
-from kerax.core.tensors import Tensor
+from kerax.support.types import Tensor
 
 _VALUES_AT_ONCE = 2**20
 

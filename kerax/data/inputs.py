@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import errors, seeds
+from kerax.core import seeds
 from kerax.data import adapters, tf_pipelines
 from kerax.data.adapters import Loading, Stream
 from kerax.data.array_source import ArraySource
@@ -19,6 +19,7 @@ from kerax.data.dataset import Dataset
 from kerax.data.plan import streamed
 from kerax.data.source import Source
 from kerax.data.stream_source import CutSource, Shapes, StreamSource, as_batch, is_sample
+from kerax.support import errors
 
 DEFAULT_BATCH_SIZE = 32
 _MAX_BATCHES_AHEAD = 256

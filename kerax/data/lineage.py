@@ -6,9 +6,9 @@ import dataclasses
 import weakref
 from collections.abc import Iterator, Sequence
 
-from kerax.core import tracking
 from kerax.data import stages
 from kerax.data.plan import Pass, Plan
+from kerax.support import tracking
 
 _MAX_BUFFERED_BATCHES = 16
 

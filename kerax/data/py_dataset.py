@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from kerax.core import errors
+from kerax.support import errors
 
 
 class PyDataset:

@@ -11,13 +11,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import errors, tensors
+from kerax.core import tensors
 from kerax.data import elements
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import as_arrays, count_rows, is_array_like, unpack_x_y_sample_weight
 from kerax.data.plan import Plan
 from kerax.data.read_ahead import ReadAhead
 from kerax.data.source import Reader, Source
+from kerax.support import errors
 
 Shapes = Sequence[tuple[int | None, ...]]
 

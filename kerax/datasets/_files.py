@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib import format as npy
 
-from kerax.core.files import PathLike
+from kerax.support.files import PathLike
 from kerax.utils.downloads import cache_folder, get_file
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors
+from kerax.support import errors
 
 Pair = tuple[np.ndarray, np.ndarray]
 Splits = tuple[Pair, Pair]

@@ -5,8 +5,8 @@ One feature is built on the districts' racial make-up. Prefer `california_housin
 
 import numpy as np
 
-from kerax.core.files import PathLike
 from kerax.datasets import _files, _splits
+from kerax.support.files import PathLike
 
 __all__ = ["load_data"]
 

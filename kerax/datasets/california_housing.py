@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kerax.core import errors
-from kerax.core.files import PathLike
 from kerax.datasets import _files, _splits
+from kerax.support import errors
+from kerax.support.files import PathLike
 
 __all__ = ["load_data"]
 

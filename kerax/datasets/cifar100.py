@@ -1,8 +1,8 @@
 """CIFAR-100 (Krizhevsky): 50,000 and 10,000 photographs in 100 fine and 20 coarse classes."""
 
-from kerax.core import errors
 from kerax.datasets import _cifar
 from kerax.datasets._splits import Splits
+from kerax.support import errors
 
 __all__ = ["load_data"]
 

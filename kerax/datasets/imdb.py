@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kerax.core.files import PathLike
 from kerax.datasets import _files, _splits
+from kerax.support.files import PathLike
 
 __all__ = ["get_word_index", "load_data"]
 

@@ -1,8 +1,8 @@
 """MNIST (LeCun and Cortes): 60,000 and 10,000 handwritten digits."""
 
-from kerax.core.files import PathLike
 from kerax.datasets import _files
 from kerax.datasets._splits import Splits
+from kerax.support.files import PathLike
 
 __all__ = ["load_data"]
 

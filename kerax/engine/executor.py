@@ -13,8 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, tracing
-from kerax.core.locks import Lock
 from kerax.core.placement import Placement
 from kerax.core.program import MANY_SIGNATURES, Program, Programs, run_eagerly
 from kerax.core.scope import nested_scope
@@ -24,6 +22,9 @@ from kerax.data.batches import narrowed
 from kerax.data.feed import Span
 from kerax.data.source import Block
 from kerax.engine import fusion
+from kerax.kernels import jaxprs
+from kerax.support import errors
+from kerax.support.locks import Lock
 
 _MAX_BLOCK_BYTES = 2**23
 _MAX_BLOCK_STEPS = 256
@@ -103,7 +104,7 @@ class Executor:
         layout = tuple((x.shape[batch_axis:], x.dtype) for x in leaves)
 
         def inputs() -> Any:
-            batch = jax.tree.unflatten(structure, [tracing.abstract(*x) for x in layout])
+            batch = jax.tree.unflatten(structure, [jaxprs.abstract(*x) for x in layout])
             return batch, jax.ShapeDtypeStruct((), "int32")
 
         step = self._step
@@ -174,9 +175,8 @@ class Executor:
         if key not in program.compiled:
             steps = fusion.looped(program, block.capacity, collects=True)
             program.compiled[key] = jax.jit(lambda *arguments: steps(*arguments)[1])
-        values = ([v._array for v in variables] for variables in (program.written, program.read))
         bounds = np.array([span.start, span.stop, first_index], "int32")
-        logs, failed = jax.device_get(program.compiled[key](*values, block.staged.arrays, bounds))
+        logs, failed = program.rehearse(program.compiled[key], block.staged.arrays, bounds)
         positions = () if failed else range(span.start, span.stop)
         return [{name: rows[at] for name, rows in logs.items()} for at in positions]
 

@@ -5,7 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import checks, dtypes, tensors, tracing
+from kerax.core import checks, tensors, tracing
+from kerax.support import dtypes
 
 # Looking at so few is cheaper than a branch in the compiled step.
 _MAX_VALUES_WITHOUT_BRANCH = 2**13

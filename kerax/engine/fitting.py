@@ -10,15 +10,16 @@ from typing import Any
 
 from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.logs import LazyLogs
-from kerax.core import errors, processes
-from kerax.core.interrupts import uninterrupted
-from kerax.core.scope import setting
-from kerax.core.variable import Variable
+from kerax.core.variable import Variable, announce_use
 from kerax.data import workers
-from kerax.data.feed import Feed, Span
+from kerax.data.bookmark import Bookmark
+from kerax.data.feed import Feed
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
 from kerax.engine.shares import Shares
+from kerax.support import errors, processes
+from kerax.support.context import setting
+from kerax.support.interrupts import uninterrupted
 
 
 def evaluate(
@@ -69,8 +70,7 @@ def metrics_set_aside(model: Any) -> Iterator[None]:
         )
     kept = metric_variables(model) if model._fit or is_nested else []
     # A thread that reads the data may wait here for the loop, which needs the lock to go on.
-    for variable in [*model.weights, *kept] if kept else ():
-        variable._notify(assigns=False)
+    announce_use([*model.weights, *kept] if kept else ())
     with model._metrics_lock, values_kept(kept):
         yield
 
@@ -107,14 +107,11 @@ class Fit:
     # The figures of the latest step, still on the device, and those of the latest epoch.
     outputs: Any = None
     logs: dict[str, Any] = dataclasses.field(default_factory=dict)
-    # For checkpoints: a batch with its place in the feed, and where a restored feed has yet to go.
-    latest_batch: tuple[int, int, int, Span] | None = None
-    first_batch_of_pass: tuple[int, int, int, Span] | None = None
-    unread_data: Any = None
     class_weights: tuple[tuple[int, float], ...] = ()
     data_identity: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
+        self.bookmark = Bookmark(self.feed, self.validation.feed if self.validation else None)
         placement = self.executor.placement
         for feed in self._feeds() if placement.spans_processes else ():
             feed.shares = Shares(feed.source, placement)
@@ -167,21 +164,13 @@ class Fit:
         )
         for span, outputs in steps:
             self.step, self.outputs = steps.done - self.first_batch, outputs
-            self.note_batches(span)
+            self.bookmark.note(span)
         return steps
-
-    def note_batches(self, span: Span) -> None:
-        """Takes the batches that the feed has just moved past."""
-        feed, count = self.feed, span.stop - span.start
-        last = span._replace(start=span.stop - 1)
-        self.latest_batch = feed.pass_index, feed.offset - 1, feed.taken - 1, last
-        if feed.offset == count:
-            self.first_batch_of_pass = feed.pass_index, 0, feed.taken - count, span
 
     def step_variables(self) -> list[Variable]:
         """What a step reads and assigns. Before the first step, this creates them."""
-        if self.latest_batch:
-            return self.executor.variables_for(self.latest_batch[-1].block)
+        if block := self.bookmark.latest_block:
+            return self.executor.variables_for(block)
         read_ahead = 0 if self.callbacks._sees_every_batch("train") else 1
         if span := self.feed.peek(read_ahead, self.executor.capacity_of):
             return self.executor.variables_for(span.block)
@@ -227,7 +216,7 @@ class Fit:
         if steps.done or not feed.taken:
             steps.require_data("validation_data", "validation_steps")
         else:
-            self.validation = None
+            self.validation = self.bookmark.validation = None
             errors.warn(
                 f"validation_data ran out before epoch {self.epoch + 1}, so from there on there "
                 "are no validation figures. A generator lasts for one pass: make it endless and "

@@ -25,7 +25,7 @@ def once(program: Program) -> Callable[..., Any]:
 
 def looped(program: Program, capacity: int, collects: bool) -> Callable[..., Any]:
     """One loop for any number of steps, so that results do not depend on how they are grouped."""
-    size = sum(math.prod(v.shape) * v._held.dtype.itemsize for v in program.written)
+    size = sum(math.prod(v.shape) * jnp.dtype(v.dtype).itemsize for v in program.written)
     goes_back = program.checks.can_stop and size <= _MAX_COPIED_BYTES
     take_step = program.unguarded if goes_back else program.pure
 

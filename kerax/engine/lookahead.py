@@ -14,11 +14,11 @@ import time
 from typing import Any
 
 from kerax.core import variable
-from kerax.core.interrupts import uninterrupted
 from kerax.core.program import Program
 from kerax.data.feed import Span
 from kerax.engine.executor import Executor
 from kerax.engine.settings import Settings
+from kerax.support.interrupts import uninterrupted
 
 # Looking ahead costs a compilation, so the hooks must first show that they only read the logs.
 _QUIET_STEPS = 64

@@ -12,13 +12,13 @@ import numpy as np
 
 from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.logs import LazyLogs
-from kerax.core import errors, processes
 from kerax.data.feed import Feed, Span
 from kerax.data.source import Block, CapacityOf
 from kerax.engine.executor import Executor
 from kerax.engine.feedback import Feedback
 from kerax.engine.lookahead import Lookahead
 from kerax.engine.shares import SharedBlock, Shares
+from kerax.support import errors, processes
 
 _FEW_BATCHES = 16
 

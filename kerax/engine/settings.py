@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import jax
 
-from kerax.core.scope import outside_scopes, setting
-from kerax.core.variable import autocast_dtype
+from kerax.core.variable import autocast_dtype, outside_scopes
 from kerax.layers import calling
+from kerax.support.context import setting
 
 
 class Settings:

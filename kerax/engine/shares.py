@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import errors, processes
 from kerax.core.placement import Placement
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import count_rows, narrowed
 from kerax.data.source import Block, CapacityOf, Reader, Source
+from kerax.support import errors, processes
 
 _ROWS_COMPARED = 256
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 
-from kerax.core import errors, tensors
+from kerax.core import tensors
+from kerax.support import errors
 
 # Each argument that can carry the mode, with the value that means training.
 MODE_ARGUMENTS = {

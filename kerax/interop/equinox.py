@@ -7,7 +7,7 @@ from typing import Any
 import equinox as eqx
 import jax
 
-from kerax.core import errors, tensors, tracing
+from kerax.core import tensors, tracing
 from kerax.interop import ids
 from kerax.interop.adapter import (
     Adapter,
@@ -20,6 +20,7 @@ from kerax.interop.adapter import (
     is_key,
     mode_of,
 )
+from kerax.support import errors
 
 
 class EquinoxAdapter(Adapter):

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import checks, tracing
-from kerax.core.scope import setting
+from kerax.support.context import setting
 
 
 @dataclasses.dataclass

@@ -11,7 +11,7 @@ import jax
 from flax import linen
 from flax.core import unfreeze
 
-from kerax.core import errors, placement
+from kerax.core import placement
 from kerax.interop import ids
 from kerax.interop.adapter import (
     Adapter,
@@ -23,6 +23,7 @@ from kerax.interop.adapter import (
     mode_of,
     not_given,
 )
+from kerax.support import errors
 
 
 class LinenAdapter(Adapter):

@@ -1,30 +1,7 @@
 """Layers, under their Keras names."""
 
-from kerax.core.serialization import deserialize, serialize
+from kerax.configs.serialization import deserialize, serialize
 from kerax.layers import experimental
-from kerax.layers._legacy import (
-    AvgPool1D,
-    AvgPool2D,
-    AvgPool3D,
-    Convolution1D,
-    Convolution1DTranspose,
-    Convolution2D,
-    Convolution2DTranspose,
-    Convolution3D,
-    Convolution3DTranspose,
-    GlobalAvgPool1D,
-    GlobalAvgPool2D,
-    GlobalAvgPool3D,
-    GlobalMaxPool1D,
-    GlobalMaxPool2D,
-    GlobalMaxPool3D,
-    GroupedQueryAttention,
-    MaxPool1D,
-    MaxPool2D,
-    MaxPool3D,
-    SeparableConvolution1D,
-    SeparableConvolution2D,
-)
 from kerax.layers.activation import (
     ELU,
     Activation,
@@ -74,6 +51,29 @@ from kerax.layers.images.geometry import (
 from kerax.layers.images.sizing import CenterCrop, RandomCrop, Rescaling, Resizing
 from kerax.layers.input_layer import Input, InputLayer
 from kerax.layers.input_spec import InputSpec
+from kerax.layers.keras2_names import (
+    AvgPool1D,
+    AvgPool2D,
+    AvgPool3D,
+    Convolution1D,
+    Convolution1DTranspose,
+    Convolution2D,
+    Convolution2DTranspose,
+    Convolution3D,
+    Convolution3DTranspose,
+    GlobalAvgPool1D,
+    GlobalAvgPool2D,
+    GlobalAvgPool3D,
+    GlobalMaxPool1D,
+    GlobalMaxPool2D,
+    GlobalMaxPool3D,
+    GroupedQueryAttention,
+    MaxPool1D,
+    MaxPool2D,
+    MaxPool3D,
+    SeparableConvolution1D,
+    SeparableConvolution2D,
+)
 from kerax.layers.layer import Layer
 from kerax.layers.merging import (
     Add,

@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 
 from kerax import activations
-from kerax.core import errors, tags
-from kerax.core.tensors import Shape, Tensor, as_tensor
+from kerax.core import tags
+from kerax.core.tensors import as_tensor
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 
 class Activation(Layer):

@@ -5,12 +5,15 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import errors, scope, shapes, tensors
-from kerax.core.tensors import Tensor
+from kerax.configs.arguments import config_rules
+from kerax.core import scope, tensors
 from kerax.core.variable import Variable
 from kerax.layers import calling
 from kerax.layers.layer import Layer
 from kerax.layers.weighted import added_losses
+from kerax.support import errors
+from kerax.support.types import Tensor
+from kerax.symbolic import shapes
 
 
 class Identity(Layer):
@@ -53,6 +56,7 @@ class Masking(Layer):
         return jnp.where(self.compute_mask(inputs)[..., None], inputs, 0)
 
 
+@config_rules(output_shape=lambda layer: layer._output_shape)
 class Lambda(Layer):
     """Computes `function(inputs, **arguments)`, passing `mask` and `training` if it takes them.
 
@@ -79,9 +83,6 @@ class Lambda(Layer):
         self._output_shape = tuple(output_shape) if shapes.is_shape(output_shape) else output_shape
         self.supports_masking = mask is not None
         self._has_warned = False
-
-    def _config_value(self, name: str) -> Any:
-        return self._output_shape if name == "output_shape" else super()._config_value(name)
 
     def call(self, inputs: Any, mask: Any = None, training: bool | None = False) -> Any:
         options = {"mask": mask, "training": training}

@@ -12,9 +12,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import dtypes, tags, tensors, tracing
+from kerax.core import tags, tensors, tracing
 from kerax.core.host import HostColumn
 from kerax.core.variable import Variable
+from kerax.support import dtypes
 
 
 @dataclasses.dataclass(frozen=True)

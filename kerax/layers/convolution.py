@@ -3,11 +3,11 @@
 from typing import Any, ClassVar
 
 from kerax import activations
-from kerax.core import errors
-from kerax.core.tensors import Shape, Tensor
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 from kerax.ops import convolution, windows
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 
 class _Convolution(Layer):

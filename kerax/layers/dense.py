@@ -3,10 +3,10 @@
 from typing import Any
 
 from kerax import activations
-from kerax.core import errors
-from kerax.core.tensors import Shape, Tensor
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 
 class Dense(Layer):

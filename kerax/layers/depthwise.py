@@ -3,10 +3,10 @@
 from typing import Any
 
 from kerax import activations
-from kerax.core import errors
-from kerax.core.tensors import Tensor
 from kerax.layers.convolution import _Convolution
 from kerax.ops import convolution
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 
 class _DepthwiseConv(_Convolution):

@@ -7,12 +7,14 @@ from typing import Any
 import jax.numpy as jnp
 
 from kerax import activations, initializers
-from kerax.core.tensors import Shape, Tensor
+from kerax.configs.arguments import config_rules
 from kerax.layers.layer import Layer
+from kerax.support.types import Shape, Tensor
 
 _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(\.\.\.)?([a-zA-Z]+)(\.\.\.)?")
 
 
+@config_rules(output_shape=lambda layer: layer.partial_output_shape)
 class EinsumDense(Layer):
     """Computes `activation(einsum(equation, inputs, kernel) + bias)`.
 
@@ -53,9 +55,6 @@ class EinsumDense(Layer):
         self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def _config_value(self, name: str) -> Any:
-        return self.partial_output_shape if name == "output_shape" else super()._config_value(name)
-
     def _sizes(self, input_shape: Shape) -> dict[str, Any]:
         """The size that each letter stands for."""
         inputs, kernel, outputs = self._letters
@@ -82,7 +81,7 @@ class EinsumDense(Layer):
 
     def build(self, input_shape: Shape) -> None:
         sizes, (inputs, kernel, outputs) = self._sizes(input_shape), self._letters
-        start = self._config_value("kernel_initializer")
+        start = vars(self)["kernel_initializer"]
         if isinstance(start, initializers.VarianceScaling) and start.input_axes is None:
             start = copy.copy(start)
             start.input_axes = [i for i, letter in enumerate(kernel) if letter not in outputs]

@@ -4,15 +4,16 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import checks, dtypes, errors, tags, tensors
-from kerax.core.tensors import Shape, Tensor
+from kerax.configs.arguments import config_rules
+from kerax.core import checks, tags, tensors
 from kerax.layers.layer import Layer
+from kerax.support import dtypes, errors
+from kerax.support.types import Shape, Tensor
 
 
+@config_rules(omit=("weights",))
 class Embedding(Layer):
     """Looks up a vector for each id in `range(input_dim)`. `mask_zero` makes id 0 padding."""
-
-    _config_omits = ("weights",)
 
     def __init__(
         self,

@@ -4,10 +4,11 @@ import sys
 from collections.abc import Iterator
 from types import FrameType
 
-from kerax.core import foreign, tracking
+from kerax.configs import foreign
 from kerax.core.scope import current_scope
 from kerax.layers import calling
 from kerax.layers.weighted import _Weighted
+from kerax.support import tracking
 
 
 def refuse_if_hidden(layer: _Weighted) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kerax.core import dtypes, errors, symbolic
+from kerax import symbolic
 from kerax.layers.layer import Layer
+from kerax.support import dtypes, errors
 
 
 class InputLayer(Layer):

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from kerax.core import dtypes, tensors
+from kerax.core import tensors
+from kerax.support import dtypes
 
 
 @dataclasses.dataclass

@@ -6,30 +6,35 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 
-from kerax import regularizers
-from kerax.core import dtypes, errors, legacy, locks, registry, shapes, symbolic, tensors, tracing
-from kerax.core.scope import note_dependence, outside_scopes, run_stateless, setting
-from kerax.core.tensors import Tensor
-from kerax.core.variable import autocast_dtype
+from kerax import regularizers, symbolic
+from kerax.configs import registry
+from kerax.configs.arguments import config_rules
+from kerax.core import tensors, tracing
+from kerax.core.scope import run_stateless
+from kerax.core.variable import autocast_dtype, outside_scopes, scope_in_use
+from kerax.keras2 import old_arguments
 from kerax.layers import calling, foreign_owners, tf_data
 from kerax.layers.calling import Arguments, Frame
 from kerax.layers.input_spec import check_inputs
 from kerax.layers.stored import _Stored
 from kerax.layers.weighted import added_losses
+from kerax.support import dtypes, errors, locks
+from kerax.support.context import setting
+from kerax.support.types import Tensor
+from kerax.symbolic import shapes
 
 
+@config_rules(omit=("autocast", "activity_regularizer"), if_set=("activity_regularizer",))
 class Layer(_Stored):
     """The base of all layers: create weights in `build` with `add_weight`, and compute in `call`.
 
     `call` is given `training` and `mask` if it has those parameters.
     """
 
-    _config_omits: ClassVar[tuple[str, ...]] = ("autocast", "activity_regularizer")
-    _config_if_set: ClassVar[tuple[str, ...]] = ("activity_regularizer",)
     input_spec: Any = None
     supports_masking = False
     # False for layers that take strings or 64-bit integers and convert their inputs themselves.
@@ -56,7 +61,7 @@ class Layer(_Stored):
         self.activity_regularizer = regularizers.get(activity_regularizer)
         self.autocast = autocast
         self.built = False
-        self._declared_input_shape = legacy.pop_input_shape(kwargs)
+        self._declared_input_shape = old_arguments.pop_input_shape(kwargs)
         self._initial_weights = kwargs.pop("weights", None)
         self._freeze_when_built = not trainable
         self._build_shapes: dict[str, Any] = {}
@@ -100,7 +105,7 @@ class Layer(_Stored):
         if self.compute_dtype == "float64" and not jax.enable_x64.value:
             with dtypes.exact_for("float64"):
                 return Layer._call_on_arrays(self, *args, **kwargs)
-        note_dependence()
+        scope_in_use()
         if tracing.is_tracing():
             foreign_owners.refuse_if_hidden(self)
         if self._converts_inputs:

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import tensors
-from kerax.core.tensors import Tensor
 from kerax.layers.layer import Layer
 from kerax.layers.normalization import unit_length
+from kerax.support.types import Tensor
 
 
 class _Merge(Layer):

@@ -10,15 +10,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, seeds, shapes, tensors, tracing
-from kerax.core.scope import nested_scope, outside_scopes, setting
-from kerax.core.variable import Variable
+from kerax.core import seeds, tensors, tracing
+from kerax.core.scope import nested_scope
+from kerax.core.variable import Variable, outside_scopes
 from kerax.interop import ids
 from kerax.interop.adapter import Live, NextKey, Use, Values
 from kerax.interop.detect import adapter_for
 from kerax.layers import calling
 from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
+from kerax.support import dtypes
+from kerax.support.context import setting
+from kerax.symbolic import shapes
 
 # The size that an unknown axis has while the module initializes.
 _SAMPLE_SIZE = 2
@@ -110,7 +113,7 @@ class Module(Layer):
         for path, array in tensors.named_leaves(tree):
             can_train = trainable and dtypes.is_float(dtypes.dtype_of(array))
             owner, _, name = f"{self.path}/{path}".rpartition("/")
-            variable = Variable(array, None, None, can_train, trainable, name, _owner_path=owner)
+            variable = Variable(array, None, None, can_train, trainable, name, owner=owner)
             variable.trainable = can_train and self.trainable
             variables.append(variable)
         return jax.tree.unflatten(jax.tree.structure(tree), variables)

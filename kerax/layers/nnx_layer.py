@@ -39,7 +39,7 @@ class NnxLayer(nnx.Module):
         shared_seed = seeds.global_seed_generator().state
         for variable in [*layer.variables, shared_seed]:
             name = f"{variable.path}_{len(named)}" if variable.path in named else variable.path
-            kind: Any = nnx.Variable if variable._made_trainable else nnx.BatchStat
+            kind: Any = nnx.Variable if variable.is_parameter else nnx.BatchStat
             kind = nnx.Param if variable in trainable else kind
             start = seeds.SeedGenerator().state if variable is shared_seed else variable
             named[name] = variable

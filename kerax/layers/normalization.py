@@ -6,11 +6,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import errors, tensors
-from kerax.core.tensors import Shape, Tensor, as_tensor, widened
+from kerax.configs.arguments import config_rules
+from kerax.core import tensors
+from kerax.core.tensors import as_tensor, widened
 from kerax.layers.calling import real_rows
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 
 def _axis_or_axes(axis: Any) -> Any:
@@ -106,14 +109,13 @@ class _Standardization(Layer):
         return as_tensor(outputs, self.compute_dtype)
 
 
+@config_rules(omit=("renorm", "renorm_clipping", "renorm_momentum"))
 class BatchNormalization(_Standardization):
     """Standardizes each channel: over the batch while training, else by moving averages.
 
     A frozen layer always uses the moving averages. Statistics span all devices, whatever
     `synchronized` says.
     """
-
-    _config_omits = ("renorm", "renorm_clipping", "renorm_momentum")
 
     def __init__(
         self,

@@ -4,10 +4,11 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
-from kerax.core.tensors import Tensor, widened
+from kerax.core.tensors import widened
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 from kerax.ops import pooling, windows
+from kerax.support.types import Tensor
 
 
 class _Pooling(Layer):

@@ -6,12 +6,15 @@ import jax
 import jax.numpy as jnp
 
 from kerax import regularizers
-from kerax.core import errors, tensors
+from kerax.configs.arguments import config_rules
+from kerax.core import tensors
 from kerax.core.seeds import SeedGenerator, key_from, random_mask
-from kerax.core.tensors import Shape, Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 from kerax.ops import windows
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 # What SELU tends to for very negative inputs.
 _SELU_FLOOR = -1.7580993408473766
@@ -82,10 +85,10 @@ class AlphaDropout(_Dropout):
         return centred * (variance**-0.5 if variance else 0.0)
 
 
+@config_rules(omit=("noise_shape", "trainable"))
 class _SpatialDropout(Dropout):
     rank: ClassVar[int]
     # Keras's classes take no `trainable`.
-    _config_omits: ClassVar[tuple[str, ...]] = ("noise_shape", "trainable")
 
     def __init__(
         self, rate: float, data_format: str | None = None, seed: int | None = None, **kwargs: Any
@@ -97,11 +100,11 @@ class _SpatialDropout(Dropout):
         self.input_spec = InputSpec(ndim=self.rank + 2)
 
 
+@config_rules(omit=("data_format",))
 class SpatialDropout1D(_SpatialDropout):
     """Dropout of whole channels of a sequence."""
 
     rank = 1
-    _config_omits = ("data_format",)
 
     def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(rate, seed=seed, **kwargs)
@@ -147,11 +150,11 @@ class GaussianDropout(_Noise):
         return inputs * (1 + (self.rate / (1 - self.rate)) ** 0.5 * self._normal_like(inputs))
 
 
+@config_rules(if_set=())
 class ActivityRegularization(Layer):
     """Passes its input on, and adds an L1 and an L2 penalty on it to the loss."""
 
     supports_masking = True
-    _config_if_set = ()
 
     def __init__(self, l1: float = 0.0, l2: float = 0.0, **kwargs: Any) -> None:
         super().__init__(activity_regularizer=regularizers.L1L2(l1, l2), **kwargs)

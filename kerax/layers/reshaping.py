@@ -6,13 +6,14 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import errors, tensors
-from kerax.core.dtypes import is_float
-from kerax.core.shapes import Placeholder
-from kerax.core.tensors import Tensor
+from kerax.core import tensors
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 from kerax.ops import windows
+from kerax.support import errors
+from kerax.support.dtypes import is_float
+from kerax.support.types import Tensor
+from kerax.symbolic.shapes import Placeholder
 
 
 class Flatten(Layer):

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 
-from kerax.core import errors, tensors
-from kerax.core.tensors import Tensor
+from kerax.core import tensors
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 from kerax.ops import windows
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
 

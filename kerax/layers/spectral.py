@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 
 from kerax import initializers
-from kerax.core import errors
-from kerax.core.tensors import Shape, Tensor
 from kerax.layers.layer import Layer
 from kerax.layers.normalization import unit_length
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 
 class SpectralNormalization(Layer):

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from kerax.core import names, shapes, tensors
+from kerax.core import tensors
 from kerax.layers.calling import signature_of
 from kerax.layers.weighted import _Weighted
+from kerax.support import names
+from kerax.symbolic import shapes
 
 
 class _Stored(_Weighted):

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes, registry, shapes, tensors
+from kerax.configs import registry
+from kerax.core import tensors
 from kerax.core.function import function
-from kerax.core.scope import setting
-from kerax.core.symbolic import KerasTensor
 from kerax.layers.calling import Arguments
+from kerax.support import dtypes
+from kerax.support.context import setting
+from kerax.symbolic import KerasTensor, shapes
 
 _MAX_COMPILED_SHAPES = 4
 # Parallel calls of a layer, from any pipeline, would otherwise draw the same random numbers.

@@ -11,13 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax import constraints, initializers, metrics, regularizers
-from kerax.core import dtypes, errors, names, registry, tags, tracking
-from kerax.core.interrupts import uninterrupted
+from kerax.configs import registry
+from kerax.configs.arguments import config_rules
+from kerax.configs.serialization import Configurable
+from kerax.core import tags
 from kerax.core.scope import current_scope
 from kerax.core.seeds import SeedGenerator
-from kerax.core.serialization import Configurable
-from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
+from kerax.support import dtypes, errors, names, tracking
+from kerax.support.interrupts import uninterrupted
+from kerax.support.types import Tensor
 
 _eager_losses: MutableMapping[Any, list[Tensor]] = weakref.WeakKeyDictionary()
 
@@ -41,6 +44,7 @@ class LostLoss:
         )
 
 
+@config_rules(dtype=lambda layer: layer.dtype_policy.name)
 class _Weighted(Configurable):
     """The state of a `Layer`. Attributes are searched on demand, so nothing is registered."""
 
@@ -94,9 +98,6 @@ class _Weighted(Configurable):
         """The dtype that float inputs are cast to."""
         return self.dtype_policy.compute_dtype
 
-    def _config_value(self, name: str) -> Any:
-        return self.dtype_policy.name if name == "dtype" else getattr(self, name)
-
     def _sublayers(self) -> list[Any]:
         return _parts(self, _Weighted)
 
@@ -112,7 +113,7 @@ class _Weighted(Configurable):
         return list(found)
 
     def _own_weights(self) -> list[Variable]:
-        return sorted(_parts(self, Variable), key=lambda v: not v._made_trainable)
+        return sorted(_parts(self, Variable), key=lambda v: not v.is_parameter)
 
     def _own_random_state(self) -> list[Variable]:
         return [generator.state for generator in tracking.held_by(self, SeedGenerator)]
@@ -141,7 +142,7 @@ class _Weighted(Configurable):
             initializer = "glorot_uniform" if dtypes.is_float(dtype) else "zeros"
         shape = () if shape is None else (shape,) if isinstance(shape, int) else tuple(shape)
         start = initializers.get(initializer)
-        weight = Variable(start, shape, dtype, trainable, autocast, name, _owner_path=self.path)
+        weight = Variable(start, shape, dtype, trainable, autocast, name, owner=self.path)
         weight.trainable = trainable and self._trainable
         weight.regularizer = regularizers.get(regularizer)
         weight.constraint = constraints.get(constraint)
@@ -176,7 +177,7 @@ class _Weighted(Configurable):
     def _set_own_trainable(self, value: bool) -> None:
         self._trainable = value
         for weight in self._own_weights():
-            weight.trainable = weight._made_trainable and value
+            weight.trainable = weight.is_parameter and value
 
     @property
     def weights(self) -> list[Variable]:

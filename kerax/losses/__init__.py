@@ -1,20 +1,5 @@
 """Losses: functions that give a value per sample, and classes that reduce them to one."""
 
-from kerax.losses._legacy import (
-    KLD,
-    MAE,
-    MAPE,
-    MSE,
-    MSLE,
-    Reduction,
-    kld,
-    kullback_leibler_divergence,
-    logcosh,
-    mae,
-    mape,
-    mse,
-    msle,
-)
 from kerax.losses.base import Loss, deserialize, get, serialize
 from kerax.losses.classes import (
     CTC,
@@ -65,6 +50,21 @@ from kerax.losses.distances import (
     poisson,
     squared_hinge,
     tversky,
+)
+from kerax.losses.keras2_names import (
+    KLD,
+    MAE,
+    MAPE,
+    MSE,
+    MSLE,
+    Reduction,
+    kld,
+    kullback_leibler_divergence,
+    logcosh,
+    mae,
+    mape,
+    mse,
+    msle,
 )
 
 __all__ = [

@@ -7,18 +7,22 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import checks, dtypes, errors, names, registry, serialization, symbolic, tags
-from kerax.core.tensors import Tensor, as_tensor, describe, tree_map
+from kerax import symbolic
+from kerax.configs import registry, serialization
+from kerax.configs.arguments import config_rules
+from kerax.core import checks, tags
+from kerax.core.tensors import as_tensor, describe, tree_map
 from kerax.losses import crossentropy, pairing, weighing
+from kerax.support import dtypes, errors, names
+from kerax.support.types import Tensor
 
 MEAN = "sum_over_batch_size"
 _REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
 
 
+@config_rules(omit=("dtype",))
 class Loss(serialization.Configurable):
     """The base of losses. A subclass's `call` gives a value per sample, which this reduces."""
-
-    _config_omits = ("dtype",)
 
     def __init__(
         self, name: str | None = None, reduction: str | None = MEAN, dtype: Any = None

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from kerax.core import errors
-from kerax.core.tensors import Tensor
 from kerax.losses import crossentropy, distances
 from kerax.losses.base import MEAN, Loss, options_of, paired
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 
 class _BuiltIn(Loss):

@@ -7,11 +7,15 @@ import numbers
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, registry, tags
-from kerax.core.scope import nested_scope, outside_scopes, uncached
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.configs import registry
+from kerax.core import tags
+from kerax.core.scope import nested_scope, uncached
+from kerax.core.tensors import as_tensor
+from kerax.core.variable import outside_scopes
 from kerax.losses import crossentropy, pairing
 from kerax.losses.base import Loss, built_in_function
+from kerax.support import dtypes
+from kerax.support.types import Tensor
 
 Facts = dict[str, bool | int]
 

@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from kerax.core import checks, errors, tags
-from kerax.core.dtypes import epsilon
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core import checks, tags
+from kerax.core.tensors import as_tensor
 from kerax.losses import pairing
+from kerax.support import errors
+from kerax.support.dtypes import epsilon
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 # GANs jitter their labels a little past 0 and 1 on purpose.
 _LABEL_NOISE = 0.25

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import optax
 
 from kerax.core import tags
-from kerax.core.dtypes import epsilon
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor
 from kerax.losses.crossentropy import advise_probabilities, advise_unit_targets, is_activated
 from kerax.losses.pairing import advise_against, elementwise, leads
 from kerax.losses.weighing import one_minus_ratio
+from kerax.support.dtypes import epsilon
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 
 def _last_axis_mean(values: Tensor) -> Tensor:

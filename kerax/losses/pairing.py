@@ -5,8 +5,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import checks, dtypes, tags
-from kerax.core.tensors import Tensor, as_tensor, leaves
+from kerax.core import checks, tags
+from kerax.core.tensors import as_tensor, leaves
+from kerax.support import dtypes
+from kerax.support.types import Tensor
 
 LOGIT_TAGS = ("softmax_of", "sigmoid_of")
 

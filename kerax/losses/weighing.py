@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import checks, tags
-from kerax.core.dtypes import epsilon
 from kerax.core.scope import nested_scope, uncached
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.losses import pairing
+from kerax.support.dtypes import epsilon
+from kerax.support.types import Tensor
 
 Values = Callable[[Tensor, Tensor, None], Tensor]
 

@@ -30,7 +30,7 @@ from kerax.losses import (
     sparse_categorical_crossentropy,
     squared_hinge,
 )
-from kerax.metrics import _legacy  # noqa: F401
+from kerax.metrics import keras2_names  # noqa: F401
 from kerax.metrics.accuracy import (
     Accuracy,
     BinaryAccuracy,

@@ -4,13 +4,15 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import checks, errors, tags
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core import checks, tags
+from kerax.core.tensors import as_tensor
 from kerax.losses import crossentropy, pairing
 from kerax.metrics import reading
 from kerax.metrics.base import full_weights
 from kerax.metrics.means import _MeanOf
+from kerax.support import errors
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 
 def _are_same(a: Tensor, b: Tensor) -> Tensor:

@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors
-from kerax.core.dtypes import epsilon
-from kerax.core.tensors import Tensor
+from kerax.configs.arguments import config_rules
 from kerax.losses import crossentropy
 from kerax.metrics import reading
 from kerax.metrics.records import ratio
 from kerax.metrics.thresholded import _Thresholded, advise_if_unread, listed_thresholds
+from kerax.support import errors
+from kerax.support.dtypes import epsilon
+from kerax.support.types import Tensor
 
 _HEIGHTS: dict[str, Any] = {
     "interpolation": lambda a, b: (a + b) / 2,
@@ -21,6 +22,7 @@ _HEIGHTS: dict[str, Any] = {
 }
 
 
+@config_rules(thresholds=lambda metric: metric.init_thresholds)
 class AUC(_Thresholded):
     """The area under the "ROC" or "PR" curve, sampled at evenly spaced or given thresholds."""
 
@@ -59,9 +61,6 @@ class AUC(_Thresholded):
         self.num_thresholds, self.init_thresholds = len(edges), thresholds
         self.multi_label, self.num_labels = multi_label, num_labels
         self.label_weights, self.from_logits = label_weights, from_logits
-
-    def _config_value(self, name: str) -> Any:
-        return getattr(self, "init_thresholds" if name == "thresholds" else name)
 
     def _scores(self, y_pred: Tensor, from_ids: bool) -> Tensor:
         if self.from_logits and not crossentropy.is_activated(y_pred):

@@ -7,12 +7,15 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, names, serialization, tags, tracking
+from kerax.configs import serialization
+from kerax.core import tags
 from kerax.core.scope import run_stateless
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.core.variable import Variable
 from kerax.losses import pairing
 from kerax.metrics.records import Sums
+from kerax.support import dtypes, names, tracking
+from kerax.support.types import Tensor
 
 
 class Metric(serialization.Configurable):

@@ -8,14 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import checks, dtypes, names, tags
-from kerax.core.scope import outside_scopes
-from kerax.core.tensors import Tensor, as_tensor
-from kerax.core.variable import Variable
+from kerax.core import checks, tags
+from kerax.core.tensors import as_tensor
+from kerax.core.variable import Variable, outside_scopes
 from kerax.losses import base as losses
 from kerax.losses import pairing
 from kerax.metrics import reading
 from kerax.metrics.base import Metric, full_weights, weights_of
+from kerax.support import dtypes, names
+from kerax.support.types import Tensor
 
 _OFFERED = ("logits", "predictions", "labels", "mask")
 _ON_REQUEST = {

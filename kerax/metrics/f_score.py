@@ -5,13 +5,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import checks, errors
-from kerax.core.tensors import Tensor
+from kerax.core import checks
 from kerax.losses import pairing
 from kerax.losses.pairing import weighted
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded
 from kerax.metrics.records import Sums, histogram, ratio
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 
 class FBetaScore(_Recorded):

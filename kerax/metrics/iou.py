@@ -7,12 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import checks, dtypes, errors, tags
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core import checks, tags
+from kerax.core.tensors import as_tensor
 from kerax.losses import crossentropy, pairing
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded, full_weights, weights_of
 from kerax.metrics.records import Sums, histogram, ratio
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 
 @jax.jit

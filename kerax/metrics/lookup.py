@@ -6,14 +6,14 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import registry, serialization
-from kerax.core.tensors import Tensor
+from kerax.configs import registry, serialization
 from kerax.losses import base as losses
 from kerax.metrics import accuracy, from_losses, reading
 from kerax.metrics.base import Metric
 from kerax.metrics.clu_adapter import _FromCLU, is_clu_class
 from kerax.metrics.f_score import F1
 from kerax.metrics.means import MeanMetricWrapper, Sum
+from kerax.support.types import Tensor
 
 # For yes-or-no units, for integer labels and for one-hot targets.
 _ACCURACIES = (

@@ -5,12 +5,14 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import serialization, tags
-from kerax.core.tensors import Tensor, leaves
+from kerax.configs import serialization
+from kerax.core import tags
+from kerax.core.tensors import leaves
 from kerax.losses import base as losses
 from kerax.losses import pairing, weighing
 from kerax.metrics.base import _Recorded, weights_of
 from kerax.metrics.records import Average, ratio
+from kerax.support.types import Tensor
 
 
 class Sum(_Recorded):

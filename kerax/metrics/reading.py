@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax.core import checks, tags
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.losses import crossentropy, pairing
 from kerax.metrics.base import full_weights, weights_of
 from kerax.metrics.records import histogram
+from kerax.support.types import Tensor
 
 
 def cuts_at_zero(y_pred: Tensor) -> bool:

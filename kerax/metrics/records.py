@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core.tensors import Tensor
 from kerax.losses import pairing
 from kerax.losses.pairing import weighted
+from kerax.support.types import Tensor
 
 _DENSE_LIMIT = 2**15
 _CHUNK = 2**14

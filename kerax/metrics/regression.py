@@ -4,14 +4,14 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import errors
-from kerax.core.dtypes import epsilon
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor
 from kerax.losses import distances, pairing
 from kerax.metrics.base import _Recorded, full_weights, weights_of
 from kerax.metrics.means import _MeanOf
 from kerax.metrics.records import Residuals, ratio
+from kerax.support import errors
+from kerax.support.dtypes import epsilon
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 
 def _squared_errors(y_true: Any, y_pred: Any) -> Tensor:

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax.core import checks
-from kerax.core.tensors import Tensor
 from kerax.losses import pairing
 from kerax.metrics import reading
 from kerax.metrics.base import full_weights, weights_of
 from kerax.metrics.report import ClassificationReport, MultiLabelReport, scores_of
+from kerax.support.types import Tensor
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -7,12 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, tags
-from kerax.core.tensors import Tensor
+from kerax.configs.arguments import config_rules
+from kerax.core import tags
 from kerax.losses import crossentropy
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded
 from kerax.metrics.records import Sums, histogram, ratio
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 
 def listed_thresholds(thresholds: Any) -> list[float]:
@@ -102,6 +104,7 @@ class _Thresholded(_Recorded):
         return ratio(hits, hits + getattr(self, wrong))
 
 
+@config_rules(thresholds=lambda metric: metric.init_thresholds)
 class _AtThresholds(_Thresholded):
     _reports: ClassVar[str]
 
@@ -111,9 +114,6 @@ class _AtThresholds(_Thresholded):
             [default] if thresholds is None else listed_thresholds(thresholds), name, dtype
         )
         self.init_thresholds = thresholds
-
-    def _config_value(self, name: str) -> Any:
-        return getattr(self, "init_thresholds" if name == "thresholds" else name)
 
     def _figure(self, computed: Tensor) -> Tensor:
         is_rate = self._reports in ("precision", "recall")

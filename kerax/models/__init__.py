@@ -1,6 +1,6 @@
 """Models, under their Keras names."""
 
-from kerax.core import registry
+from kerax.configs import registry
 from kerax.layers import Input
 from kerax.models.cloning import clone_model
 from kerax.models.model import Model

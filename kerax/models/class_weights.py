@@ -7,9 +7,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, errors, tensors
-from kerax.core.tensors import Tensor
+from kerax.core import tensors
 from kerax.core.variable import Variable
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 ClassWeights = tuple[tuple[int, float], ...]
 

@@ -5,7 +5,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from kerax.core import serialization, symbolic, tensors
+from kerax import symbolic
+from kerax.configs import serialization
+from kerax.core import tensors
 from kerax.layers.input_layer import InputLayer
 from kerax.models.model import Model
 from kerax.models.sequential import Sequential

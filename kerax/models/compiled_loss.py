@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 
 from kerax import metrics
-from kerax.core import registry, tags, tensors
-from kerax.core.tensors import Tensor
+from kerax.configs import registry
+from kerax.core import tags, tensors
 from kerax.losses.base import as_loss
 from kerax.losses.conventions import Convention, Facts, declared
 from kerax.models.outputs import Outputs
+from kerax.support.types import Tensor
 
 
 def _is_one_loss(node: Any) -> bool:

@@ -8,14 +8,16 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from kerax.core import registry, tags, tensors
-from kerax.core.scope import outside_scopes, written_by
-from kerax.core.tensors import Tensor
+from kerax.configs import registry
+from kerax.core import tags, tensors
+from kerax.core.scope import written_by
+from kerax.core.variable import outside_scopes
 from kerax.losses.conventions import Convention
 from kerax.metrics import Metric, lookup
 from kerax.metrics.base import weights_of
 from kerax.models.compiled_loss import CompiledLoss
 from kerax.models.outputs import Outputs
+from kerax.support.types import Tensor
 
 
 class _CompiledMetrics(Metric):

@@ -8,23 +8,26 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from kerax import optimizers
-from kerax.core import errors, registry, serialization, shapes, symbolic, tensors
+from kerax import optimizers, symbolic
+from kerax.configs import registry, serialization
+from kerax.configs.arguments import as_given, config_rules
+from kerax.core import tensors
 from kerax.layers.calling import signature_of
 from kerax.models import graph_config
 from kerax.models.steps import _Stepping
 from kerax.saving import optimizer_state
+from kerax.support import errors
+from kerax.symbolic import shapes
 
 _STRUCTURE = ("inputs", "outputs", "module", "layers")
 _LEFT_OUT = {"class_name": "__left_out__", "config": None}
 
 
+@config_rules(omit=("inputs", "outputs"))
 class _Described(_Stepping):
-    _config_omits = ("inputs", "outputs")
-
     def _was_given_structure(self) -> bool:
         """Whether the constructor takes the layers, tensors or module, and does not make them."""
-        cls, given = type(self), self._call_arguments
+        cls, given = type(self), self._kerax
         kinds = [p.kind for p in signature_of(self.__init__).parameters.values()]  # type: ignore[misc]
         return (
             cls.__init__.__module__.startswith("kerax.models.")
@@ -42,9 +45,9 @@ class _Described(_Stepping):
         """The layers and their connections, or the arguments of a subclass's constructor."""
         if not self._was_given_structure():
             return super().get_config()
-        given = self._call_arguments.kwargs
+        given = self._kerax.kwargs
         with contextlib.suppress(TypeError):
-            given = self._call_arguments.by_name(type(self))
+            given = as_given(type(self), self._kerax)
         options = {key: value for key, value in given.items() if key not in _STRUCTURE}
         options |= {"name": self.name, "trainable": self.trainable}
         return serialization.sharing(lambda: serialization.serialize(options) | self._structure())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes, errors, tensors
+from kerax.core import tensors
 from kerax.data import adapters, inputs
 from kerax.data.adapters import Loading
 from kerax.data.array_source import ArraySource
@@ -16,6 +16,7 @@ from kerax.data.feed import Feed
 from kerax.data.stream_source import StreamSource
 from kerax.models import host_stage
 from kerax.models.columns import batch_in_known_order, in_known_order
+from kerax.support import dtypes, errors
 
 # Beyond this, and in a stream, it is the step that looks for NaN.
 _MAX_SCANNED_BYTES = 2**30

@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from kerax.core import tags, tensors, tracking
-from kerax.core.symbolic import KerasTensor, Node
-from kerax.core.tensors import Tensor
+from kerax.core import tags, tensors
 from kerax.layers.input_layer import InputLayer
 from kerax.layers.layer import Layer
+from kerax.support import tracking
+from kerax.support.types import Tensor
+from kerax.symbolic import KerasTensor, Node
 
 
 class Graph:

@@ -4,12 +4,13 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
-from kerax.core import registry, serialization, tensors
-from kerax.core.symbolic import KerasTensor, Node
+from kerax.configs import registry, serialization
+from kerax.core import tensors
 from kerax.layers.input_layer import InputLayer
 from kerax.layers.layer import Layer
 from kerax.models import op_config
 from kerax.models.graph import Graph
+from kerax.symbolic import KerasTensor, Node
 
 KEYS = ("layers", "input_layers", "output_layers", "extras")
 

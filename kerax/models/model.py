@@ -9,7 +9,6 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from kerax.callbacks import CallbackList, History
-from kerax.core import errors
 from kerax.core.scope import current_scope
 from kerax.data import tf_pipelines
 from kerax.data.adapters import Loading
@@ -23,6 +22,7 @@ from kerax.models._legacy import Keras2Methods
 from kerax.models.class_weights import checked_class_weight
 from kerax.models.persistence import _Saveable
 from kerax.models.reporting import ReportExecutor
+from kerax.support import errors
 
 
 class Model(_Saveable, Keras2Methods):

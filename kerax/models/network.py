@@ -6,9 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kerax.core import dtypes, errors, names, shapes, tensors, tracking
-from kerax.core.scope import setting
-from kerax.core.symbolic import KerasTensor
+from kerax.core import tensors
 from kerax.layers import calling
 from kerax.layers.layer import Layer
 from kerax.layers.module import Module
@@ -16,6 +14,9 @@ from kerax.models import host_stage
 from kerax.models.columns import Columns, in_known_order
 from kerax.models.graph import Graph
 from kerax.models.summary import summarize
+from kerax.support import dtypes, errors, names, tracking
+from kerax.support.context import setting
+from kerax.symbolic import KerasTensor, shapes
 
 
 class _Network(Layer):

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 
 from kerax import metrics
 from kerax.core import seeds, tensors
-from kerax.core.scope import nested_scope, setting
-from kerax.core.tensors import Tensor
+from kerax.core.scope import nested_scope
 from kerax.layers import calling
 from kerax.layers.weighted import added_losses
+from kerax.support.context import setting
+from kerax.support.types import Tensor
 
 
 def validate(objective: Any, validation_objective: Any, **replaced: Any) -> None:

@@ -5,7 +5,8 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from kerax.core import registry, serialization, symbolic
+from kerax import symbolic
+from kerax.configs import registry, serialization
 
 _OPERATORS = {
     "add": "Add", "sub": "Subtract", "mul": "Multiply", "truediv": "TrueDivide", "mod": "Mod",

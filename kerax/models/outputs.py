@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kerax.core import errors, tensors
+from kerax.core import tensors
+from kerax.support import errors
 
 
 class Outputs:

@@ -24,7 +24,7 @@ def is_ignored(
     generator = np.random.default_rng(0)
     values: dict[Variable, np.ndarray] = {}
     for weight in model.weights:
-        if weight._made_trainable:
+        if weight.is_parameter:
             noise = 0.05 * generator.standard_normal(weight.shape, "float32")
             values[weight] = (weight.numpy() + noise).astype(weight.dtype)
     for table in (table for table in tables if table.mask_zero and table.built):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from kerax.core.files import PathLike
 from kerax.models import train_state
 from kerax.models.configs import _Described
 from kerax.saving import api, export
+from kerax.support.files import PathLike
 
 
 class _Saveable(_Described):

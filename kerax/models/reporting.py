@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from kerax.core import processes
 from kerax.core.program import Program
-from kerax.core.tensors import Tensor
 from kerax.data.feed import Span
 from kerax.engine.executor import Executor
 from kerax.metrics import tally
 from kerax.metrics.report import ClassificationReport
 from kerax.models.compiled_loss import CompiledLoss
 from kerax.models.outputs import Outputs
+from kerax.support import processes
+from kerax.support.types import Tensor
 
 
 def outcomes(

@@ -11,15 +11,17 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import checks, dtypes, errors, tensors
-from kerax.core.locks import Lock
-from kerax.core.placement import Placement, default_placement
+from kerax.core import checks, tensors
+from kerax.core import placement as placements
+from kerax.core.placement import default_placement
 from kerax.core.scope import current_scope
 from kerax.engine import finite
 from kerax.engine.executor import Executor
 from kerax.models import feeding, host_stage, reporting, stateless
 from kerax.models.class_weights import ClassWeights, classes_of, weights_by_class
 from kerax.models.compiled_metrics import flatten_logs
+from kerax.support import dtypes, errors
+from kerax.support.locks import Lock
 
 
 def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True) -> Executor:
@@ -106,7 +108,7 @@ def checked_predictions(model: Any, x: Any, outputs: Any) -> Any:
 
 
 def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executor:
-    placement = Placement.chosen or model._placement or default_placement()
+    placement = placements.chosen() or model._placement or default_placement()
     fused = model.steps_per_execution
     key = kind, placement, model.run_eagerly, fused
     if (executor := model._executors.get(key)) is None:

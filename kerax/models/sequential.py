@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from kerax.core import registry, shapes, tensors, tracking
-from kerax.core.symbolic import KerasTensor
+from kerax.configs import registry
+from kerax.core import tensors
 from kerax.layers import Lambda, Module, calling
 from kerax.layers.input_layer import Input, InputLayer
 from kerax.layers.layer import Layer
 from kerax.models.graph import Graph
 from kerax.models.model import Model
 from kerax.models.network import _Network
+from kerax.support import tracking
+from kerax.symbolic import KerasTensor, shapes
 
 
 class Sequential(Model):

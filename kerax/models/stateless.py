@@ -8,11 +8,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kerax.core import errors, tensors
+from kerax.core import tensors
 from kerax.core.scope import nested_scope, run_stateless
-from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
 from kerax.layers.calling import signature_of
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 if TYPE_CHECKING:
     from kerax.models.steps import _Stepping

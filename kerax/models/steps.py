@@ -8,12 +8,12 @@ import jax.numpy as jnp
 
 from kerax import optimizers
 from kerax.callbacks.logs import to_host
-from kerax.core import errors, registry, seeds, tags, tensors, tracking
+from kerax.checkpoints import identity
+from kerax.configs import registry
+from kerax.core import placement as placements
+from kerax.core import seeds, tags, tensors
 from kerax.core.gradients import value_and_grad
-from kerax.core.locks import Lock
-from kerax.core.placement import Placement
 from kerax.core.scope import current_scope
-from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
 from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.layers.calling import signature_of
@@ -24,7 +24,9 @@ from kerax.models.compiled_loss import CompiledLoss, _LossTracker
 from kerax.models.compiled_metrics import _CompiledMetrics, flatten_logs
 from kerax.models.network import _Network
 from kerax.models.outputs import Outputs
-from kerax.saving import identity
+from kerax.support import errors, tracking
+from kerax.support.locks import Lock
+from kerax.support.types import Tensor
 
 
 class _Stepping(_Network):
@@ -40,7 +42,7 @@ class _Stepping(_Network):
         self._compilation = _Compilation(self)
         self._objective_seeds: seeds.SeedGenerator | None = None
         self._executors: dict[Any, Any] = {}
-        self._placement = Placement.chosen
+        self._placement = placements.chosen()
 
     def compile(
         self,

@@ -11,9 +11,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import shapes, tensors
+from kerax.core import tensors
 from kerax.core.variable import Variable
 from kerax.layers.module import Module
+from kerax.symbolic import shapes
 
 
 def summarize(

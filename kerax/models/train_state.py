@@ -11,10 +11,10 @@ import jax
 from flax.training.train_state import TrainState
 
 from kerax.core import tensors
-from kerax.core.interrupts import uninterrupted
 from kerax.core.scope import commit, nested_scope
 from kerax.core.variable import Variable
 from kerax.interop.linen import LinenAdapter
+from kerax.support.interrupts import uninterrupted
 
 
 class ModelState(TrainState):

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import tags
-from kerax.core.tensors import Tensor
 from kerax.ops._define import floats, name_operations, op, unary, unary_float
+from kerax.support.types import Tensor
 
 __all__ = [
     "celu", "elu", "gelu", "glu", "hard_shrink", "hard_sigmoid", "hard_silu", "hard_swish",

@@ -7,10 +7,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core.dtypes import floatx
-from kerax.core.symbolic import KerasTensor, lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.ops._define import keeping_sizes_known, name_operations, op, unary
+from kerax.support.dtypes import floatx
+from kerax.support.types import Tensor
+from kerax.symbolic import KerasTensor, lifted
 
 __all__ = [
     "append", "arange", "array", "array_split", "bartlett", "blackman", "broadcast_to",

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 
 from kerax.core import control_flow, tensors, tracing
 from kerax.core.scope import written_by
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 __all__ = [
     "associative_scan", "cond", "fori_loop", "map", "scan", "switch", "vectorized_map",

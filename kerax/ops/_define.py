@@ -10,10 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, host, registry, tensors, tracing
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.configs import registry
+from kerax.core import host, tensors, tracing
+from kerax.core.tensors import as_tensor
 from kerax.core.variable import Variable
+from kerax.support import dtypes
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 F = TypeVar("F", bound=Callable[..., Any])
 

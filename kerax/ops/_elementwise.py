@@ -5,8 +5,9 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.ops._define import binary, name_operations, op, unary, unary_float
+from kerax.support.types import Tensor
 
 __all__ = [
     "abs", "absolute", "add", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",

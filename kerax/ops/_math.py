@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, tracing
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core import tracing
+from kerax.core.tensors import as_tensor
 from kerax.ops._define import binary, floats, name_operations, op, unary_float
+from kerax.support import errors
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 __all__ = [
     "cdist", "erf", "erfc", "erfinv", "extract_sequences", "fft", "fft2", "gammainc", "ifft2",

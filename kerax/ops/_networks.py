@@ -5,9 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, errors
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.ops._define import floats, op
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 __all__ = [
     "batch_normalization", "binary_crossentropy", "categorical_crossentropy", "ctc_loss",

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import tracing
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.ops._define import binary, name_operations, op, unary
+from kerax.support.types import Tensor
 
 __all__ = [
     "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argpartition", "argsort",

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, errors, tensors
-from kerax.core.symbolic import KerasTensor, lifted
-from kerax.core.tensors import Shape, Tensor, as_tensor
+from kerax.core import tensors
+from kerax.core.tensors import as_tensor
 from kerax.ops._define import holds_text, keeping_sizes_known, op
+from kerax.support import dtypes, errors
+from kerax.support.types import Shape, Tensor
+from kerax.symbolic import KerasTensor, lifted
 
 __all__ = [
     "cast", "convert_to_numpy", "convert_to_tensor", "custom_gradient", "dtype", "is_tensor",

@@ -5,11 +5,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, tensors
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core import tensors
+from kerax.core.tensors import as_tensor
 from kerax.ops import windows
 from kerax.ops.windows import Window
+from kerax.support import dtypes
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 
 @lifted

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, errors
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.ops._define import floats, op
 from kerax.ops._tensors import saturate_cast
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 __all__ = [
     "affine_transform", "crop_images", "extract_patches", "hsv_to_rgb", "map_coordinates",

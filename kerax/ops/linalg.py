@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from kerax.core.tensors import Tensor
 from kerax.ops._define import floats, name_operations, op, unary_float
+from kerax.support.types import Tensor
 
 __all__ = [
     "cholesky", "cholesky_inverse", "det", "eig", "eigh", "inv", "lstsq", "lu_factor",

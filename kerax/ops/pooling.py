@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.ops import windows
 from kerax.ops.windows import Window
+from kerax.support import dtypes
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 
 @lifted

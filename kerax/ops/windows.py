@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import errors, tensors
-from kerax.core.tensors import Shape, Tensor
+from kerax.core import tensors
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 PADDINGS = ("valid", "same")
 

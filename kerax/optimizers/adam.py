@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from kerax.core import errors
 from kerax.optimizers.base import LearningRate, Optimizer, SlotGroups, checked_epsilon
 from kerax.optimizers.chain import Step
+from kerax.support import errors
 
 
 class _TwoMoments(Optimizer):

@@ -10,14 +10,16 @@ from typing import Any, Self
 import jax.numpy as jnp
 import optax
 
-from kerax.core import dtypes, errors, names, registry, tensors
+from kerax.configs import registry
+from kerax.configs.serialization import Configurable
+from kerax.core import tensors
 from kerax.core.scope import current_scope
-from kerax.core.serialization import Configurable
-from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
 from kerax.optimizers import chain, rates, schedules
 from kerax.optimizers.layout import Layout, filled_like, state_variable
 from kerax.optimizers.stateful import Stateful
+from kerax.support import dtypes, errors, names
+from kerax.support.types import Tensor
 
 LearningRate = float | Variable | Callable[..., Any]
 # Slot names with their starting values (None: the weight's). Keras lists one group after another,

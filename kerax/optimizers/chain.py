@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from kerax.core import dtypes, tensors
-from kerax.core.tensors import Tensor
+from kerax.core import tensors
 from kerax.optimizers import rates
+from kerax.support import dtypes
+from kerax.support.types import Tensor
 
 if TYPE_CHECKING:
     from kerax.optimizers.base import Optimizer

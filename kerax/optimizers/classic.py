@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from kerax.core import errors
-from kerax.core.tensors import Tensor
 from kerax.optimizers.base import LearningRate, Optimizer, SlotGroups, checked_epsilon
 from kerax.optimizers.chain import Step
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 
 class SGD(Optimizer):

@@ -7,12 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import dtypes, registry, serialization, tensors
-from kerax.core.scope import commit, nested_scope, outside_scopes
-from kerax.core.tensors import Tensor
-from kerax.core.variable import Variable
+from kerax.configs import registry, serialization
+from kerax.core import tensors
+from kerax.core.scope import commit, nested_scope
+from kerax.core.variable import Variable, outside_scopes
 from kerax.optimizers.chain import Step
 from kerax.optimizers.layout import filled_like, state_variable
+from kerax.support import dtypes
+from kerax.support.types import Tensor
 
 _CONSTANTS = {"zeros": 0.0, "ones": 1.0}
 
@@ -95,7 +97,7 @@ class CustomUpdates:
             if isinstance(initializer, str) and initializer in _CONSTANTS:
                 value = filled_like(weight, weight.shape, _CONSTANTS[initializer])
             else:
-                value = jax.device_put(start(weight.shape, weight.dtype), weight._spread_sharding())
+                value = jax.device_put(start(weight.shape, weight.dtype), weight.layout)
         slot = self._add(value, start, weight.dtype, f"{weight.path}_{name or 'slot'}")
         self._owners[slot] = weight
         return slot

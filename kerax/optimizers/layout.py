@@ -15,9 +15,9 @@ import optax
 from flax.training.train_state import TrainState
 
 from kerax.core import gradients, tensors, tracing
-from kerax.core.interrupts import uninterrupted
-from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
+from kerax.support.interrupts import uninterrupted
+from kerax.support.types import Tensor
 
 
 class KeySlot(Variable):
@@ -36,7 +36,7 @@ def state_variable(value: Any, name: str, dtype: Any = None) -> Variable:
 
 def filled_like(weight: Variable, shape: tuple[int, ...], fill: float) -> Tensor:
     """A constant array, placed like `weight` if it has its shape, with nothing compiled."""
-    sharding = weight._spread_sharding()
+    sharding = weight.layout
     if sharding is None or shape != weight.shape:
         return np.full(shape, fill, weight.dtype)
     shard = np.full(sharding.shard_shape(shape), fill, weight.dtype)

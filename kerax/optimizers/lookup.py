@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kerax.core import registry, serialization
+from kerax.configs import registry, serialization
 from kerax.optimizers.base import Optimizer
 from kerax.optimizers.wrapped import _OptaxOptimizer
 

@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from kerax.core import errors
 from kerax.core.gradients import latest_loss_of
 from kerax.core.scope import current_scope
-from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
 from kerax.optimizers.base import LearningRate, Optimizer
 from kerax.optimizers.chain import select
 from kerax.optimizers.layout import Layout, state_variable, taken_by
 from kerax.optimizers.lookup import get
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 
 class LossScaleState(NamedTuple):

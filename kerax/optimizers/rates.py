@@ -7,10 +7,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, errors, tracing
+from kerax.core import tracing
 from kerax.core.scope import nested_scope
-from kerax.core.tensors import Tensor
 from kerax.core.variable import Variable
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 SCHEDULED = (
     "learning_rate follows a schedule, so it cannot be set to {}. Create the optimizer with a "

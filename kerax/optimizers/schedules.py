@@ -6,8 +6,10 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
-from kerax.core import dtypes, errors, serialization
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.configs import serialization
+from kerax.core.tensors import as_tensor
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 __all__ = [
     "CosineDecay",

@@ -6,13 +6,14 @@ from typing import Any
 
 from flax.training.train_state import TrainState
 
-from kerax.core import tensors, tracking
+from kerax.core import tensors
 from kerax.core.function import function
-from kerax.core.scope import outside_scopes, run_stateless
-from kerax.core.tensors import Tensor
-from kerax.core.variable import Variable
+from kerax.core.scope import run_stateless
+from kerax.core.variable import Variable, outside_scopes
 from kerax.optimizers.custom import CustomUpdates
 from kerax.optimizers.layout import Layout, assign_all, in_given_order
+from kerax.support import tracking
+from kerax.support.types import Tensor
 
 
 class Stateful(CustomUpdates):

@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 import jax
 from jax.tree_util import DictKey, GetAttrKey, keystr
 
-from kerax.core import tensors, tracking
-from kerax.core.scope import outside_scopes
-from kerax.core.variable import Variable
+from kerax.core import tensors
+from kerax.core.variable import Variable, outside_scopes
 from kerax.optimizers import rates
 from kerax.optimizers.base import LearningRate, Optimizer
 from kerax.optimizers.layout import Layout, state_variable
+from kerax.support import tracking
 
 _Path = tuple[Hashable, ...]
 _RATE = (GetAttrKey("hyperparams"), DictKey("learning_rate"))
@@ -51,7 +51,7 @@ class _OptaxOptimizer(Optimizer):
         def placement(index: int) -> Any:
             owner = keys[index][1]
             is_alike = owner is not None and owner.shape == shapes[index][1].shape
-            return owner._spread_sharding() if owner is not None and is_alike else None
+            return owner.layout if owner is not None and is_alike else None
 
         def init(params: Any) -> list[Any]:
             leaves = jax.tree.leaves(self._tx.init(params))

@@ -2,7 +2,7 @@
 
 import re
 
-from kerax.core import legacy_paths
+from kerax.keras2 import old_paths
 
 SEED = (
     "An integer seed repeats the same values on each call in kerax. Remove it, or make one "
@@ -41,7 +41,7 @@ class Unportable(Exception):
 
 
 def missing(path: str) -> Unportable:
-    for name, refusal in legacy_paths.REFUSALS.items():
+    for name, refusal in old_paths.REFUSALS.items():
         if f"{path}.".replace("keras.", "kerax.", 1).startswith(f"{name}."):
             return Unportable(refusal)
     advice = next(text for start, text in _ADVICE.items() if re.match(start, path))

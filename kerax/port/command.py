@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kerax.core.files import atomic_write
 from kerax.port.documents import Unreadable, lines_of, port_notebook, port_script
+from kerax.support.files import atomic_write
 
 PORTED, SOMETHING_LEFT, BAD_PATH = 0, 1, 2
 _INSTALLED = ("site-packages", "node_modules", "__pycache__")

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 import kerax
-from kerax.core import legacy_paths
+from kerax.keras2 import old_paths
 
 _SPELLINGS = {
     r"tensorflow": "tf",
@@ -18,7 +18,7 @@ _SPELLINGS = {
 }
 _ENGINE = r"kerax\.engine(\.(base_layer|input_layer|input_spec|topology|network|saving))?"
 _MOVES = (
-    *((re.escape(old), home) for old, home in legacy_paths.MOVED.items()),
+    *((re.escape(old), home) for old, home in old_paths.MOVED.items()),
     (r"kerax\.layers\.(pooling|merging|preprocessing|rnn|normalization\w*|\w+_v2)", "kerax.layers"),
     (r"kerax\.utils\.\w+_utils?", "kerax.utils"),
     (r"kerax\.backend\.tensorflow_backend", "kerax.backend"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes, errors
+from kerax.support import dtypes, errors
 from kerax.utils.images import channel_axis
 
 _EPSILON = 1e-6

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors
-from kerax.core.files import PathLike
 from kerax.data.batches import pack_x_y_sample_weight
 from kerax.preprocessing._augmentation import _Augmenter, as_images
 from kerax.preprocessing._iterator import ImageIterator
+from kerax.support import errors
+from kerax.support.files import PathLike
 from kerax.utils import folders
 from kerax.utils.images import COLOR_MODES, height_and_width, img_to_array, load_img, pillow
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerax.core import errors
 from kerax.data.py_dataset import PyDataset
 from kerax.preprocessing._augmentation import _Augmenter, random_state
+from kerax.support import errors
 from kerax.utils.images import save_img
 
 # One for each process, since a forked worker would inherit a lock that is held.

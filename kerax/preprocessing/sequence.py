@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors
 from kerax.data.py_dataset import PyDataset
+from kerax.support import errors
 from kerax.utils.arrays import pad_sequences
 
 __all__ = ["TimeseriesGenerator", "pad_sequences"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors
+from kerax.support import errors
 
 __all__ = ["Tokenizer", "hashing_trick", "one_hot", "text_to_word_sequence", "tokenizer_from_json"]
 

@@ -1,6 +1,6 @@
 """Saving and loading, under Keras's names."""
 
-from kerax.core.registry import (
+from kerax.configs.registry import (
     custom_object_scope,
     get_custom_objects,
     get_registered_name,

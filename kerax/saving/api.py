@@ -10,10 +10,11 @@ from typing import Any
 
 import jax
 
-from kerax.core import errors, files, lambdas, registry, serialization
-from kerax.core.files import PathLike
+from kerax.configs import lambdas, registry, serialization
 from kerax.core.scope import current_scope
-from kerax.saving import _legacy, containers, limits, migrations, state
+from kerax.saving import containers, keras2_configs, limits, migrations, state
+from kerax.support import errors, files
+from kerax.support.files import PathLike
 
 _KINDS = {"keras": "zip", "h5": "hdf5", "hdf": "hdf5", "hdf5": "hdf5", "tf": "folder"}
 CustomObjects = Mapping[str, Any] | None
@@ -70,7 +71,7 @@ def _write(model: Any, path: Path, kind: str, config: Any, include_optimizer: bo
     write_state = functools.partial(state.write, model, include_optimizer)
     if jax.process_index() == 0:
         containers.write(path, kind, config, write_state)
-    elif not all(weight._array.is_fully_replicated for weight in model.weights):
+    elif any(w.layout and not w.layout.is_fully_replicated for w in model.weights):
         # Only the first process keeps a file, but it needs the others' shards in the same order.
         with tempfile.TemporaryDirectory() as discarded:
             containers.write(Path(discarded, path.name), kind, config, write_state)
@@ -112,7 +113,7 @@ def load_model(
             raise ValueError(
                 f"'{path}' holds weights alone. Create the model in code, and call load_weights."
             )
-        config = _legacy.upgraded(saved.config, saved.keras_version)
+        config = keras2_configs.upgraded(saved.config, saved.keras_version)
         if saved.kerax_format == 1:
             migrations.keep_listed_order(config)
         with limits.weights_within(saved.arrays.value_count):
@@ -162,8 +163,6 @@ def load_weights(
             with limits.weights_within(saved.arrays.value_count):
                 state.build_as_saved(model, saved)
         state.load(model, saved, skip_mismatch, by_name)
-    if model._wrapped:
-        model._wrapped._export()
 
 
 def model_from_json(json_string: str, custom_objects: CustomObjects = None) -> Any:
@@ -171,7 +170,7 @@ def model_from_json(json_string: str, custom_objects: CustomObjects = None) -> A
     config = limits.parse_json(json_string)
     with _reading(custom_objects, True, "json_string"):
         version = containers.version_of(config.get("keras_version"))
-        return _model_from(_legacy.upgraded(config, version))
+        return _model_from(keras2_configs.upgraded(config, version))
 
 
 def serialize_keras_object(obj: Any) -> Any:

@@ -17,10 +17,10 @@ from typing import IO, Any
 import numpy as np
 
 from kerax._version import __version__
-from kerax.core import tracking
-from kerax.core.files import atomic_write
-from kerax.core.scope import setting
 from kerax.saving import hdf5, limits
+from kerax.support import tracking
+from kerax.support.context import setting
+from kerax.support.files import atomic_write
 
 WEIGHTS, CONFIG, METADATA = "model.weights.h5", "config.json", "metadata.json"
 # The HDF5 groups for what Keras's layout has no place for. Keras passes over such names.

@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, files, tensors
+from kerax.core import tensors
 from kerax.core.scope import nested_scope
+from kerax.support import dtypes, files
 
 
 def export(

@@ -12,9 +12,9 @@ from typing import IO, Any
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import processes
 from kerax.core.variable import Variable
 from kerax.saving import limits
+from kerax.support import processes
 
 
 class _Sink(io.FileIO):
@@ -69,7 +69,7 @@ class Writer:
 
 
 def _on_host(value: Any) -> np.ndarray:
-    array = processes.to_host(value._array if isinstance(value, Variable) else value)
+    array = value.numpy() if isinstance(value, Variable) else processes.to_host(value)
     return np.char.encode(array.astype(str)) if array.dtype.kind in "UO" else array
 
 

@@ -5,10 +5,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from kerax.core import names, registry, tensors, tracking
+from kerax.configs import registry
+from kerax.core import tensors
 from kerax.core.variable import Variable
 from kerax.layers.layer import Layer
 from kerax.optimizers import Optimizer
+from kerax.support import names, tracking
 
 # Paths follow the name that a class has inside Keras, which for some is not its public one.
 _INNER_NAMES = {"GroupQueryAttention": "GroupedQueryAttention"}

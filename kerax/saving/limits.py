@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kerax.core import variable
-from kerax.core.scope import setting
+from kerax.support.context import setting
 
 FORMAT = 2
 MAX_DEPTH = 100

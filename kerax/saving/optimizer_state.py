@@ -4,11 +4,12 @@ from typing import Any, NoReturn
 
 import optax
 
-from kerax.core import errors, tensors
+from kerax.core import tensors
 from kerax.core.variable import Variable
 from kerax.optimizers import Optimizer
-from kerax.saving import _legacy_weights, hdf5, layout
+from kerax.saving import hdf5, keras2_weights, layout
 from kerax.saving.containers import Saved
+from kerax.support import errors
 
 Keys = dict[Variable, str]
 
@@ -55,10 +56,10 @@ def load_all(model: Any, saved: Saved, may_build: bool) -> None:
             if notes.get("weights") and vars(optimizer).get("_tx") is not STAND_IN:
                 _assign(optimizer, _paired_by_owner(model, optimizer, notes, keys), store)
         elif optimizer is model.optimizer or optimizer.built:
-            store = store or (_legacy_weights.optimizer_store(saved) if may_build else store)
+            store = store or (keras2_weights.optimizer_store(saved) if may_build else store)
             if len(store) > 2 and not optimizer.built:
                 optimizer.build(model.trainable_weights)
-            variables = _legacy_weights.in_stored_order(optimizer, store, saved)
+            variables = keras2_weights.in_stored_order(optimizer, store, saved)
             if saved.keras_version < (3,) and len(variables) == 1 and store:
                 # Keras 2's SGD stores momentum even where it has none.
                 store = hdf5.Store({"0": store.datasets["0"]})

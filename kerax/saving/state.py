@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kerax.core import errors, serialization, tensors
+from kerax.configs import serialization
+from kerax.core import tensors
 from kerax.layers.layer import Layer
+from kerax.layers.module import Module
 from kerax.layers.recurrent.rnn import _OverTime
 from kerax.layers.weighted import LostLoss
-from kerax.saving import _legacy_weights, hdf5, layout, limits, optimizer_state
+from kerax.saving import hdf5, keras2_weights, layout, limits, optimizer_state
 from kerax.saving.containers import OURS, Saved
 from kerax.saving.layout import join
+from kerax.support import errors
 
 # A layer, with its path in the file and the arrays stored for it.
 Match = tuple[Any, str, hdf5.Store]
@@ -94,8 +97,8 @@ def load(
     whole: bool = False,
 ) -> None:
     """`whole` is for a model made from the file, which takes its training state in full."""
-    if _legacy_weights.root_of(saved) is not None:
-        matches, problems = _legacy_weights.match(model, saved, by_name)
+    if keras2_weights.root_of(saved) is not None:
+        matches, problems = keras2_weights.match(model, saved, by_name)
     else:
         matches, problems = _match_by_name(model, saved) if by_name else _match(model, saved)
     with _undone_on_error(owner for _, owner in layout.walk(model)):
@@ -124,6 +127,9 @@ def load(
             # Keras's files of weights alone have no vocabularies, so the model keeps its own.
             if _overrides(layer, "load_assets") and (whole or any(folder.glob("*"))):
                 layer.load_assets(str(folder))
+    for layer, _ in loaded:
+        if isinstance(layer, Module):
+            layer._export()
 
 
 def _report(problems: list[str], skip_mismatch: bool) -> None:

@@ -3,10 +3,8 @@
 import functools
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-
 from kerax.core.scope import nested_scope
+from kerax.core.variable import copies_of
 
 
 class Checkpoint:
@@ -17,8 +15,7 @@ class Checkpoint:
         self._model, self._optimizer = model, model.optimizer
         variables = model.weights + (model.optimizer.variables if model.optimizer else [])
         # One dispatch, where `model.state` would copy array by array and outlast a small step.
-        copies = _copies([variable._array for variable in variables])
-        self._values = dict(zip(variables, copies, strict=True))
+        self._values = copies_of(variables)
 
     @functools.cached_property
     def state(self) -> Any:
@@ -33,8 +30,3 @@ class Checkpoint:
 
     def __repr__(self) -> str:
         return f"Checkpoint(step={self.step}, logs={self.logs}, elapsed={self.elapsed:.3f})"
-
-
-@jax.jit
-def _copies(arrays: list[Any]) -> list[Any]:
-    return [jnp.copy(array) for array in arrays]

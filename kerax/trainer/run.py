@@ -12,12 +12,12 @@ from typing import Any
 import jax
 
 from kerax.callbacks.signals import HeldSignal
-from kerax.core import errors
+from kerax.checkpoints import contents
+from kerax.checkpoints.format import Groups, Stored
 from kerax.core.variable import Variable
 from kerax.engine import fitting
 from kerax.models import runners
-from kerax.saving import checkpoint_state
-from kerax.saving.checkpoint_format import Groups, Stored
+from kerax.support import errors
 
 
 class Run:
@@ -79,7 +79,7 @@ class Run:
 
     def train(self, limit: int, termination: HeldSignal) -> None:
         fit = self.fit
-        checkpoint_state.reposition_data(fit)
+        fit.bookmark.seek(fit.executor.capacity_of)
         if not (self._is_in_epoch and fit.is_mid_epoch):
             fit.begin_epoch()
             self._is_in_epoch = True
@@ -119,11 +119,11 @@ class Run:
         return self.fit.callbacks.get_state() if resting is None else resting
 
     def capture(self) -> tuple[Groups, dict[str, Any]]:
-        groups, state = checkpoint_state.capture(self.fit, self._callback_states())
+        groups, state = contents.capture(self.fit, self._callback_states())
         return groups, state | {"elapsed": self.elapsed}
 
     def restore(self, stored: Stored) -> None:
-        state = checkpoint_state.restore(self.fit, stored)
+        state = contents.restore(self.fit, stored)
         self.seconds, self._entered_at = state.get("elapsed", 0.0), time.monotonic()
         self.fit.callbacks._close()
         self._resting_states = state["callbacks"]

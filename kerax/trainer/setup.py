@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from kerax.callbacks import BackupAndRestore, CallbackList
-from kerax.core import errors, seeds, tracking
+from kerax.core import seeds
 from kerax.data.adapters import Loading
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
 from kerax.engine.fitting import Fit, Validation
 from kerax.models import Model, feeding, runners
+from kerax.support import errors, tracking
 
 # How much of an iterator or endless dataset one validation reads, unless it is told.
 _DEFAULT_VALIDATION_STEPS = 10

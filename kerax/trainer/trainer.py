@@ -17,13 +17,14 @@ import numpy as np
 from kerax.callbacks import CallbackList, History
 from kerax.callbacks.logs import say, to_host
 from kerax.callbacks.signals import HeldSignal
-from kerax.core import errors, files, seeds
+from kerax.checkpoints import contents, folder
+from kerax.core import seeds
 from kerax.data import tf_pipelines
 from kerax.distribution import DataParallel
 from kerax.engine import fitting
 from kerax.engine.loop import Steps
 from kerax.models import Model
-from kerax.saving import checkpoint_state, checkpoints
+from kerax.support import errors, files
 from kerax.trainer import setup
 from kerax.trainer.checkpoint import Checkpoint
 from kerax.trainer.reporting import Progress, WeightsAndBiases
@@ -76,9 +77,7 @@ class Trainer:
             keep_checkpoints = errors.whole_number("keep_checkpoints", keep_checkpoints)
         self._folder = None
         if checkpoint_dir is not None:
-            self._folder = checkpoints.Checkpoints(
-                "checkpoint_dir", checkpoint_dir, keep_checkpoints
-            )
+            self._folder = folder.Checkpoints("checkpoint_dir", checkpoint_dir, keep_checkpoints)
         self._hooks: list[tuple[int, Callable[[Trainer], Any]]] = []
         self._validations: collections.deque[Any] = collections.deque(
             maxlen=_VALIDATION_STEPS_AVERAGED
@@ -110,9 +109,9 @@ class Trainer:
                 if resume:
                     self._restore(stored)
                     # Its weights may be looked at, but not trained on as if they were this run's.
-                    self._refusal = checkpoint_state.other_run_error(fit, stored)
+                    self._refusal = contents.other_run_error(fit, stored)
                 else:
-                    checkpoint_state.require_same_model(fit, stored)
+                    contents.require_same_model(fit, stored)
 
     @property
     def step(self) -> int:
@@ -246,7 +245,7 @@ class Trainer:
         if not (validation := self._fit.validation):
             raise ValueError("validation_step needs batches. Pass validation_data to the Trainer.")
         with self._run.entered(), fitting.metrics_set_aside(self.model):
-            checkpoint_state.reposition_data(self._fit)
+            self._fit.bookmark.seek(self._fit.executor.capacity_of)
             self.model.reset_metrics()
             for _ in ("the rest of this pass", "the next"):
                 steps = Steps("test", validation.executor, validation.feed, CallbackList(), 1)
@@ -264,13 +263,13 @@ class Trainer:
                 self._required_folder().wait()
                 return path
             if hasattr(file, "write"):
-                checkpoints.write_to_file(file, *self._run.capture())
+                folder.write_to_file(file, *self._run.capture())
                 return file
             with (
                 files.atomic_write(files.path_for("file", file, ".zip")) as draft,
                 draft.open("wb") as opened,
             ):
-                checkpoints.write_to_file(opened, *self._run.capture())
+                folder.write_to_file(opened, *self._run.capture())
         return file
 
     def _save(self) -> Path:
@@ -287,7 +286,7 @@ class Trainer:
             if source is None or isinstance(source, numbers.Integral):
                 self._restore(self._required_folder().numbered(source))
             else:
-                with checkpoints.opened(source) as stored:
+                with folder.opened(source) as stored:
                     self._restore(stored)
                 self._saved = -1
 
@@ -302,7 +301,7 @@ class Trainer:
         if self._fit.callbacks.params["verbose"]:
             say(f"Restored step {self.step} from {stored.name}.")
 
-    def _required_folder(self) -> checkpoints.Checkpoints:
+    def _required_folder(self) -> folder.Checkpoints:
         if self._folder is None:
             raise ValueError("The Trainer has no checkpoint_dir. Give it one, or pass a file.")
         return self._folder

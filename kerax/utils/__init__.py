@@ -2,7 +2,7 @@
 
 from kerax.backend import clear_session
 from kerax.callbacks.progbar import Progbar
-from kerax.core.registry import (
+from kerax.configs.registry import (
     custom_object_scope,
     get_custom_objects,
     get_registered_name,

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors
 from kerax.data import elements, plan
 from kerax.data.batches import as_array, count_rows
 from kerax.data.dataset import Dataset
 from kerax.data.workers import AUTOTUNE
+from kerax.support import errors
 
 
 def dataset_of(

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from kerax import ops
-from kerax.core import errors, tracing
-from kerax.core.symbolic import KerasTensor
+from kerax.core import tracing
+from kerax.support import errors
+from kerax.symbolic import KerasTensor
 
 
 def _has_no_values(x: Any) -> bool:

@@ -6,8 +6,9 @@ import dataclasses
 import itertools
 from typing import Any
 
-from kerax.core import shapes, tensors
+from kerax.core import tensors
 from kerax.layers.layer import Layer
+from kerax.symbolic import shapes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors
-from kerax.core.files import PathLike
+from kerax.support import errors
+from kerax.support.files import PathLike
 from kerax.utils import images, resizing
 from kerax.utils.labelled_files import LabelledFiles
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kerax.callbacks.progbar import Progbar
-from kerax.core import errors
-from kerax.core.files import PathLike, as_path, atomic_write
+from kerax.support import errors
+from kerax.support.files import PathLike, as_path, atomic_write
 from kerax.utils import archives
 
 _SECONDS_OF_SILENCE = 60

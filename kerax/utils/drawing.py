@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors
+from kerax.support import errors
 from kerax.utils.diagram import INK, Box, Diagram
 
 # Lengths are in points, and y grows downwards.

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from kerax.core import errors
-from kerax.core.files import PathLike, as_path
+from kerax.support import errors
+from kerax.support.files import PathLike, as_path
 
 
 def _is_visible(name: str) -> bool:

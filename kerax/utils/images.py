@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes, errors
-from kerax.core.files import atomic_write
+from kerax.support import dtypes, errors
+from kerax.support.files import atomic_write
 
 COLOR_MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
 _FILTERS = "nearest", "bilinear", "bicubic", "hamming", "box", "lanczos"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors
-from kerax.core.files import PathLike
 from kerax.data import Dataset, elements
+from kerax.support import errors
+from kerax.support.files import PathLike
 from kerax.utils import folders
 from kerax.utils.array_datasets import dataset_of, seed_or_draw
 from kerax.utils.arrays import to_categorical

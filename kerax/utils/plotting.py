@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from kerax.core import errors
-from kerax.core.files import PathLike, as_path, atomic_write
+from kerax.support import errors
+from kerax.support.files import PathLike, as_path, atomic_write
 from kerax.utils import drawing
 from kerax.utils.diagram import INK, Box, Captions, Diagram, diagram_of
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from kerax import ops
-from kerax.core import cpu_convolutions, cpu_products, cpu_rewrites, seeds, tracing
+from kerax.core import seeds
+from kerax.kernels import jaxprs
+from kerax.kernels.cpu import convolutions, products, rewrites
 from tests.layers.parity import assert_close, normal
 
 
@@ -32,11 +34,11 @@ def _channels_first(x, kernel):
     ],
 )
 def test_a_rewritten_program_computes_the_same(function, shapes, all_gradients, monkeypatch):
-    monkeypatch.setattr(cpu_convolutions, "_KERNEL_GRADIENTS_ARE_SLOW", all_gradients)
+    monkeypatch.setattr(convolutions, "_KERNEL_GRADIENTS_ARE_SLOW", all_gradients)
     arrays = [normal(*shape) for shape in shapes]
     step = jax.jit(jax.value_and_grad(lambda arrays: jnp.sin(function(*arrays)).sum()))
     traced = step.trace(arrays)
-    faster = tracing.as_function(cpu_rewrites.rewritten(traced.jaxpr), traced.out_info)
+    faster = jaxprs.as_function(rewrites.rewritten(traced.jaxpr), traced.out_info)
     assert str(jax.make_jaxpr(faster)(arrays)).count("jit") > str(traced.jaxpr).count("jit")
     assert_close(jax.jit(faster)(arrays), step(arrays), 1e-4)
 
@@ -49,9 +51,9 @@ def test_a_kernels_gradient_is_summed_over_chunks(convolve, samples, dtype, tole
     x, kernel = jnp.asarray(normal(samples, 14, 14, 8), dtype), jnp.ones((3, 3, 8, 8), dtype)
     step = jax.jit(jax.grad(lambda kernel: jnp.square(convolve(x, kernel)).sum()))
     traced = step.trace(kernel)
-    rewritten = cpu_rewrites.rewritten(traced.jaxpr)
-    assert any(each.primitive.name == "scan" for each in tracing.equations(rewritten))
-    ours, theirs = jax.jit(tracing.as_function(rewritten, traced.out_info))(kernel), step(kernel)
+    rewritten = rewrites.rewritten(traced.jaxpr)
+    assert any(each.primitive.name == "scan" for each in jaxprs.equations(rewritten))
+    ours, theirs = jax.jit(jaxprs.as_function(rewritten, traced.out_info))(kernel), step(kernel)
     assert ours.dtype == dtype
     assert abs(ours - theirs).max() < tolerance * abs(theirs).max()
 
@@ -61,20 +63,20 @@ def test_a_kernels_gradient_is_summed_over_chunks(convolve, samples, dtype, tole
 )
 def test_a_dense_gradient_over_many_rows_is_summed_in_blocks(shape, in_blocks, monkeypatch):
     monkeypatch.setattr(jax, "device_count", lambda: 1)
-    monkeypatch.setattr(cpu_products, "_BLOCKS_PAY", True)
-    monkeypatch.setattr(cpu_products, "_CACHED_VALUES", 0)
+    monkeypatch.setattr(products, "_BLOCKS_PAY", True)
+    monkeypatch.setattr(products, "_CACHED_VALUES", 0)
     x, kernel = normal(*shape, 5), normal(5, 3)
     step = jax.jit(jax.grad(lambda kernel: jnp.sin(x @ kernel).mean()))
     traced = step.trace(kernel)
-    rewritten = cpu_rewrites.rewritten(traced.jaxpr)
+    rewritten = rewrites.rewritten(traced.jaxpr)
     assert ("optimization_barrier" in str(rewritten)) == in_blocks
-    assert_close(jax.jit(tracing.as_function(rewritten, traced.out_info))(kernel), step(kernel))
+    assert_close(jax.jit(jaxprs.as_function(rewritten, traced.out_info))(kernel), step(kernel))
 
 
 def test_only_grouped_convolutions_stay_out_of_loops():
     x = normal(2, 5, 5, 4)
-    assert cpu_rewrites.is_slow_in_a_loop(jax.make_jaxpr(ops.depthwise_conv)(x, normal(3, 3, 4, 1)))
-    assert not cpu_rewrites.is_slow_in_a_loop(jax.make_jaxpr(ops.conv)(x, normal(3, 3, 4, 1)))
+    assert rewrites.is_slow_in_a_loop(jax.make_jaxpr(ops.depthwise_conv)(x, normal(3, 3, 4, 1)))
+    assert not rewrites.is_slow_in_a_loop(jax.make_jaxpr(ops.conv)(x, normal(3, 3, 4, 1)))
 
 
 def test_masks_are_independent_across_places_steps_and_seeds():

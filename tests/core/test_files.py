@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from kerax.core.files import as_path, atomic_write
+from kerax.support.files import as_path, atomic_write
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax import layers
-from kerax.core import symbolic, tags
+from kerax import layers, symbolic
+from kerax.core import tags
 from kerax.core.function import function
 from kerax.core.gradients import value_and_grad
 from kerax.core.variable import Variable

@@ -11,9 +11,9 @@ import pytest
 from kerax import losses
 from kerax.core import tags
 from kerax.core.function import function
-from kerax.core.symbolic import KerasTensor
 from kerax.losses.base import as_loss
 from kerax.losses.conventions import declared
+from kerax.symbolic import KerasTensor
 from tests.losses.samples import batch, softmax
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -10,8 +10,9 @@ import pytest
 
 import kerax
 from kerax import losses, metrics
-from kerax.core import dtypes, tags
+from kerax.core import tags
 from kerax.losses.base import as_loss
+from kerax.support import dtypes
 from tests.losses.samples import batch, in_float64
 from tests.losses.test_values import FORMULAS
 from tests.metrics.samples import SPARSE, figures

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from kerax import ops
-from kerax.core import serialization, tensors
-from kerax.core.symbolic import KerasTensor
+from kerax.configs import serialization
+from kerax.core import tensors
+from kerax.symbolic import KerasTensor
 
 random = np.random.default_rng(0)
 

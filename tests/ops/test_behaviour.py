@@ -4,8 +4,8 @@ import pytest
 
 from kerax import ops, random
 from kerax.core.function import function
-from kerax.core.symbolic import KerasTensor
 from kerax.core.variable import Variable
+from kerax.symbolic import KerasTensor
 
 X = np.array([[1.0, -2.0], [3.0, 4.0]], "float32")
 IMAGE = np.zeros((4, 4, 3), "float32")

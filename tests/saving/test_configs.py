@@ -9,8 +9,8 @@ import pytest
 
 import kerax
 from kerax import layers, ops
-from kerax.core import names
 from kerax.models import clone_model, model_from_json
+from kerax.support import names
 from tests.saving import samples
 from tests.saving.samples import assert_close, assert_same_weights, mlp, normal, reloaded
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import kerax
 from kerax import callbacks, layers
-from kerax.saving import checkpoint_format
+from kerax.checkpoints import format
 from tests.callbacks.runs import X, Y, fit, linear_model
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -123,7 +123,7 @@ def test_a_failed_save_raises_and_leaves_the_one_before(model, tmp_path, monkeyp
     trainer = trainer_of(model, tmp_path, keep_checkpoints=1)
     trainer.fit(4)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(checkpoint_format, "_checksums", full_disk)
+        patch.setattr(format, "_checksums", full_disk)
         trainer.fit(8)
     assert trainer_of(model, tmp_path).step == 4
 
@@ -195,7 +195,7 @@ def test_any_change_to_any_file_of_a_folder_is_called_damage(saved, tmp_path_fac
 
 def test_a_later_format_is_not_taken_for_damage(model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint_format, "VERSION", 99)
+        patch.setattr(format, "VERSION", 99)
         trainer_of(model, tmp_path).save()
     with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
         trainer_of(model, tmp_path)

@@ -10,7 +10,7 @@ import pytest
 
 import kerax
 from kerax import callbacks, layers
-from kerax.saving.checkpoint_format import VERSION
+from kerax.checkpoints.format import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 X = np.sin(np.arange(36, dtype="float32")).reshape(12, 3)

@@ -6,20 +6,27 @@ from typing import Any
 import jax.numpy as jnp
 
 from kerax import initializers, regularizers
-from kerax.core import errors, tensors
-from kerax.core.tensors import Shape, Tensor, as_tensor
+from kerax.configs.arguments import config_rules
+from kerax.core import tensors
+from kerax.core.tensors import as_tensor
 from kerax.layers.attention import weighting
 from kerax.layers.einsum_dense import EinsumDense
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent.cells import passed_on
 from kerax.layers.regularization import Dropout
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 
+@config_rules(
+    omit=("flash_attention",),
+    output_shape=lambda layer: layer._output_shape,
+    activity_regularizer=lambda layer: layer._projection_regularizer,
+)
 class _Heads(Layer):
     """Projects into heads, attends within each, and projects the results back."""
 
     supports_masking = True
-    _config_omits = ("flash_attention",)
     # The attribute of each projection is its key in a Keras file, where some start with "_".
     _attribute_format = "{}_dense"
     _output_shape: Shape | None = None
@@ -54,13 +61,6 @@ class _Heads(Layer):
         self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
         self._projection_regularizer = regularizers.get(activity_regularizer)
         self._dropout_layer = Dropout(dropout, seed=seed, dtype=self.dtype_policy)
-
-    def _config_value(self, name: str) -> Any:
-        kept_as = {
-            "output_shape": "_output_shape",
-            "activity_regularizer": "_projection_regularizer",
-        }
-        return super()._config_value(kept_as.get(name, name))
 
     def _head_sizes(self) -> tuple[int, int, int, int]:
         """The number of query heads and of key heads, and the width of a key and of a value."""

@@ -4,11 +4,13 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import errors, tensors
-from kerax.core.tensors import Tensor
+from kerax.configs.arguments import config_rules
+from kerax.core import tensors
 from kerax.layers.attention import weighting
 from kerax.layers.layer import Layer
 from kerax.layers.regularization import Dropout
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 
 class Attention(Layer):
@@ -90,10 +92,9 @@ class Attention(Layer):
         return mask[0] if mask else None
 
 
+@config_rules(omit=("score_mode",))
 class AdditiveAttention(Attention):
     """Bahdanau's attention, which scores a pair by the sum of `scale * tanh(query + key)`."""
-
-    _config_omits = ("score_mode",)
 
     def __init__(self, use_scale: bool = True, dropout: float = 0.0, **kwargs: Any) -> None:
         super().__init__(use_scale, "dot", dropout, **kwargs)

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
+from kerax.support.types import Tensor
 
 
 def all_of(masks: Iterable[Tensor]) -> Tensor:

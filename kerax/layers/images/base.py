@@ -8,24 +8,26 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, errors, tensors
+from kerax.configs.arguments import config_rules
+from kerax.core import tensors
 from kerax.core.seeds import SeedGenerator, key_from
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.layers.images import boxes
 from kerax.layers.layer import Layer
 from kerax.ops import windows
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 Range = tuple[float, float]
 
 
+@config_rules(omit=("bounding_box_format",), if_set=("activity_regularizer", "bounding_box_format"))
 class _ImageLayer(Layer):
     """Takes one image, a batch, or a dict with "images".
 
     The dict's "segmentation_masks" and "bounding_boxes" follow the images. The rest passes through.
     """
 
-    _config_omits = ("bounding_box_format",)
-    _config_if_set = (*Layer._config_if_set, "bounding_box_format")
     _moves_pixels = True
     # True for layers that measure in pixels, and so cannot move a mask of another resolution.
     _counts_pixels = False

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, tensors
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core import tensors
+from kerax.core.tensors import as_tensor
+from kerax.support import dtypes
+from kerax.support.types import Tensor
 
 _IN_PIXELS = "xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw"
 FORMATS = (*_IN_PIXELS, *(f"rel_{name}" for name in _IN_PIXELS))

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
-from kerax.core import errors
-from kerax.core.tensors import Tensor
 from kerax.layers.images.base import Range, _Augmentation, between, per_image, random_sign, range_of
 from kerax.ops import image
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 
 class _Recolouring(_Augmentation):

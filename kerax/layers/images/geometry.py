@@ -8,13 +8,14 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 
-from kerax.core import errors, tracing
-from kerax.core.tensors import Tensor
+from kerax.core import tracing
 from kerax.layers import tf_data
 from kerax.layers.images.base import _Augmentation, between, per_image, random_sign, range_of
 from kerax.layers.images.boxes import Origins
 from kerax.layers.images.sizing import INTERPOLATIONS, origins_in
 from kerax.ops import image
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 _WARP_INTERPOLATIONS = ("nearest", "bilinear")
 

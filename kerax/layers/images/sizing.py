@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, errors, tensors
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core import tensors
+from kerax.core.tensors import as_tensor
 from kerax.core.variable import Variable
 from kerax.layers.images.base import _Augmentation, _ImageLayer, images_in
 from kerax.layers.images.boxes import Origins
 from kerax.layers.layer import Layer
 from kerax.ops import image
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
 # Top, left, height and width. Each image may have its own top and left.

@@ -7,12 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, host, shapes, tensors, tracing
-from kerax.core.tensors import Shape, Tensor
+from kerax.core import host, tensors, tracing
 from kerax.core.variable import Variable
 from kerax.layers import tf_data
 from kerax.layers.layer import Layer
 from kerax.layers.preprocessing import columns
+from kerax.support import dtypes
+from kerax.support.types import Shape, Tensor
+from kerax.symbolic import shapes
 
 
 class _Preprocessing(Layer):

@@ -8,8 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import errors, host, shapes, tensors
+from kerax.core import host, tensors
 from kerax.core.variable import Variable
+from kerax.support import errors
+from kerax.symbolic import shapes
 
 
 def as_column(value: Any) -> Any:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes, errors
-from kerax.core.tensors import Shape, Tensor
 from kerax.layers.preprocessing import columns
 from kerax.layers.preprocessing.base import _Preprocessing, floats_of, numpy_for
+from kerax.support import dtypes, errors
+from kerax.support.types import Shape, Tensor
 
 MODES = ("int", "one_hot", "multi_hot", "count")
 _OLD_MODES = {"binary": "multi_hot", "tf-idf": "tf_idf"}

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors, host
-from kerax.core.tensors import Shape, Tensor
+from kerax.core import host
 from kerax.layers.preprocessing import columns, hashes
 from kerax.layers.preprocessing.base import _Preprocessing, numpy_for, on_host
 from kerax.layers.preprocessing.encoding import MODES, checked_mode, encode, encoded_shape
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 _CROSSING_SEED = 0xDECAFCAFFE
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import errors, tracing
-from kerax.core.tensors import Shape, Tensor
+from kerax.core import tracing
 from kerax.layers.preprocessing import columns, hashes
 from kerax.layers.preprocessing.base import on_host
 from kerax.layers.preprocessing.encoding import encoded_shape
 from kerax.layers.preprocessing.vocabulary import _VocabularyLayer
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 _OOV_METHODS = ("floormod", "farmhash")
 

@@ -7,17 +7,22 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import dtypes, errors
+from kerax.configs.arguments import config_rules
 from kerax.core.scope import current_scope
-from kerax.core.tensors import Shape, Tensor
 from kerax.layers import calling
 from kerax.layers.preprocessing import columns
 from kerax.layers.preprocessing.base import Table, _Adaptable, floats_of, numpy_for
 from kerax.layers.preprocessing.encoding import MODES, checked_mode, encode, encoded_shape
+from kerax.support import dtypes, errors
+from kerax.support.types import Shape, Tensor
 
 _VALUES_PER_CHUNK = 2**22
 
 
+@config_rules(
+    mean=lambda layer: layer._given["mean"].tolist() if layer._given else None,
+    variance=lambda layer: layer._given["variance"].tolist() if layer._given else None,
+)
 class Normalization(_Adaptable):
     """Gives each feature along `axis` mean 0 and variance 1, or with `invert` undoes that.
 
@@ -43,11 +48,6 @@ class Normalization(_Adaptable):
             {} if mean is None else {"mean": np.array(mean), "variance": np.array(variance)}
         )
         self.reset_state()
-
-    def _config_value(self, name: str) -> Any:
-        if name in ("mean", "variance"):
-            return self._given[name].tolist() if self._given else None
-        return super()._config_value(name)
 
     @property
     def output_dtype(self) -> str:
@@ -159,13 +159,12 @@ class Normalization(_Adaptable):
             self.adapt_variance.assign(self._moments[1])
 
 
+@config_rules(omit=("trainable",))
 class Discretization(_Adaptable):
     """Puts numbers in bins: between `bin_boundaries`, or `num_bins` equally full ones by `adapt`.
 
     A bin includes its lower boundary. `epsilon` is the tolerance of the adapted quantiles.
     """
-
-    _config_omits = ("trainable",)
 
     def __init__(
         self,

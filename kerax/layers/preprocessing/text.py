@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from kerax.core import dtypes, errors, host, registry
-from kerax.core.tensors import Shape, Tensor
+from kerax.configs import registry
+from kerax.core import host
 from kerax.layers.preprocessing import columns
 from kerax.layers.preprocessing.base import on_host
 from kerax.layers.preprocessing.encoding import encoded_shape
 from kerax.layers.preprocessing.vocabulary import IGNORED, _VocabularyLayer
+from kerax.support import dtypes, errors
+from kerax.support.types import Shape, Tensor
 
 _STANDARDIZATIONS = (None, "lower", "strip_punctuation", "lower_and_strip_punctuation")
 _PUNCTUATION = string.punctuation.encode()

@@ -10,16 +10,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerax.core import errors
-from kerax.core.tensors import Tensor
+from kerax.configs.arguments import config_rules
 from kerax.layers.preprocessing import columns, encoding, vocabulary_file
 from kerax.layers.preprocessing.base import Table, _Adaptable
+from kerax.support import errors
+from kerax.support.types import Tensor
 
 # The id of what the encodings leave out: padding and the mask token.
 IGNORED = -1
 _UNKNOWN = -2
 
 
+@config_rules(
+    omit=("has_input_vocabulary",),
+    vocabulary=lambda layer: layer._in_config.get("vocabulary"),
+    idf_weights=lambda layer: layer._in_config.get("idf_weights"),
+    vocabulary_size=lambda layer: layer._size,
+)
 class _VocabularyLayer(_Adaptable):
     """Ids go to the mask token (in "int" mode), then unknown tokens, then the known ones.
 
@@ -27,7 +34,6 @@ class _VocabularyLayer(_Adaptable):
     """
 
     _reads_host_data = True
-    _config_omits = ("has_input_vocabulary",)
     num_oov_indices: int
     mask_token: Any
     oov_token: Any
@@ -212,11 +218,6 @@ class _VocabularyLayer(_Adaptable):
     def _keep_in_config(self, count: int) -> None:
         weights = self._idf.array[: self._size][-count:].tolist() or None
         self._in_config = {"vocabulary": self.get_vocabulary()[-count:], "idf_weights": weights}
-
-    def _config_value(self, name: str) -> Any:
-        if name in ("vocabulary", "idf_weights"):
-            return self._in_config.get(name)
-        return self._size if name == "vocabulary_size" else super()._config_value(name)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:

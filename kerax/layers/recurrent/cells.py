@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax import activations
-from kerax.core import errors, seeds, tensors
-from kerax.core.tensors import Shape, Tensor
+from kerax.core import seeds, tensors
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent import cpu_forms, derivatives
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 # The random key of each cell for the sequence under way, so that all steps drop the same units.
 sequence_keys: ContextVar[Mapping[Any, Any] | None] = ContextVar("sequence_keys", default=None)

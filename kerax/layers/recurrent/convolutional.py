@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import errors
-from kerax.core.tensors import Shape, Tensor
 from kerax.layers.recurrent import cells
 from kerax.layers.recurrent.standard import _WithOwnCell
 from kerax.ops import windows
 from kerax.ops.convolution import conv
+from kerax.support import errors
+from kerax.support.types import Shape, Tensor
 
 
 class _ConvLSTMCell(cells.LSTMCell):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax import activations
-from kerax.core.tensors import Tensor
+from kerax.support.types import Tensor
 
 
 def affine(inputs: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core.tensors import Tensor
+from kerax.support.types import Tensor
 
 
 def through_slopes(elementwise: Callable[..., Tensor], *operands: Tensor) -> Tensor:

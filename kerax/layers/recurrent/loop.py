@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import control_flow, tensors
-from kerax.core.scope import nested_scope, setting, uncached
-from kerax.core.tensors import Tensor
+from kerax.core.scope import nested_scope, uncached
 from kerax.layers.recurrent import derivatives
 from kerax.layers.recurrent.cells import _Cell, scaled, sequence_keys
+from kerax.support.context import setting
+from kerax.support.types import Tensor
 
 
 def run(

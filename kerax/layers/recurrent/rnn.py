@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax import ops
-from kerax.core import registry, tags, tensors
-from kerax.core.symbolic import KerasTensor
-from kerax.core.tensors import Shape, Tensor
+from kerax.configs import registry
+from kerax.core import tags, tensors
 from kerax.core.variable import Variable
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent import cells, loop
+from kerax.support.types import Shape, Tensor
+from kerax.symbolic import KerasTensor
 
 
 class _OverTime(Layer):

@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from kerax.core import names, serialization
-from kerax.core.tensors import Shape
+from kerax.configs.arguments import config_rules, names_of
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.recurrent import cells
 from kerax.layers.recurrent.rnn import RNN
+from kerax.support import names
+from kerax.support.types import Shape
 
 
+@config_rules(omit=("cell", "cell_type", "arguments", "use_cudnn"))
 class _WithOwnCell(RNN):
     """Hands the cell its share of the arguments, and reads them back as its own attributes."""
 
-    _config_omits = ("cell", "cell_type", "arguments", "use_cudnn")
     _rank = 0
 
     def __init__(self, cell_type: Any, arguments: dict[str, Any], **kwargs: Any) -> None:
@@ -22,7 +23,7 @@ class _WithOwnCell(RNN):
                 f"use_cudnn={use_cudnn!r} cannot be honoured: the loop is compiled by XLA on every "
                 "device. Pass 'auto' or False."
             )
-        known = {*serialization._argument_names(cell_type), "implementation"}
+        known = {*names_of(cell_type), "implementation"}
         own = {n: arguments.pop(n) for n in known - {"name", "dtype", "trainable"} & {*arguments}}
         shared = {name: arguments[name] for name in ("dtype", "trainable") if name in arguments}
         name = names.snake_case(cell_type.__name__.lstrip("_"))

@@ -4,14 +4,18 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import errors, serialization, shapes, tags, tensors
-from kerax.core.scope import setting
-from kerax.core.tensors import Shape, Tensor
+from kerax.configs import serialization
+from kerax.configs.arguments import config_rules
+from kerax.core import tags, tensors
 from kerax.layers.basic import Wrapper
 from kerax.layers.calling import Arguments, real_rows
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent.rnn import _OverTime, _Recurrent, mask_of_steps
 from kerax.losses.pairing import keeping_tags
+from kerax.support import errors
+from kerax.support.context import setting
+from kerax.support.types import Shape, Tensor
+from kerax.symbolic import shapes
 
 _MERGES: dict[str | None, Any] = {
     "concat": lambda a, b: (jnp.concatenate([a, b], -1),),
@@ -22,10 +26,9 @@ _MERGES: dict[str | None, Any] = {
 }
 
 
+@config_rules(omit=("weights",))
 class Bidirectional(_Recurrent):
     """Runs a recurrent layer forwards and a copy of it backwards, and merges their outputs."""
-
-    _config_omits = ("weights",)
 
     def __init__(
         self,

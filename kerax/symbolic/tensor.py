@@ -7,8 +7,12 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from kerax.core import dtypes, names, registry, shapes, tags, tensors
+from kerax.configs import registry
+from kerax.core import tags, tensors
 from kerax.core.operators import Operators
+from kerax.support import dtypes, names
+from kerax.support.types import Tensor
+from kerax.symbolic import shapes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -129,6 +133,6 @@ def lifted(function: F) -> F:
 
 
 @lifted
-def mask_of(x: tensors.Tensor) -> tensors.Tensor:
+def mask_of(x: Tensor) -> Tensor:
     """The mask that travels with `x`, as a step of a functional model."""
     return tags.get_tag(x, "mask")

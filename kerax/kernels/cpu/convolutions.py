@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import cpu_products
+from kerax.kernels.cpu import products
 
 Array = jax.Array
 
@@ -125,7 +125,7 @@ def _as_product(x: Array, kernel: Array, settings: dict[str, Any]) -> Array | No
         return result.reshape(len(x), *positions, filters)
     patches = _patches(x.swapaxes(0, -1), positions, strides, window, dilation)
     upstream = jnp.moveaxis(kernel, -2, 0).reshape(-1, filters)
-    result = cpu_products.summed_over_rows(patches, upstream, **options)
+    result = products.summed_over_rows(patches, upstream, **options)
     return jnp.moveaxis(result.reshape(*positions, channels, filters), -2, 0)
 
 

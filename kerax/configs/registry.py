@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from kerax.core import errors
-from kerax.core.scope import setting
+from kerax.support import errors
+from kerax.support.context import setting
 
 T = TypeVar("T")
 

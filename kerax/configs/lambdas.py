@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from kerax.core import registry
-from kerax.core.scope import setting
+from kerax.configs import registry
+from kerax.support.context import setting
 
 _PYTHON = "{}.{}".format(*sys.version_info)
 # Keras saves no globals, so its lambdas get the names that scripts commonly use.

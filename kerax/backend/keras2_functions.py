@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax import activations, ops, random
-from kerax.core import dtypes, errors, tensors
+from kerax.core import tensors
 from kerax.core.scope import commit, current_scope, nested_scope
-from kerax.core.symbolic import lifted
-from kerax.core.tensors import Tensor, as_tensor
+from kerax.core.tensors import as_tensor
 from kerax.core.variable import Variable
 from kerax.ops._define import name_operations, op
+from kerax.support import dtypes, errors
+from kerax.support.types import Tensor
+from kerax.symbolic import lifted
 
 __all__ = [
     "abs", "all", "any", "arange", "argmax", "argmin", "batch_dot", "batch_flatten",

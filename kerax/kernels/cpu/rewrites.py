@@ -15,7 +15,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import cpu_convolutions, cpu_products, tracing
+from kerax.kernels import jaxprs
+from kerax.kernels.cpu import convolutions, products
 
 Array = jax.Array
 
@@ -24,16 +25,16 @@ _MAX_POOL_SIZE = 49
 
 def rewritten(jaxpr: Any) -> Any:
     rules: dict[str, Callable[..., Any]] = {
-        "conv_general_dilated": cpu_convolutions.faster_form,
+        "conv_general_dilated": convolutions.faster_form,
         "select_and_scatter_add": _max_pool_gradient,
     }
     if jax.device_count() == 1:  # Merged axes could not stay split.
-        rules["dot_general"] = cpu_products.faster_form
-    return tracing.with_replacements(jaxpr, rules)
+        rules["dot_general"] = products.faster_form
+    return jaxprs.with_replacements(jaxpr, rules)
 
 
 def is_slow_in_a_loop(jaxpr: Any) -> bool:
-    return any(cpu_convolutions.is_grouped(each.params) for each in tracing.equations(jaxpr))
+    return any(convolutions.is_grouped(each.params) for each in jaxprs.equations(jaxpr))
 
 
 def _max_pool_gradient(

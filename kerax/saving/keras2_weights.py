@@ -47,7 +47,7 @@ def match(model: Any, saved: Saved, by_name: bool) -> tuple[list[Any], list[str]
         # Trainable weights come first, and the layer may have been frozen since.
         orders = (
             layer.trainable_weights + layer.non_trainable_weights,
-            sorted(layer.weights, key=lambda weight: not weight._made_trainable),
+            sorted(layer.weights, key=lambda weight: not weight.is_parameter),
             layer.weights,
         )
         found = [dataset.shape for dataset in datasets]

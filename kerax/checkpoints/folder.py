@@ -16,8 +16,8 @@ from typing import IO, Any
 
 import jax
 
-from kerax.core import errors, files, locks, processes
-from kerax.saving.checkpoint_format import RECORD, DamagedError, Groups, Stored, start_writing
+from kerax.checkpoints.format import RECORD, DamagedError, Groups, Stored, start_writing
+from kerax.support import errors, files, locks, processes
 
 # Whatever else lies in the folder is not ours. An ".old" one is about to be replaced.
 _OURS = re.compile(r"kerax-step-(\d+)(|\.old|\.partial)")

@@ -8,9 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kerax.core import dtypes, tags, tensors
+from kerax.core import tags, tensors
 from kerax.core.host import HostColumn
 from kerax.core.scope import nested_scope, uncached
+from kerax.support import dtypes
+from kerax.support.types import Shape
 
 # Pairs of sizes tried for unknown axes: large ones survive pooling, small ones fit short tables.
 _PROBES = ((32, 64), (2, 3))
@@ -19,7 +21,7 @@ _PROBES = ((32, 64), (2, 3))
 class Placeholder:
     """A shape, in which None is an unknown size, a dtype, and the same for its mask if any."""
 
-    def __init__(self, shape: tensors.Shape, dtype: str, mask: "Placeholder | None" = None) -> None:
+    def __init__(self, shape: Shape, dtype: str, mask: "Placeholder | None" = None) -> None:
         self.shape, self.dtype, self.mask = shape, dtype, mask
 
 
@@ -48,7 +50,7 @@ def _symbolic_sizes() -> Callable[..., Any]:
 def _trace(
     function: Callable[..., Any], args: Any, kwargs: dict[str, Any], size_at: Callable[..., Any]
 ) -> Any:
-    def sized(shape: tensors.Shape) -> list[Any]:
+    def sized(shape: Shape) -> list[Any]:
         return [size_at(axis) if n is None else n for axis, n in enumerate(shape)]
 
     def struct(placeholder: Placeholder | None) -> Any:

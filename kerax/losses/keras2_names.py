@@ -1,6 +1,6 @@
 """Keras 2's names for losses, and the short names that `compile` takes."""
 
-from kerax.core import registry
+from kerax.configs import registry
 from kerax.losses import crossentropy, distances
 
 mse = MSE = distances.mean_squared_error

@@ -19,8 +19,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import errors, files
 from kerax.core.variable import Variable
+from kerax.support import errors, files
 
 VERSION = 1
 RECORD, _ARRAYS = "checkpoint.json", "arrays"
@@ -155,7 +155,7 @@ class Stored:
         wanted = {f"{n}_{i}": v for n, group in groups.items() for i, v in enumerate(group)}
 
         def how(name: str) -> Any:
-            sharding = wanted[name]._array.sharding if name in wanted else None
+            sharding = wanted[name].layout if name in wanted else None
             if sharding is None or sharding.is_fully_replicated:
                 return orbax.RestoreArgs(restore_type=np.ndarray)
             return orbax.ArrayRestoreArgs(restore_type=jax.Array, sharding=sharding)

@@ -2,9 +2,9 @@
 
 import enum
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 _CONTAINERS = (dict, list, tuple)
@@ -25,11 +25,28 @@ order: ContextVar[Order] = ContextVar("order", default=Order.KERAS_3)
 clock = itertools.count()
 
 
-class _Made(Protocol):
-    _made_at: int
+class Record:
+    """All that kerax keeps privately on an object, which holds it as `_kerax`.
 
+    So a subclass is free to use every other name that begins with an underscore.
+    """
 
-M = TypeVar("M", bound=_Made)
+    def __init__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
+        # What the constructor was called with.
+        self.args, self.kwargs = args, kwargs
+        self._made_at = next(clock)
+
+    def held(self) -> Sequence[object]:
+        """The layers, variables and metrics that count as attributes of the owner."""
+        return ()
+
+    def used_in_steps(self) -> Sequence[object]:
+        """What leads to the plain values that a traced step depends on."""
+        return self.held()
+
+    def refreshers(self) -> Sequence[Callable[[], None]]:
+        """What must be called before each step."""
+        return ()
 
 
 class Arrivals:
@@ -39,14 +56,15 @@ class Arrivals:
         self._known: dict[type, list[object]] = {}
         self.latest_assignment = 0
 
-    def note(self, owner: object, kind: type[M]) -> list[M]:
+    def note(self, owner: object, kind: type[T]) -> list[T]:
         """Takes in the parts that are new, and returns all of that kind in order."""
         held = held_by(owner, kind)
         rank = {id(part): index for index, part in enumerate(self._known.get(kind, ()))}
 
-        def arrival(part: M) -> tuple[int, int]:
+        def arrival(part: T) -> tuple[int, int]:
+            made_at = vars(getattr(part, "_kerax", part))["_made_at"]
             # Of parts that are found together, each was mostly made just before it was added.
-            return rank.get(id(part), len(rank)), max(part._made_at, self.latest_assignment)
+            return rank.get(id(part), len(rank)), max(made_at, self.latest_assignment)
 
         held.sort(key=arrival)
         self._known[kind] = list(held)
@@ -91,6 +109,8 @@ def _search(values: Iterable[object], kind: type[T], found: dict[int, T]) -> Non
     for value in values:
         if isinstance(value, kind):
             found[id(value)] = value
+        elif isinstance(value, Record):
+            _search(value.held(), kind, found)
         elif isinstance(value, _CONTAINERS) and len(value):
             items = value.values() if isinstance(value, dict) else value
             if len(value) > 256 and isinstance(next(iter(items)), str | bytes | int | float):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import inspect
+import functools
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-from kerax.core import foreign, lambdas, legacy, literals, registry, tracking
-from kerax.core.scope import setting
+from kerax.configs import arguments, foreign, lambdas, literals, registry
+from kerax.keras2 import old_arguments
+from kerax.support import tracking
+from kerax.support.context import setting
 
-_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _KERAS_ALONE = {"quantization_config"}
 
 
@@ -25,18 +26,16 @@ class Assignments:
 class Configurable:
     """Derives `get_config` and `from_config`.
 
-    Our classes keep each constructor argument in an attribute of the same name, and list in
-    `_config_omits` those that the config leaves out. A user's class is described by the arguments
-    it was called with, unless it writes its own `get_config`.
+    Our classes keep each constructor argument in an attribute of the same name, or say otherwise
+    with `config_rules`. A user's class is described by the arguments it was called with, unless it
+    writes its own `get_config`.
     """
 
-    _config_omits: ClassVar[tuple[str, ...]] = ()
-    _config_if_set: ClassVar[tuple[str, ...]] = ()
-    _call_arguments: _Arguments
+    _kerax: tracking.Record
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
-        instance._call_arguments = _Arguments(args, kwargs)
+        instance._kerax = tracking.Record(args, kwargs)
         return instance
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -46,68 +45,32 @@ class Configurable:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if registry.is_built_in(cls):
-            legacy.accept_old_arguments(cls)
+            old_arguments.accept_old_arguments(cls)
             if not cls.__name__.startswith("_"):
                 registry.add_built_ins(registry.family_of(cls), {cls.__name__: cls})
 
     def get_config(self) -> dict[str, Any]:
         """The arguments that make a new object like this one."""
-        cls = type(self)
+        cls, value_of = type(self), functools.partial(arguments.value_of, self)
         users = [base for base in cls.__mro__[:-1] if not registry.is_built_in(base)]
         has_own = {name: any(name in vars(c) for c in users) for name in ("__init__", "get_config")}
-        names = _argument_names(cls)
+        names = arguments.names_of(cls)
         if has_own["__init__"] and not has_own["get_config"]:
-            config = self._call_arguments.by_name(cls)
-            if any(p.kind is p.VAR_KEYWORD for p in _parameters(cls)):
-                config |= {n: self._config_value(n) for n in ("name", "trainable") if n in names}
+            config = arguments.as_given(cls, self._kerax)
+            if any(p.kind is p.VAR_KEYWORD for p in arguments.parameters_of(cls)):
+                config |= {n: value_of(n) for n in ("name", "trainable") if n in names}
         else:
-            names += [name for name in self._config_if_set if self._config_value(name) is not None]
-            config = {name: self._config_value(name) for name in names}
+            names += [name for name in arguments.optional_names(cls) if value_of(name) is not None]
+            config = {name: value_of(name) for name in names}
         return {name: serialize(value) for name, value in config.items()}
-
-    def _config_value(self, name: str) -> Any:
-        return getattr(self, name)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """A new object from what `get_config` returned."""
         # Keras also writes the options that we lack, and None where they are not in use.
         unused = {name for name, value in config.items() if value is None}
-        unused -= {*_argument_names(cls)} if registry.is_built_in(cls) else unused - _KERAS_ALONE
+        unused -= {*arguments.names_of(cls)} if registry.is_built_in(cls) else unused - _KERAS_ALONE
         return cls(**deserialize({k: v for k, v in config.items() if k not in unused}))
-
-
-class _Arguments:
-    """Not a tuple or dict, so that a layer does not take its arguments for its sublayers."""
-
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.args, self.kwargs = args, kwargs
-
-    def by_name(self, cls: type) -> dict[str, Any]:
-        names = [p.name for p in _parameters(cls) if p.kind is p.POSITIONAL_OR_KEYWORD]
-        if len(self.args) > len(names):
-            raise TypeError(
-                f"{cls.__name__} took unnamed *args, so its config cannot be derived. "
-                "Give it get_config and from_config methods."
-            )
-        return {**dict(zip(names, self.args, strict=False)), **self.kwargs}
-
-
-def _parameters(cls: Any) -> list[inspect.Parameter]:
-    return list(inspect.signature(cls.__init__).parameters.values())[1:]
-
-
-def _argument_names(cls: type[Configurable]) -> list[str]:
-    """The arguments of our nearest constructor, and of those that its `**kwargs` lead to."""
-    names: dict[str, None] = {}
-    omitted = {name for base in cls.__mro__ for name in vars(base).get("_config_omits", ())}
-    for base in cls.__mro__:
-        if registry.is_built_in(base) and "__init__" in vars(base):
-            parameters = _parameters(base)
-            names |= {p.name: None for p in parameters if p.kind in _NAMED}
-            if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-                break
-    return [name for name in names if name not in omitted]
 
 
 @dataclasses.dataclass

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import dtypes
+from kerax.support import dtypes
 
 
 def gather(tree: Any) -> Any:

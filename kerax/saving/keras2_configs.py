@@ -4,8 +4,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from kerax.core import registry, serialization
-from kerax.core.tensors import Tensor
+from kerax.configs import registry, serialization
+from kerax.support.types import Tensor
 
 _INHERITED = ("kernel_initializer", "kernel_regularizer", "kernel_constraint", "groups")
 # Arguments that Keras 2 wrote, and that have no bearing on what a layer computes.

@@ -1,6 +1,6 @@
 """Older and shorter spellings of layer names."""
 
-from kerax.core import registry
+from kerax.configs import registry
 from kerax.layers import convolution, depthwise, pooling
 from kerax.layers.attention import multi_head
 

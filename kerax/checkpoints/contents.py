@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import itertools
-import zlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 
-from kerax.core import errors, processes, seeds, tracking
-from kerax.core.interrupts import uninterrupted
-from kerax.core.scope import setting
+from kerax.checkpoints import identity
+from kerax.checkpoints.format import Groups, Stored, layout_of, require_storable
+from kerax.core import seeds
 from kerax.core.variable import Variable
-from kerax.data.feed import Feed, Span
 from kerax.optimizers import Optimizer
-from kerax.saving import identity
-from kerax.saving.checkpoint_format import Groups, Stored, layout_of, require_storable
+from kerax.support import errors, processes, tracking
+from kerax.support.context import setting
+from kerax.support.interrupts import uninterrupted
 
 _POSITION = ("epoch", "step", "first_batch", "logs")
 # Variables that only carry an argument or a signal to the step.
@@ -115,7 +114,7 @@ def capture(fit: Any, callback_states: dict[str, Any]) -> tuple[Groups, dict[str
         "identity": _identity(fit),
         **{name: getattr(fit, name) for name in _POSITION},
         "running_logs": list(fit.running_logs().items()),
-        "data": fit.unread_data or _data_position(fit),
+        "data": fit.bookmark.get_state(),
         "callbacks": callback_states,
         "seeds": seeds.global_state(),
     }
@@ -174,70 +173,7 @@ def restore(fit: Any, stored: Stored) -> dict[str, Any]:
             variable.assign(value)
         for name in _POSITION:
             setattr(fit, name, state[name])
-        fit.outputs, fit.unread_data = dict(state["running_logs"]), state["data"]
+        fit.outputs = dict(state["running_logs"])
+        fit.bookmark.set_state(state["data"])
         seeds.set_global_state(state["seeds"])
     return state
-
-
-def _data_position(fit: Any) -> dict[str, Any]:
-    def position(feed: Feed) -> list[int]:
-        return [feed.source.seed, feed.pass_index, feed.offset, feed.taken]
-
-    # A resumed run reads one batch again, the cheapest to reach, to see that the data is the same.
-    landmark = fit.latest_batch if fit.feed.offset else fit.first_batch_of_pass
-    return {
-        "training": position(fit.feed),
-        "validation": fit.validation and position(fit.validation.feed),
-        "splits": [order.draw for order in fit.feed.source.orders if order.is_split],
-        "landmark": landmark and [*landmark[:-1], _fingerprint(landmark[-1])],
-    }
-
-
-def _fingerprint(span: Span) -> int:
-    crc = 0
-    for array in jax.tree.leaves(span.block.arrays):
-        batch = processes.to_host(array[span.start] if span.block.capacity > 1 else array)
-        crc = zlib.crc32(batch.tobytes(), crc)
-    return crc
-
-
-def reposition_data(fit: Any) -> None:
-    """Moves the feeds to where `restore` found them. This can take long, for a generator."""
-    data, feed = fit.unread_data, fit.feed
-    if data is None:
-        return
-    fit.first_batch_of_pass = None
-    feed.source.seed, *position = data["training"]
-    splits = [order for order in feed.source.orders if order.is_split]
-    for order, draw in zip(splits, data.get("splits", ()), strict=False):
-        order.draw = draw
-    if data["landmark"]:
-        *place, fingerprint = data["landmark"]
-        span = _move(feed, *place) and feed.peek(0, fit.executor.capacity_of)
-        if not (span and _fingerprint(span) == fingerprint):
-            errors.warn(
-                "The data gives other batches than before the checkpoint, so from here on the "
-                "run differs from an unbroken one; all else is restored. For an exact resume "
-                "pass the same arrays, Dataset or Grain pipeline, or a new, seeded generator."
-            )
-        if span:
-            feed.advance(1)
-            fit.note_batches(span._replace(stop=span.start + 1))
-    if [feed.pass_index, feed.offset, feed.taken] != position or not data["landmark"]:
-        _move(feed, *position)
-    if fit.validation and data["validation"]:
-        fit.validation.feed.source.seed, *position = data["validation"]
-        _move(fit.validation.feed, *position)
-    fit.unread_data = None
-
-
-def _move(feed: Feed, pass_index: int, offset: int, taken: int) -> bool:
-    """Whether the position was reached. A generator can only be read forwards."""
-    if feed.source.can_restart:
-        feed.seek(pass_index, offset)
-        feed.taken = taken
-    while feed.taken < taken and feed.peek(0, lambda _: 1):
-        feed.advance(1)
-    if feed.pass_index < pass_index:
-        feed.seek(pass_index)
-    return feed.taken == taken

@@ -9,10 +9,11 @@ from typing import TypeGuard
 import jax
 import numpy as np
 
-from kerax.core import bytecode, registry, serialization
-from kerax.core.serialization import Configurable
+from kerax.configs import arguments, registry
+from kerax.configs.serialization import Configurable
 from kerax.data import fingerprint
 from kerax.data.source import Source
+from kerax.support import bytecode
 
 # A key is a phrase for the error. One that either side lacks is not compared.
 Identity = dict[str, str]
@@ -78,10 +79,10 @@ def _is_setting(value: object) -> bool:
 
 def _of_object(loss: Configurable, codes: list[CodeType]) -> object:
     if registry.is_built_in(type(loss)):
-        names = [*serialization._argument_names(type(loss)), "fn"]
+        names = [*arguments.names_of(type(loss)), "fn"]
         settings = {name: getattr(loss, name, None) for name in names if name != "name"}
         return [type(loss).__name__, _plain(settings, codes)]
-    given = loss._call_arguments
+    given = loss._kerax
     return _plain([getattr(type(loss), "call", None), given.args, given.kwargs], codes)
 
 

@@ -6,13 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.core import dtypes
-from kerax.core.variable import Variable
+from kerax.support import dtypes
 
 
 def describe(obj: Any) -> Any:
     """None for an object that is no such value."""
-    if isinstance(obj, np.generic | Variable | np.ndarray | jax.Array):
+    if isinstance(obj, np.generic | np.ndarray | jax.Array) or hasattr(type(obj), "__jax_array__"):
         array = np.asarray(obj)
         config = {"value": array.tolist(), "dtype": str(array.dtype)}
         return {"class_name": "__numpy__", "config": config} if array.ndim else array.item()

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from kerax.core import errors
+from kerax.support import errors
 
 HALVES = ("float16", "bfloat16")
 _FLOATS = (*HALVES, "float32", "float64")

@@ -1,7 +1,7 @@
 """The short and the Keras 2 names that `compile` takes for metrics."""
 
 from kerax import losses
-from kerax.core import registry
+from kerax.configs import registry
 from kerax.metrics import accuracy, f_score, from_losses, regression
 
 registry.add_built_ins(

@@ -1,0 +1,1 @@
+"""Objects as plain data in Keras's layout, and the names that lead back to them."""

@@ -1,0 +1,1 @@
+"""Keras 2's argument names and module paths."""

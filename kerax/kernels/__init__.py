@@ -1,0 +1,1 @@
+"""Tuned forms of operations, each tested against the plain one."""

@@ -1,0 +1,1 @@
+"""The forms that XLA's CPU backend runs fastest."""
