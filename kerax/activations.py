@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from kerax import ops
 from kerax.configs import registry, serialization
 from kerax.core.tensors import as_tensor
-from kerax.support.types import Tensor
+from kerax.support.types import Config, Tensor
 from kerax.symbolic import lifted
 
 __all__ = [
@@ -21,6 +21,9 @@ __all__ = [
     "swish", "tanh", "tanh_shrink", "threshold",
 ]  # fmt: skip
 
+ActivationFunction: TypeAlias = Callable[..., Tensor]
+ActivationLike: TypeAlias = str | Config | ActivationFunction | None
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -28,7 +31,7 @@ def _adopted(operation: _F) -> _F:
     """An operation as a member of this module, which configs then refer to by its bare name."""
 
     @functools.wraps(operation)
-    def activation(*args: Any, **kwargs: Any) -> Tensor:
+    def activation(*args: object, **kwargs: object) -> Tensor:
         return operation(*args, **kwargs)
 
     activation.__module__ = __name__
@@ -108,7 +111,7 @@ _TENSORFLOW_NAMES = {"exp": "exponential", "identity": "linear"}
 _SAME_IN_JAX = ("relu", "relu6", "sigmoid", "softmax", "tanh", "elu", "selu", "silu", "softplus")
 
 
-def get(identifier: Any) -> Callable[..., Tensor]:
+def get(identifier: ActivationLike) -> ActivationFunction:
     """The activation for a name, a config or a callable. None gives `linear`."""
     if identifier is None:
         return linear
@@ -125,12 +128,14 @@ def get(identifier: Any) -> Callable[..., Tensor]:
     return serialization.resolve("activations", identifier, "activation")
 
 
-def serialize(activation: Any) -> Any:
+def serialize(activation: ActivationLike) -> Config | str | None:
     """The name of one of our activations, or the config of any other."""
     return serialization.serialize(activation)
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def deserialize(
+    config: ActivationLike, custom_objects: Mapping[str, object] | None = None
+) -> ActivationFunction:
     """The reverse of `serialize`."""
     with registry.custom_object_scope(custom_objects):
         return get(config)

@@ -1,19 +1,22 @@
 """Projections that the optimizer applies to a weight after each update."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 import jax.numpy as jnp
 
 from kerax.configs import registry, serialization
 from kerax.core.tensors import as_tensor
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import Config, Tensor
 
 __all__ = [
     "Constraint", "MaxNorm", "MinMaxNorm", "NonNeg", "UnitNorm", "deserialize", "get", "max_norm",
     "maxnorm", "min_max_norm", "non_neg", "nonneg", "serialize", "unit_norm", "unitnorm",
 ]  # fmt: skip
+
+ConstraintFunction: TypeAlias = Callable[[Tensor], Tensor]
+ConstraintLike: TypeAlias = "str | Config | ConstraintFunction | type[Constraint] | None"
 
 _Axis = int | Sequence[int] | None
 
@@ -22,7 +25,7 @@ def _norms(w: Tensor, axis: _Axis) -> Tensor:
     return jnp.sqrt(jnp.sum(jnp.square(as_tensor(w)), axis, keepdims=True))
 
 
-def _rescaled(w: Tensor, norms: Tensor, wanted: Tensor) -> Tensor:
+def _rescaled(w: Tensor, norms: Tensor, wanted: Tensor | float) -> Tensor:
     return as_tensor(w) * (wanted / (norms + dtypes.epsilon()))
 
 
@@ -84,17 +87,19 @@ non_neg = nonneg = NonNeg
 unit_norm = unitnorm = UnitNorm
 
 
-def get(identifier: Any) -> Any:
+def get(identifier: ConstraintLike) -> ConstraintFunction | None:
     """The constraint for a name, a config or a callable. None stays None."""
     return serialization.resolve("constraints", identifier, "constraint")
 
 
-def serialize(constraint: Any) -> Any:
+def serialize(constraint: ConstraintLike) -> Config | str | None:
     """A constraint as plain data."""
     return serialization.serialize(constraint)
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def deserialize(
+    config: ConstraintLike, custom_objects: Mapping[str, object] | None = None
+) -> ConstraintFunction | None:
     """The reverse of `serialize`."""
     with registry.custom_object_scope(custom_objects):
         return get(config)

@@ -8,7 +8,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypeAlias
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from kerax.configs import registry, serialization
 from kerax.core import seeds
 from kerax.support import dtypes, errors
+from kerax.support.types import Config, DType, Tensor, TensorLike
 
 __all__ = [
     "Constant", "GlorotNormal", "GlorotUniform", "HeNormal", "HeUniform", "Identity",
@@ -26,6 +27,9 @@ __all__ = [
     "lecun_uniform", "ones", "orthogonal", "random_normal", "random_uniform", "serialize", "stft",
     "truncated_normal", "variance_scaling", "zeros",
 ]  # fmt: skip
+
+InitializerFunction: TypeAlias = Callable[..., Tensor | np.ndarray]
+InitializerLike: TypeAlias = "str | Config | InitializerFunction | type[Initializer] | None"
 
 _Shape = tuple[int, ...]
 _Seed = int | seeds.SeedGenerator | None
@@ -38,35 +42,35 @@ _TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / ma
 class Initializer(serialization.Configurable):
     """The base of initializers. A subclass implements `__call__(shape, dtype=None)`."""
 
-    def __call__(self, shape: Sequence[int], dtype: Any = None) -> Any:
+    def __call__(self, shape: Sequence[int], dtype: DType | None = None) -> Tensor | np.ndarray:
         """An array of starting values."""
         return np.asarray(self._values(tuple(shape)), dtypes.asked_dtype(dtype))
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         raise NotImplementedError(f"Give {type(self).__name__} a __call__(shape, dtype) method.")
 
 
 class Zeros(Initializer):
     """All zeros."""
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         return np.zeros(shape, "float32")
 
 
 class Ones(Initializer):
     """All ones."""
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         return np.ones(shape, "float32")
 
 
 class Constant(Initializer):
     """A number, or an array that broadcasts to the weight's shape."""
 
-    def __init__(self, value: Any = 0.0) -> None:
+    def __init__(self, value: TensorLike = 0.0) -> None:
         self.value = value
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         try:
             return np.full(shape, np.asarray(self.value))
         except ValueError:
@@ -82,7 +86,7 @@ class Identity(Initializer):
     def __init__(self, gain: float = 1.0) -> None:
         self.gain = gain
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         if len(shape) != 2:
             raise ValueError(f"Identity makes matrices, got shape={shape}. Pass a 2D shape.")
         return self.gain * np.eye(shape[0], shape[1])
@@ -94,7 +98,7 @@ class STFT(Initializer):
     def __init__(
         self,
         side: str = "real",
-        window: Any = "hann",
+        window: str | tuple[str | float, ...] | float | None = "hann",
         scaling: str | None = "density",
         periodic: bool = False,
     ) -> None:
@@ -102,7 +106,7 @@ class STFT(Initializer):
         self.scaling = errors.one_of("scaling", scaling, ("density", "spectrum", None))
         self.window, self.periodic = window, periodic
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         import scipy.signal
 
         if len(shape) != 3 or shape[1] != 1:
@@ -147,14 +151,14 @@ class RandomNormal(_Random):
         super().__init__(seed)
         self.mean, self.stddev = mean, stddev
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         return self.mean + self.stddev * self._generator().standard_normal(shape)
 
 
 class TruncatedNormal(RandomNormal):
     """Draws from a normal distribution, within two standard deviations of its mean."""
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         return self.mean + self.stddev * self._truncated_normal(shape)
 
 
@@ -165,7 +169,7 @@ class RandomUniform(_Random):
         super().__init__(seed)
         self.minval, self.maxval = minval, maxval
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         return self.minval + (self.maxval - self.minval) * self._generator().random(shape)
 
 
@@ -176,7 +180,7 @@ class Orthogonal(_Random):
         super().__init__(seed)
         self.gain = gain
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         if len(shape) < 2:
             raise ValueError(f"Orthogonal makes matrices, got shape={shape}. Pass 2 or more axes.")
         sides = math.prod(shape[:-1]), shape[-1]
@@ -223,7 +227,7 @@ class VarianceScaling(_Random):
         window = math.prod(shape[:-2])
         return window * shape[-2], window * shape[-1]
 
-    def _values(self, shape: _Shape) -> Any:
+    def _values(self, shape: _Shape) -> np.ndarray:
         fan_in, fan_out = self._fans(shape)
         fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}[self.mode]
         stddev = math.sqrt(self.scale / max(1, fan))
@@ -300,14 +304,14 @@ registry.add_built_ins(
 )
 
 
-def get(identifier: Any) -> Any:
+def get(identifier: InitializerLike) -> InitializerFunction | None:
     """The initializer for a name, a config or a callable, which may be one of `jax.nn`'s."""
     found = serialization.resolve("initializers", identifier, "initializer")
-    return _given_a_key(found) if _takes_a_key(found) else found
+    return _given_a_key(found) if found is not None and _takes_a_key(found) else found
 
 
-def _takes_a_key(function: Any) -> bool:
-    if function is None or isinstance(function, Initializer):
+def _takes_a_key(function: InitializerFunction) -> bool:
+    if isinstance(function, Initializer):
         return False
     try:
         names = list(inspect.signature(function, follow_wrapped=False).parameters)
@@ -316,21 +320,23 @@ def _takes_a_key(function: Any) -> bool:
     return names[:1] in (["key"], ["rng"]) or names[1:2] == ["shape"]
 
 
-def _given_a_key(function: Callable[..., Any]) -> Callable[..., Any]:
+def _given_a_key(function: InitializerFunction) -> InitializerFunction:
     @functools.wraps(function)
-    def initializer(shape: Sequence[int], dtype: Any = None) -> Any:
+    def initializer(shape: Sequence[int], dtype: DType | None = None) -> Tensor | np.ndarray:
         key = jax.random.key(seeds.draw_seed())
         return function(key, tuple(shape), dtypes.asked_dtype(dtype))
 
     return initializer
 
 
-def serialize(initializer: Any) -> Any:
+def serialize(initializer: InitializerLike) -> Config | str | None:
     """An initializer as plain data."""
     return serialization.serialize(initializer)
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def deserialize(
+    config: InitializerLike, custom_objects: Mapping[str, object] | None = None
+) -> InitializerFunction | None:
     """The reverse of `serialize`."""
     with registry.custom_object_scope(custom_objects):
         return get(config)

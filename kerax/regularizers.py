@@ -1,23 +1,26 @@
 """Penalties on weights or activations, which are added to the loss."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import jax.numpy as jnp
 
 from kerax.configs import registry, serialization
 from kerax.core.tensors import as_tensor
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.types import Config, Tensor
 
 __all__ = [
     "L1", "L1L2", "L2", "OrthogonalRegularizer", "Regularizer", "deserialize", "get", "l1",
     "l1_l2", "l2", "orthogonal_regularizer", "serialize",
 ]  # fmt: skip
 
+RegularizerFunction: TypeAlias = Callable[[Tensor], Tensor | float]
+RegularizerLike: TypeAlias = "str | Config | RegularizerFunction | type[Regularizer] | None"
 
-def _factor(argument: str, value: Any, default: float) -> float:
+
+def _factor(argument: str, value: float | None, default: float) -> float:
     value = default if value is None else value
     if math.isinf(errors.in_range(argument, value, 0)):
         raise ValueError(f"{argument} must be a finite number, got {value!r}.")
@@ -27,7 +30,7 @@ def _factor(argument: str, value: Any, default: float) -> float:
 class Regularizer(serialization.Configurable):
     """The base of regularizers. A subclass implements `__call__(x)`, which returns a scalar."""
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor | float:
         """The penalty for `x`."""
         return 0.0
 
@@ -38,7 +41,7 @@ class L1(Regularizer):
     def __init__(self, l1: float = 0.01) -> None:
         self.l1 = _factor("l1", l1, 0.01)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor | float:
         return self.l1 * jnp.abs(as_tensor(x)).sum()
 
 
@@ -48,7 +51,7 @@ class L2(Regularizer):
     def __init__(self, l2: float = 0.01) -> None:
         self.l2 = _factor("l2", l2, 0.01)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor | float:
         return self.l2 * jnp.square(as_tensor(x)).sum()
 
 
@@ -58,7 +61,7 @@ class L1L2(Regularizer):
     def __init__(self, l1: float = 0.0, l2: float = 0.0) -> None:
         self.l1, self.l2 = _factor("l1", l1, 0), _factor("l2", l2, 0)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor | float:
         return L1(self.l1)(x) + L2(self.l2)(x)
 
 
@@ -69,7 +72,7 @@ class OrthogonalRegularizer(Regularizer):
         self.factor = _factor("factor", factor, 0.01)
         self.mode = errors.one_of("mode", mode, ("rows", "columns"))
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor | float:
         x = as_tensor(x)
         if x.ndim != 2:
             raise ValueError(
@@ -85,7 +88,7 @@ class OrthogonalRegularizer(Regularizer):
 l1, l2, l1_l2, orthogonal_regularizer = L1, L2, L1L2, OrthogonalRegularizer
 
 
-def get(identifier: Any) -> Any:
+def get(identifier: RegularizerLike) -> RegularizerFunction | None:
     """The regularizer for a name, a config or a callable. None stays None."""
     if identifier == "l1_l2":
         # Keras 2's meaning. The class's own defaults are zero, which would penalise nothing.
@@ -93,12 +96,14 @@ def get(identifier: Any) -> Any:
     return serialization.resolve("regularizers", identifier, "regularizer")
 
 
-def serialize(regularizer: Any) -> Any:
+def serialize(regularizer: RegularizerLike) -> Config | str | None:
     """A regularizer as plain data."""
     return serialization.serialize(regularizer)
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def deserialize(
+    config: RegularizerLike, custom_objects: Mapping[str, object] | None = None
+) -> RegularizerFunction | None:
     """The reverse of `serialize`."""
     with registry.custom_object_scope(custom_objects):
         return get(config)
