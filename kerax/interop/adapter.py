@@ -42,7 +42,11 @@ class Live:
 
     def __init__(self, module: Any, training: bool, call: Callable[..., Any]) -> None:
         self.module, self.training, self._call = module, training, call
-        self._owner: Any = None
+        self._owner: object = None
+
+    def stand_for(self, model: object) -> None:
+        """Makes the attributes that the module lacks those of `model`."""
+        self._owner = model
 
     def __call__(self, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
         usual = self.training

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from flax import nnx
 
+from kerax.configs.serialization import Configurable
 from kerax.core import tensors
 from kerax.core.scope import current_scope
 from kerax.interop import ids
@@ -22,7 +23,7 @@ class NnxAdapter(Adapter):
         self.graphdef, self._templates = _split(module)
         self._remember()
         for path, node in nnx.iter_graph(module):
-            is_layer = hasattr(type(node), "_all_layers")
+            is_layer = isinstance(node, Configurable) and hasattr(node, "compute_output_spec")
             if is_layer and node.trainable and (node.weights or not node.built):
                 raise ValueError(
                     f"The module holds the kerax layer '{node.name}' at {path}, where NNX cannot "

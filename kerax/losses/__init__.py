@@ -1,6 +1,7 @@
 """Losses: functions that give a value per sample, and classes that reduce them to one."""
 
 from kerax.losses.base import Loss, deserialize, get, serialize
+from kerax.losses.base import LossLike as LossLike
 from kerax.losses.classes import (
     CTC,
     BinaryCrossentropy,

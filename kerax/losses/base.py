@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 
@@ -14,10 +14,12 @@ from kerax.core import checks, tags
 from kerax.core.tensors import as_tensor, describe, tree_map
 from kerax.losses import crossentropy, pairing, weighing
 from kerax.support import dtypes, errors, names
-from kerax.support.types import Tensor
+from kerax.support.types import Config, Tensor, TensorLike
 
 MEAN = "sum_over_batch_size"
 _REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
+
+LossFunction: TypeAlias = Callable[..., TensorLike]
 
 
 @config_rules(omit=("dtype",))
@@ -60,6 +62,10 @@ class Loss(serialization.Configurable):
 
     def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
         return per_sample(self.call, y_true, y_pred, weights)
+
+
+# A name, a config, a `Loss`, its class or a function of (y_true, y_pred).
+LossLike: TypeAlias = str | Config | Loss | type[Loss] | LossFunction
 
 
 def _reduce(

@@ -63,6 +63,7 @@ from kerax.metrics.from_losses import (
     SquaredHinge,
 )
 from kerax.metrics.iou import BinaryIoU, IoU, MeanIoU, OneHotIoU, OneHotMeanIoU
+from kerax.metrics.lookup import MetricLike as MetricLike
 from kerax.metrics.lookup import deserialize, get, serialize
 from kerax.metrics.means import Mean, MeanMetricWrapper, Sum
 from kerax.metrics.regression import (

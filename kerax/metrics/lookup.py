@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
+import clu.metrics
 import jax.numpy as jnp
 
 from kerax.configs import registry, serialization
@@ -13,7 +14,12 @@ from kerax.metrics.base import Metric
 from kerax.metrics.clu_adapter import _FromCLU, is_clu_class
 from kerax.metrics.f_score import F1
 from kerax.metrics.means import MeanMetricWrapper, Sum
-from kerax.support.types import Tensor
+from kerax.support.types import Config, Tensor
+
+# A name, a config, a `Metric`, its class, a CLU class or a function of (y_true, y_pred).
+MetricLike: TypeAlias = (
+    str | Config | Metric | type[Metric] | type[clu.metrics.Metric] | losses.LossFunction
+)
 
 # For yes-or-no units, for integer labels and for one-hot targets.
 _ACCURACIES = (
