@@ -2,14 +2,19 @@
 
 import html
 import inspect
-from collections.abc import Iterator
+import re
+import textwrap
+from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 import kerax
 
+if TYPE_CHECKING:
+    from mkdocs.structure.pages import Page
 
-def _heading(name: str, thing: Any) -> str:
+
+def _heading(name: str, thing: Callable[..., object] | property) -> str:
     try:
         parameters = inspect.signature(
             thing.__init__ if isinstance(thing, type) else thing
@@ -20,10 +25,38 @@ def _heading(name: str, thing: Any) -> str:
     return f"**`{name}`**`{inspect.Signature(shown)}`"
 
 
-def _entry(name: str, thing: Any) -> str:
-    lines = (inspect.getdoc(thing) or "").split("`")
-    lines[::2] = [html.escape(prose, quote=False).replace("[", r"\[") for prose in lines[::2]]
-    return f"{_heading(name, thing)}\n\n{'`'.join(lines)}\n"
+def _escaped(prose: str) -> str:
+    parts = prose.split("`")
+    parts[::2] = [html.escape(part, quote=False).replace("[", r"\[") for part in parts[::2]]
+    return "`".join(parts)
+
+
+def _blocks(docstring: str) -> Iterator[str]:
+    """A docstring as Markdown: prose, titled sections such as `Args:`, and `>>>` examples."""
+    title = ""
+    for block in re.split(r"\n\n+|\n(?=[A-Z]\w+:\n )", docstring):
+        if section := re.fullmatch(r"([A-Z]\w+):(?:\n( .*))?", block, re.S):
+            title, block = section[1], section[2] or ""
+            yield f"*{title}:*"
+        prose, prompt, example = re.split(r"^( *>>>|\Z)", block + "\n", maxsplit=1, flags=re.M)
+        if title and prose.startswith(" "):
+            prose = textwrap.dedent(prose)
+            if title in ("Args", "Attributes", "Raises"):
+                prose = re.sub(r"^(\S[^:\n]*):", r"- `\1`:", prose, flags=re.M)
+        elif prose.strip():
+            title = ""
+        yield _escaped(prose)
+        if prompt:
+            # Indented code straight after a list would be read as more of its last item.
+            if title not in ("", "Example", "Examples"):
+                title = "Example"
+                yield "*Example:*"
+            yield textwrap.indent(textwrap.dedent(prompt + example), "    ")
+
+
+def _entry(name: str, thing: Callable[..., object] | property) -> str:
+    blocks = (block.rstrip() for block in _blocks(inspect.getdoc(thing) or ""))
+    return "\n\n".join(filter(None, [_heading(name, thing), *blocks])) + "\n"
 
 
 def _section(module: ModuleType, seen: dict[int, str]) -> Iterator[str]:
@@ -47,7 +80,7 @@ def _section(module: ModuleType, seen: dict[int, str]) -> Iterator[str]:
             yield from _section(thing, seen)
 
 
-def on_page_markdown(markdown: str, page: Any, **context: Any) -> str:
+def on_page_markdown(markdown: str, page: "Page", **context: object) -> str:
     if page.file.src_uri != "reference.md":
         return markdown
     return "\n".join([markdown, *_section(kerax, {})])

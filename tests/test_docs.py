@@ -1,6 +1,7 @@
-"""Runs the ```python blocks of each page, top to bottom in one namespace."""
+"""The manual: each page's ```python blocks run in one namespace, and the reference renders."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -21,3 +22,29 @@ def test_code_blocks_run_without_a_warning(page, tmp_path, monkeypatch, recwarn)
     for block in BLOCKS[page]:
         exec(compile(block, page, "exec"), namespace)
     assert not [str(each.message) for each in recwarn if each.filename == page]
+
+
+def test_the_reference_shows_arguments_as_a_list_and_examples_as_code():
+    def scale(x, factor):
+        """Scales <x>.
+
+        Args:
+            x: An array,
+                of any shape.
+            factor: A number.
+
+        >>> scale([1], 2) < 3
+        [True]
+
+        Nothing is copied.
+        """
+
+    entry = runpy.run_path(str(ROOT / "docs/reference.py"))["_entry"]("scale", scale)
+    assert entry.split("\n\n")[1:] == [
+        "Scales &lt;x&gt;.",
+        "*Args:*",
+        "- `x`: An array,\n    of any shape.\n- `factor`: A number.",
+        "*Example:*",
+        "    >>> scale([1], 2) < 3\n    [True]",
+        "Nothing is copied.\n",
+    ]
