@@ -3,14 +3,19 @@
 import math
 import numbers
 from collections.abc import Mapping, Sized
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from kerax.core import tensors
 from kerax.support import dtypes
+from kerax.support.types import Nest
 
+Array: TypeAlias = np.ndarray | jax.Array
+Batch: TypeAlias = Nest[Array]
+
+DEFAULT_BATCH_SIZE = 32
 _LABEL_KEYS = ("label", "labels")
 _ALIGNMENT = 64
 
@@ -60,6 +65,16 @@ def as_arrays(tree: Any, argument: str) -> Any:
         return as_array(leaf, argument + jax.tree_util.keystr(path))
 
     return jax.tree.map_with_path(convert, tree, is_leaf=is_array_like)
+
+
+def tuple_if_parts(item: object) -> object:
+    return tuple(item) if isinstance(item, list) and not is_array_like(item) else item
+
+
+def as_batch(item: object, argument: str) -> Batch:
+    if isinstance(parts := tuple_if_parts(item), tuple):
+        return tuple(as_arrays(part, argument) for part in parts)
+    return as_arrays(item, argument)
 
 
 def as_array(value: Any, what: str) -> Any:
@@ -152,6 +167,12 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An array that JAX on a CPU takes without a copy, so it must not change once handed over."""
     raw = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, "uint8")
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT)
+
+
+def has_rows(batch: object) -> bool:
+    """Whether all arrays of `batch` have one length, as those of a single sample may not."""
+    lengths = {array.shape[:1] for array in jax.tree.leaves(batch)}
+    return len(lengths) <= 1 and () not in lengths
 
 
 def count_rows(batch: Any, argument: str = "A batch") -> int:

@@ -1,5 +1,6 @@
 """Where a run has got to in its data, as a checkpoint keeps it."""
 
+import contextlib
 import zlib
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import jax
 
 from kerax.data.feed import Feed, Span
 from kerax.data.source import Block, CapacityOf
+from kerax.data.trail import Mark
 from kerax.support import errors, processes
 from kerax.support.types import Config
 
@@ -48,11 +50,15 @@ class Bookmark:
 
         # A resumed run reads one batch again, the cheapest to reach, to see that it is the same.
         landmark = self._latest if self.training.offset else self._first_of_pass
+        # Each process of a job has a state of its own, and a checkpoint holds only the first's.
+        trail = None if self.training.shares else self.training.source.trail
+        mark = trail.nearest(landmark.offset) if trail and landmark else None
         return self._pending or {
             "training": position(self.training),
             "validation": self.validation and position(self.validation),
             "splits": [order.draw for order in self.training.source.orders if order.is_split],
             "landmark": landmark and [*landmark[:-1], _fingerprint(landmark.span)],
+            "mark": mark and list(mark),
         }
 
     def set_state(self, state: Config) -> None:
@@ -71,7 +77,9 @@ class Bookmark:
             order.draw = draw
         if state["landmark"]:
             *place, fingerprint = state["landmark"]
-            span = feed.peek(0, capacity_of) if _move(feed, *place) else None
+            span = _jump(feed, state, capacity_of)
+            if not span and _move(feed, *place):
+                span = feed.peek(0, capacity_of)
             if not (span and _fingerprint(span) == fingerprint):
                 errors.warn(
                     "The data gives other batches than before the checkpoint, so from here on the "
@@ -95,6 +103,19 @@ def _fingerprint(span: Span) -> int:
         batch = processes.to_host(array[span.start] if span.block.capacity > 1 else array)
         crc = zlib.crc32(batch.tobytes(), crc)
     return crc
+
+
+def _jump(feed: Feed, state: Config, capacity_of: CapacityOf) -> Span | None:
+    """The landmark, if the stream's own state leads to it."""
+    if not (state.get("mark") and feed.source.trail) or feed.shares:
+        return None
+    *place, fingerprint = state["landmark"]
+    _move(feed, *place)
+    # A changed pipeline may fail in any way. A fault of the data comes again when it is read anew.
+    with contextlib.suppress(Exception), feed.source.trail.starting_from(Mark(*state["mark"])):
+        if (span := feed.peek(0, capacity_of)) and _fingerprint(span) == fingerprint:
+            return span
+    return None
 
 
 def _move(feed: Feed, pass_index: int, offset: int, taken: int) -> bool:

@@ -21,6 +21,9 @@ from kerax.data.binding import bound_now
 from kerax.data.elements import TensorSpec
 from kerax.data.lineage import Lineage
 from kerax.data.plan import Plan
+from kerax.data.request import Request
+from kerax.data.source import Source
+from kerax.data.stream_source import source_of
 from kerax.data.workers import AUTOTUNE
 from kerax.support import dtypes, errors
 
@@ -375,6 +378,14 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset of {'unknown' if self._plan.size is None else self._plan.size} length>"
+
+
+def of_dataset(dataset: Dataset, request: Request) -> Source:
+    source = source_of(dataset._plan, request, own_seeds=dataset._seeds)
+    lineage = dataset._lineage
+    source.origins, source.reshuffles = lambda: lineage.origins, lineage.reshuffles
+    source.orders, source.selection = lineage.orders, lineage.selection
+    return source
 
 
 class _Elements:

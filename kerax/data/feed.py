@@ -35,6 +35,8 @@ class Feed:
             self._reader = self._reader or (self.shares or self.source).open(
                 self.pass_index, self.offset
             )
+            if self.source.trail:
+                self.source.trail.forget_before(self.offset - 1)
             block = self._reader.read(read_ahead, capacity_of)
             self._rest = Span(block, 0, block.count) if block else None
         return self._rest

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 
-from kerax.support.types import Tensor
+from kerax.data.batches import Array
 
 _VALUES_AT_ONCE = 2**20
 
@@ -27,7 +27,7 @@ def of_rows(tables: Iterable[object]) -> int:
     return total % 2**63
 
 
-def _row_hashes(rows: Tensor) -> np.ndarray:
+def _row_hashes(rows: Array) -> np.ndarray:
     rows = np.ascontiguousarray(rows)
     if rows.dtype.kind in "OSUT":
         flat = rows.reshape(len(rows), -1).tolist()

@@ -1,22 +1,23 @@
-"""Hugging Face's tables and streams as plans."""
+"""Hugging Face's tables and streams as sources."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kerax.data import plan
 from kerax.data.batches import as_array
-from kerax.data.plan import Pass, Plan
+from kerax.data.plan import Pass
+from kerax.data.request import Request
+from kerax.data.source import Source
+from kerax.data.stream_source import source_of
 
 if TYPE_CHECKING:
     import datasets
 
 
-def gatherer(table: datasets.Dataset) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
-    """What turns a batch of row numbers into a batch."""
+def of_table(table: datasets.Dataset, request: Request) -> Source:
     if table.format["type"] is None:
         table = table.with_format("numpy", columns=table.format["columns"])
 
@@ -24,15 +25,17 @@ def gatherer(table: datasets.Dataset) -> Callable[[np.ndarray], dict[str, np.nda
         columns = table[rows.tolist()].items()
         return {name: as_array(values, f"the column {name!r}") for name, values in columns}
 
-    return gather
+    numbers = plan.rows_of(np.arange(len(table)), "The dataset")
+    return source_of(numbers, request, is_table=True, gather=gather)
 
 
-def stream(data: datasets.IterableDataset) -> Plan:
+def of_iterable(data: datasets.IterableDataset, request: Request) -> Source:
     def read(visit: Pass) -> datasets.IterableDataset:
         data.set_epoch(visit.rounds[1])
         return data
 
-    return plan.streamed(read, batched=_was_batched(getattr(data, "_ex_iterable", None)))
+    is_batched = _was_batched(getattr(data, "_ex_iterable", None))
+    return source_of(plan.streamed(read, batched=is_batched), request, is_table=not is_batched)
 
 
 def _was_batched(stage: object) -> bool:

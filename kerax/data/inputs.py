@@ -1,31 +1,64 @@
 """From the data arguments of `fit`, `evaluate` and `predict` to a `Source`."""
 
-import contextlib
-import functools
-import itertools
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol, TypeAlias
 
 import jax
 import numpy as np
 
 from kerax.core import seeds
-from kerax.data import adapters, tf_pipelines
-from kerax.data.adapters import Loading, Stream
+from kerax.data import adapters, dataset, grain_pipelines, hugging_face, tf_pipelines, tfds
 from kerax.data.array_source import ArraySource
-from kerax.data.batches import as_arrays, count_rows, is_array_like, pack_x_y_sample_weight
-from kerax.data.dataset import Dataset
-from kerax.data.plan import streamed
+from kerax.data.batches import DEFAULT_BATCH_SIZE as DEFAULT_BATCH_SIZE
+from kerax.data.batches import (
+    Array,
+    Batch,
+    as_arrays,
+    count_rows,
+    is_array_like,
+    pack_x_y_sample_weight,
+)
+from kerax.data.request import Loading, Request
 from kerax.data.source import Source
-from kerax.data.stream_source import CutSource, Shapes, StreamSource, as_batch, is_sample
+from kerax.data.stream_source import Shapes
 from kerax.support import errors
-
-DEFAULT_BATCH_SIZE = 32
-_MAX_BATCHES_AHEAD = 256
+from kerax.support.types import Nest, TensorLike
 
 
-def is_in_memory(x: Any, y: Any = None) -> bool:
+class Indexed(Protocol):
+    """A table of samples, or a `PyDataset` of batches."""
+
+    def __getitem__(self, index: int, /) -> object: ...
+
+
+class Builder(Protocol):
+    """A TFDS builder."""
+
+    def is_prepared(self) -> bool: ...
+
+
+# What `fit` takes as `x`.
+Data: TypeAlias = Nest[TensorLike] | Iterable[object] | Indexed | Builder
+Adapter: TypeAlias = Callable[[Any, Request], Source]
+
+# By package and class name, so that none of these libraries is imported. The first match counts.
+_ADAPTERS: dict[tuple[str, str], Adapter] = {
+    ("kerax", "Dataset"): dataset.of_dataset,
+    ("tensorflow_datasets", "DatasetBuilder"): tfds.of_builder,
+    ("tensorflow_datasets", "BaseDataSource"): tfds.of_data_source,
+    ("grain", "MapDataset"): grain_pipelines.by_index,
+    ("grain", "IterDataset"): grain_pipelines.in_sequence,
+    ("grain", "DataLoader"): grain_pipelines.in_sequence,
+    ("datasets", "Dataset"): hugging_face.of_table,
+    ("datasets", "IterableDataset"): hugging_face.of_iterable,
+    ("tensorflow", "DatasetV2"): tf_pipelines.of_pipeline,
+    ("torch", "IterableDataset"): adapters.of_iterable,
+    ("torch", "Dataset"): adapters.of_table,
+}
+
+
+def is_in_memory(x: object, y: object = None) -> bool:
     """Whether `x` is arrays with a row a sample, and not an iterable of batches."""
     if is_array_like(x):
         return True
@@ -36,9 +69,9 @@ def is_in_memory(x: Any, y: Any = None) -> bool:
 
 
 def make_source(
-    x: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    x: Data,
+    y: object = None,
+    sample_weight: object = None,
     batch_size: int | None = None,
     shuffle: bool | str = False,
     argument: str = "x",
@@ -53,69 +86,43 @@ def make_source(
     errors.one_of("shuffle", shuffle, (True, False, "batch"))
     if batch_size is not None:
         batch_size = errors.whole_number(size_argument or "batch_size", batch_size)
-    source: Source
     if is_in_memory(x, y):
         arrays = _in_memory_batch(x, y, sample_weight, argument)
         source = ArraySource(arrays, batch_size or DEFAULT_BATCH_SIZE, shuffle, argument)
         source.seed = seeds.draw_seed() if shuffle else 0
         source.origins = lambda: [arrays]
         return source
-    loading = loading or Loading()
-    stream = adapters.stream_of(x, bool(shuffle), loading, argument)
+    adapter = _adapter_for(x, argument)
     for name, value in {"y": y, "sample_weight": sample_weight}.items():
         if value is not None:
             raise ValueError(
                 f"{name} cannot be passed when {argument} is a {type(x).__name__} of batches. "
                 "Have each batch be (x, y) or (x, y, sample_weight)."
             )
-    seed = seeds.draw_seed() if shuffle else 0
-    is_unbatched = stream.is_table
-    if batch_size and not is_unbatched and not stream.plan.batched:
-        stream, is_unbatched = _look_at_first(stream, x, shapes, argument)
-    plan, promised = stream.plan, None
-    if is_unbatched:
-        plan = adapters.in_batches(stream, batch_size or DEFAULT_BATCH_SIZE, bool(shuffle))
-    elif batch_size and size_argument:
-        promised = size_argument, batch_size
-    if plan.cut_from and plan.size and (not promised or plan.cut_from[1] == batch_size):
-        source = CutSource(plan, argument)
-    else:
-        source = StreamSource(plan, argument, shapes, promised)
-        source.can_restart = not isinstance(x, Iterator) or hasattr(x, "on_epoch_end")
-        if stream.reads_ahead if loading.workers is None else loading.workers:
-            source.read_ahead = int(loading.max_queue_size or _MAX_BATCHES_AHEAD)
-    has_own_order = isinstance(x, Dataset) and not (is_unbatched and shuffle)
-    source.seed = next(x._seeds) if has_own_order else seed
-    source.length = None if stream.plan.size == math.inf else stream.plan.size
-    source.origins = functools.partial(_origins, x)
-    if isinstance(x, Dataset):
-        source.orders = x._lineage.orders
-        source.selection = x._lineage.selection
-    return source
+    loading = loading or Loading()
+    request = Request(argument, bool(shuffle), loading, batch_size, size_argument, tuple(shapes))
+    return adapter(x, request)
 
 
-def _origins(x: object) -> Iterable[object]:
-    if isinstance(x, Dataset):
-        return x._lineage.origins
-    if isinstance(x, list):
-        batches = (as_batch(item, "x") for item in x)
-        return (batch for batch in batches if not is_sample(batch, ()))
-    return tf_pipelines.origins(x)
+def _adapter_for(x: object, argument: str) -> Adapter:
+    """Decides what kind of stream `x` is. Its adapter makes the source, which answers for it."""
+    if isinstance(x, Mapping):
+        raise TypeError(
+            f"{argument} is a {type(x).__name__} of {list(x)} whose values are not all "
+            f"arrays. If these are splits, pass one of them, as in {argument}['train']."
+        )
+    kinds = {(cls.__module__.partition(".")[0], cls.__name__) for cls in type(x).__mro__}
+    for kind, adapter in _ADAPTERS.items():
+        if kind in kinds:
+            return adapter
+    if hasattr(x, "on_epoch_end") and hasattr(x, "__getitem__"):
+        return adapters.of_batches
+    if not isinstance(x, Iterable) or isinstance(x, str | bytes):
+        raise TypeError(f"{argument} must be arrays, a dataset or a generator, got {x!r:.200}.")
+    return adapters.of_iterable
 
 
-def _look_at_first(stream: Stream, x: Any, shapes: Shapes, argument: str) -> tuple[Stream, bool]:
-    """Finds out whether a stream gives samples. What it takes from an iterator it puts back."""
-    plan = stream.plan
-    with contextlib.closing(plan.run(0, 0)) as items:
-        first = [as_batch(item, argument) for item in itertools.islice(items, 1)]
-    if isinstance(x, Iterator):
-        rest = itertools.chain(first, plan.run(0, 0))
-        stream = stream._replace(plan=streamed(lambda _: rest))
-    is_presumed = plan.batched is False and not shapes
-    return stream, any(is_presumed or is_sample(item, shapes) for item in first)
-
-
-def _in_memory_batch(x: Any, y: Any, sample_weight: Any, argument: str) -> Any:
+def _in_memory_batch(x: object, y: object, sample_weight: object, argument: str) -> Batch:
     parts = {argument: x, "y": y, "sample_weight": sample_weight}
     arrays = {name: as_arrays(part, name) for name, part in parts.items() if part is not None}
     rows = {name: count_rows(part, name) for name, part in arrays.items()}
@@ -129,7 +136,7 @@ def _in_memory_batch(x: Any, y: Any, sample_weight: Any, argument: str) -> Any:
 
 
 def split_off_validation(
-    x: Any, y: Any, sample_weight: Any, fraction: float
+    x: object, y: object, sample_weight: object, fraction: float
 ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """`(x, y, sample_weight)` for training and for validation, which takes the last rows."""
     errors.in_range("validation_split", fraction, 0, 1)
@@ -149,10 +156,10 @@ def split_off_validation(
     return jax.tree.map(lambda a: a[:cut], parts), jax.tree.map(lambda a: a[cut:], parts)
 
 
-def classes_only_in(validation_labels: Any, training_labels: Any) -> list[int]:
+def classes_only_in(validation_labels: Array, training_labels: Array) -> list[int]:
     """The classes that validation has and training lacks, for integer or one-hot labels."""
 
-    def classes(labels: Any) -> np.ndarray:
+    def classes(labels: Array) -> np.ndarray:
         labels = np.asarray(labels)
         is_one_hot = labels.ndim > 1 and labels.shape[-1] > 1 and np.all(labels.sum(-1) == 1)
         return np.unique(labels.argmax(-1) if is_one_hot else labels)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ import numpy as np
 from kerax.core import tensors
 from kerax.data.batches import all_numbers, narrowed
 from kerax.data.lineage import Order
+from kerax.data.trail import Trail
 
 # How many batches like the given one the engine wants in a block.
 CapacityOf = Callable[[Any], int]
@@ -55,16 +56,35 @@ class Source:
     """Subclasses write `batches`. A pass's order depends only on `seed` and the pass's index."""
 
     steps: int | None = None
-    is_endless = False
-    can_restart = True
+    is_endless: bool = False
+    can_restart: bool = True
     # Whether reading it runs code that might use the model.
-    may_use_model = True
-    seed = 0
+    may_use_model: bool = True
+    # How many batches another thread may read at a time.
+    read_ahead: int = 0
+    seed: int = 0
+    # Whether the data itself gives its rows in another order each time that it is read.
+    reshuffles: bool = False
+    # The tf.data shuffles that it is cut from and that draw anew, with the kinds of those cuts.
+    cut_shuffles: Mapping[int, frozenset[str]] = {}
     # For checkpoints: its rows or batches in a pass, the arrays behind it, and its shuffles.
     length: int | None = None
     origins: Callable[[], Iterable[object]] = staticmethod(tuple)
     orders: Sequence[Order] = ()
-    selection = "[]"
+    selection: str = "[]"
+    # The states of a stream that can restore its own position.
+    trail: Trail | None = None
+
+    def require_disjoint(self, validation: Source) -> None:
+        """Raises if the rows of `validation` would also come from this source."""
+        ours, theirs = self.cut_shuffles, validation.cut_shuffles
+        kinds = {kind for key in ours.keys() & theirs.keys() for kind in ours[key] | theirs[key]}
+        if kinds - {"TakeDataset"}:
+            raise ValueError(
+                "x and validation_data are cut from one tf.data shuffle, which draws anew for "
+                "each, so validation rows would be trained on. Give that shuffle "
+                "reshuffle_each_iteration=False, or use kerax.data.Dataset, which keeps them apart."
+            )
 
     def batches(self, pass_index: int, start: int) -> Iterator[Any]:
         """One pass from batch number `start`, as structures of arrays."""

@@ -1,10 +1,34 @@
-"""What a `tf.data.Dataset` was made from. TensorFlow shows it only through private attributes."""
+"""A `tf.data.Dataset` as a source. What it was made from shows only in private attributes."""
 
+import functools
+import math
 from collections.abc import Iterator
+from typing import Protocol, SupportsInt
 
 import numpy as np
 
+from kerax.data import plan
+from kerax.data.request import Request
+from kerax.data.source import Source
+from kerax.data.stream_source import source_of
+
 _CUTS = ("TakeDataset", "SkipDataset", "ShardDataset")
+
+
+class Pipeline(Protocol):
+    def cardinality(self) -> SupportsInt: ...
+
+    def as_numpy_iterator(self) -> Iterator[object]: ...
+
+
+def of_pipeline(data: Pipeline, request: Request) -> Source:
+    size = int(data.cardinality())
+    size_or_unknown = {-1: math.inf, -2: None}.get(size, size)
+    stream = plan.streamed(lambda _: data.as_numpy_iterator(), size_or_unknown)
+    source = source_of(stream, request, reads_ahead=False)
+    source.reshuffles, source.cut_shuffles = reshuffles(data), _cut_shuffles(data)
+    source.origins = functools.partial(_origins, data)
+    return source
 
 
 def _kind(stage: object) -> str:
@@ -16,13 +40,13 @@ def _inputs(stage: object) -> list[object]:
     return getattr(stage, "_inputs", list)() if is_tensorflows else []
 
 
-def origins(dataset: object) -> Iterator[list[np.ndarray]]:
+def _origins(dataset: object) -> Iterator[list[np.ndarray]]:
     if _kind(dataset) == "TensorSliceDataset":
         tensors = getattr(dataset, "_tensors", [])
         if tensors and all(tensor.dtype.name not in ("variant", "resource") for tensor in tensors):
             yield [np.asarray(tensor) for tensor in tensors]
     for stage in _inputs(dataset):
-        yield from origins(stage)
+        yield from _origins(stage)
 
 
 def _is_redrawn(stage: object) -> bool:
@@ -35,14 +59,9 @@ def reshuffles(dataset: object) -> bool:
 
 
 def require_disjoint(training: object, validation: object) -> None:
-    ours, theirs = _cut_shuffles(training), _cut_shuffles(validation)
-    kinds = {kind for key in ours.keys() & theirs.keys() for kind in ours[key] | theirs[key]}
-    if kinds - {"TakeDataset"}:
-        raise ValueError(
-            "x and validation_data are cut from one tf.data shuffle, which draws anew for each, "
-            "so validation rows would be trained on. Give that shuffle "
-            "reshuffle_each_iteration=False, or use kerax.data.Dataset, which keeps them apart."
-        )
+    ours, theirs = Source(), Source()
+    ours.cut_shuffles, theirs.cut_shuffles = _cut_shuffles(training), _cut_shuffles(validation)
+    ours.require_disjoint(theirs)
 
 
 def _cut_shuffles(dataset: object, cuts: frozenset[str] = frozenset()) -> dict[int, frozenset[str]]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -12,7 +12,17 @@ import numpy as np
 from kerax.data import elements, plan, stages
 from kerax.data.dataset import Dataset
 from kerax.data.plan import Plan
+from kerax.data.request import Request
+from kerax.data.source import Source
+from kerax.data.stream_source import source_of
 from kerax.data.tfds_records import Records
+from kerax.support.files import PathLike
+from kerax.support.types import Nest
+
+if TYPE_CHECKING:
+    from tensorflow_datasets.core import DatasetBuilder
+    from tensorflow_datasets.core.data_sources.base import BaseDataSource
+    from tensorflow_datasets.core.splits import SplitArg
 
 # Decoding a record costs more than a small model's step, so a set of this size is decoded once.
 _MAX_CACHED_BYTES = 2**29
@@ -21,8 +31,8 @@ _MAX_CACHED_BYTES = 2**29
 def load(
     name: str,
     *,
-    split: Any = None,
-    data_dir: Any = None,
+    split: Nest[SplitArg] | None = None,
+    data_dir: PathLike | None = None,
     batch_size: int | None = None,
     shuffle_files: bool = False,
     download: bool = True,
@@ -49,8 +59,8 @@ def load(
             f"pick from {list(builder.info.features)} with map."
         )
 
-    def dataset(one_split: Any) -> Any:
-        rows = Dataset(examples(Records(builder, one_split), keys))
+    def dataset(one_split: SplitArg) -> object:
+        rows = Dataset(_examples(Records(builder, one_split), keys))
         rows = rows.shuffle(sys.maxsize) if shuffle_files else rows
         if batch_size == -1:
             return rows.padded_batch(len(rows)).get_single_element()
@@ -61,7 +71,7 @@ def load(
     return (datasets, builder.info) if with_info else datasets
 
 
-def _for_each_split(function: Callable[[object], object], splits: object) -> object:
+def _for_each_split(function: Callable[[SplitArg], object], splits: object) -> object:
     # jax.tree.map would sort the keys of a dict.
     if isinstance(splits, Mapping):
         return {key: _for_each_split(function, each) for key, each in splits.items()}
@@ -72,23 +82,32 @@ def _for_each_split(function: Callable[[object], object], splits: object) -> obj
     return function(splits)
 
 
-def default_split(builder: Any, is_training: bool) -> Plan:
+def of_builder(builder: DatasetBuilder, request: Request) -> Source:
+    """The split for training, or else the one for evaluation."""
     _prepare(builder, True, {})
     splits = list(builder.info.splits)
-    usual = ("train",) if is_training else ("validation", "test")
+    usual = ("train",) if request.loading.is_training else ("validation", "test")
     chosen = [split for split in usual if split in splits]
     if not chosen:
         raise ValueError(
             f"{builder.name!r} has the splits {splits}, and no {' or '.join(usual)}. Choose one "
             "with kerax.data.load(name, split=..., as_supervised=True)."
         )
-    return examples(Records(builder, chosen[0]), builder.info.supervised_keys)
+    rows = _examples(Records(builder, chosen[0]), builder.info.supervised_keys)
+    return source_of(rows, request, is_table=True)
 
 
-def examples(source: Any, supervised_keys: Any) -> Plan:
+def of_data_source(source: BaseDataSource, request: Request) -> Source:
+    rows = _examples(source, source.dataset_info.supervised_keys)
+    return source_of(rows, request, is_table=True)
+
+
+def _examples(
+    source: Records | BaseDataSource, supervised_keys: Sequence[Nest[str]] | None
+) -> Plan:
     import grain
 
-    def pick(record: Any) -> Any:
+    def pick(record: Mapping[str, object]) -> object:
         if supervised_keys is None:
             return record
         return jax.tree.map(lambda key: record[key], tuple(supervised_keys))
@@ -100,7 +119,7 @@ def examples(source: Any, supervised_keys: Any) -> Plan:
     return stages.cached(rows, 0) if size <= _MAX_CACHED_BYTES else rows
 
 
-def _prepare(builder: Any, download: bool, options: dict[str, Any]) -> None:
+def _prepare(builder: DatasetBuilder, download: bool, options: dict[str, Any]) -> None:
     if builder.is_prepared():
         return
     if not download:

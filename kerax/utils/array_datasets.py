@@ -2,43 +2,15 @@
 
 import numbers
 import random
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kerax.data import elements, plan
+from kerax.data import elements
 from kerax.data.batches import as_array, count_rows
 from kerax.data.dataset import Dataset
-from kerax.data.workers import AUTOTUNE
+from kerax.data.samples import dataset_of, samples_of
 from kerax.support import errors
-
-
-def dataset_of(
-    load: Callable[[int], Any],
-    count: int,
-    batch_size: int | None,
-    seed: int | None,
-    format: str,
-    pad: bool = False,
-) -> Any:
-    """Batches of `load(0)`, `load(1)` and so on. With a seed, each pass has an order of its own."""
-    size = None if batch_size is None else errors.whole_number("batch_size", batch_size)
-    if errors.one_of("format", format, ("tf", "grain")) == "grain":
-        import grain
-
-        indices = grain.MapDataset.range(count)
-        records = (indices if seed is None else indices.shuffle(seed)).map(load).to_iter_dataset()
-        join: Any = (elements.pad_and_stack, None, None) if pad else (elements.stack,)
-        if size is None:
-            return records
-        return records.batch(size, batch_fn=lambda rows: elements.columns(rows, *join))
-    dataset = Dataset.range(count)
-    if seed is not None:
-        # Scripts split these datasets with take and skip, which a wider shuffle would mix up.
-        dataset = dataset.shuffle(8 * size if size else 1024, seed)
-    dataset = dataset.map(load, AUTOTUNE)
-    return dataset if size is None else dataset.padded_batch(size) if pad else dataset.batch(size)
 
 
 def seed_or_draw(seed: int | None) -> int:
@@ -106,36 +78,18 @@ def split_dataset(
         arrays = elements.map_leaves(lambda x: np.asarray(as_array(x, "dataset")), structure)
         count = count_rows(elements.leaves(arrays), "dataset")
 
-        def part(rows: list[int]) -> Dataset:
-            return Dataset.from_tensor_slices(elements.map_leaves(lambda x: x[rows], arrays))
+        def part(numbers: list[int]) -> Dataset:
+            return Dataset.from_tensor_slices(elements.map_leaves(lambda x: x[numbers], arrays))
 
     else:
-        samples, batch_size = _samples_of(dataset)
-        count = len(samples)
-
-        def part(rows: list[int]) -> Dataset:
-            chosen = Dataset(plan.listed([samples[row] for row in rows]))
-            return chosen.batch(batch_size) if batch_size else chosen
+        samples = samples_of(dataset)
+        count, part = len(samples.rows), samples.dataset
 
     left, right = _split_sizes(left_size, right_size, count)
     order = list(range(count))
     if shuffle:
         random.Random(seed_or_draw(seed)).shuffle(order)
     return part(order[:left]), part(order[-right:])
-
-
-def _samples_of(dataset: Any) -> tuple[list[Any], int | None]:
-    if isinstance(dataset, str) or not (
-        hasattr(dataset, "__iter__") or hasattr(dataset, "__len__")
-    ):
-        raise TypeError(f"dataset must be a dataset, an array or a tuple of them, got {dataset!r}.")
-    if hasattr(dataset, "cardinality") and dataset.cardinality() == -1:
-        raise ValueError("dataset is endless. Split it before calling repeat.")
-    items = list(map(elements.as_element, dataset))
-    is_ours = isinstance(dataset, Dataset)
-    if not items or not (dataset._plan.batched if is_ours else hasattr(dataset, "_batch_size")):
-        return items, None
-    return list(Dataset(plan.listed(items)).unbatch()), len(elements.leaves(items[0])[0])
 
 
 def _split_sizes(left_size: Any, right_size: Any, count: int) -> tuple[int, int]:

@@ -1,16 +1,16 @@
 """What the `*_dataset_from_directory` functions share: labels, the split and the batches."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from kerax.data import Dataset, elements
+from kerax.data import elements
+from kerax.data.samples import dataset_of
 from kerax.support import errors
 from kerax.support.files import PathLike
 from kerax.utils import folders
-from kerax.utils.array_datasets import dataset_of, seed_or_draw
+from kerax.utils.array_datasets import seed_or_draw
 from kerax.utils.arrays import to_categorical
 
 
@@ -93,12 +93,11 @@ class LabelledFiles:
                 content = read(self.paths[rows[index]])
                 return content if self.targets is None else (content, self.targets[rows[index]])
 
-            made = dataset_of(load, len(rows), batch_size, seed if reshuffle else None, format, pad)
-            made.class_names, made.file_paths = self.class_names, [self.paths[row] for row in rows]
-            if isinstance(made, Dataset):
-                labels = None if self.targets is None else np.asarray(self.targets)[rows]
-                origin = np.array(self.paths, object)[rows], labels
-                made._lineage = dataclasses.replace(made._lineage, origins=(origin,))
+            paths = [self.paths[row] for row in rows]
+            labels = None if self.targets is None else np.asarray(self.targets)[rows]
+            options = batch_size, seed if reshuffle else None, format, pad
+            made: Any = dataset_of(load, len(rows), *options, (np.array(paths, object), labels))
+            made.class_names, made.file_paths = self.class_names, paths
             return made
 
         if subset == "both":

@@ -9,6 +9,7 @@ import pytest
 import kerax
 from kerax import layers
 from kerax.data import Dataset
+from kerax.data.inputs import make_source
 
 ROWS = np.eye(20, dtype="float32"), np.ones((20, 1), "float32")
 OFFSET, TABLE = 0, None
@@ -276,3 +277,14 @@ def test_training_through_a_normalization_that_was_never_adapted_warns(tmp_path)
     fit(lambda model: model.layers[0].adapt(ROWS[0]))
     fit(lambda model: model.load_weights(tmp_path / "w.h5"))
     fit(lambda model: model.set_weights(model.get_weights()))
+
+
+def test_a_source_says_whether_it_reshuffles_and_refuses_a_leaking_split(tf):
+    ours, theirs = Dataset.from_tensor_slices(ROWS), tf.data.Dataset.from_tensor_slices(ROWS)
+    for rows in (ours, theirs):
+        assert not make_source(rows.batch(2)).reshuffles
+        assert make_source(rows.shuffle(20).batch(2)).reshuffles
+    batches = theirs.shuffle(20).batch(2)
+    make_source(batches.skip(2)).require_disjoint(make_source(*ROWS))
+    with pytest.raises(ValueError, match="reshuffle_each_iteration=False"):
+        make_source(batches.skip(2)).require_disjoint(make_source(batches.take(2)))

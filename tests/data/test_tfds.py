@@ -3,6 +3,8 @@ import pytest
 import tensorflow_datasets as tfds
 
 import kerax
+from kerax.data.inputs import make_source
+from kerax.data.request import Loading
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
 SPLITS = ["train", "train[10%:70%]", "train[17:]", "train+test", "test[3:]+train[:-40]", "all"]
@@ -62,7 +64,8 @@ def test_shards_take_turns_also_in_a_builder_given_to_a_model(tmp_path):
     stored = [row["id"] for row in builder.as_data_source("train")]
     wanted = stored[:16] + stored[20:36] + stored[16:20] + stored[36:]
     assert ids(tmp_path) == wanted
-    assert [row["id"] for row in kerax.data.tfds.default_split(builder, True).run()] == wanted
+    source = make_source(builder, batch_size=40, loading=Loading(is_training=True))
+    assert [batch["id"].tolist() for batch in source.batches(0, 0)] == [wanted]
 
 
 def test_splits_keep_their_order(tmp_path):
