@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from kerax import ops
 from kerax.configs import registry, serialization
 from kerax.core.tensors import as_tensor
-from kerax.support.types import Config, Tensor
+from kerax.support.types import Config, Tensor, TensorLike
 from kerax.symbolic import lifted
 
 __all__ = [
@@ -24,7 +24,8 @@ __all__ = [
 ActivationFunction: TypeAlias = Callable[..., Tensor]
 ActivationLike: TypeAlias = str | Config | ActivationFunction | None
 
-_F = TypeVar("_F", bound=Callable[..., Any])
+_F = TypeVar("_F", bound=ActivationFunction)
+_T = TypeVar("_T", bound=TensorLike)
 
 
 def _adopted(operation: _F) -> _F:
@@ -39,14 +40,17 @@ def _adopted(operation: _F) -> _F:
     return activation  # type: ignore[return-value]
 
 
-def linear(x: Tensor) -> Tensor:
+def linear(x: _T) -> _T:
     """Returns its input as it is."""
     return x
 
 
 @lifted
 def relu(
-    x: Tensor, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
+    x: TensorLike,
+    negative_slope: float = 0.0,
+    max_value: float | None = None,
+    threshold: float = 0.0,
 ) -> Tensor:
     """`x` above `threshold`, capped at `max_value`, and a line of `negative_slope` below it."""
     x = as_tensor(x)
@@ -61,19 +65,19 @@ def relu(
 
 
 @lifted
-def gelu(x: Tensor, approximate: bool = False) -> Tensor:
+def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
     """`x` times the normal distribution function, or its tanh approximation."""
     return ops.gelu(x, approximate)
 
 
 @lifted
-def exponential(x: Tensor) -> Tensor:
+def exponential(x: TensorLike) -> Tensor:
     """`exp(x)`."""
     return ops.exp(x)
 
 
 @lifted
-def mish(x: Tensor) -> Tensor:
+def mish(x: TensorLike) -> Tensor:
     """`x * tanh(softplus(x))`."""
     return jax.nn.mish(as_tensor(x))
 

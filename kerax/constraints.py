@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from kerax.configs import registry, serialization
 from kerax.core.tensors import as_tensor
 from kerax.support import dtypes, errors
-from kerax.support.types import Config, Tensor
+from kerax.support.types import Config, Tensor, TensorLike
 
 __all__ = [
     "Constraint", "MaxNorm", "MinMaxNorm", "NonNeg", "UnitNorm", "deserialize", "get", "max_norm",
@@ -21,11 +21,11 @@ ConstraintLike: TypeAlias = "str | Config | ConstraintFunction | type[Constraint
 _Axis = int | Sequence[int] | None
 
 
-def _norms(w: Tensor, axis: _Axis) -> Tensor:
+def _norms(w: TensorLike, axis: _Axis) -> Tensor:
     return jnp.sqrt(jnp.sum(jnp.square(as_tensor(w)), axis, keepdims=True))
 
 
-def _rescaled(w: Tensor, norms: Tensor, wanted: Tensor | float) -> Tensor:
+def _rescaled(w: TensorLike, norms: Tensor, wanted: Tensor | float) -> Tensor:
     return as_tensor(w) * (wanted / (norms + dtypes.epsilon()))
 
 
@@ -43,7 +43,7 @@ class MaxNorm(Constraint):
     def __init__(self, max_value: float = 2, axis: _Axis = 0) -> None:
         self.max_value, self.axis = errors.in_range("max_value", max_value, 0), axis
 
-    def __call__(self, w: Tensor) -> Tensor:
+    def __call__(self, w: TensorLike) -> Tensor:
         norms = _norms(w, self.axis)
         return _rescaled(w, norms, jnp.minimum(norms, self.max_value))
 
@@ -58,7 +58,7 @@ class MinMaxNorm(Constraint):
         self.max_value = errors.in_range("max_value", max_value, min_value)
         self.rate, self.axis = errors.in_range("rate", rate, 0, 1), axis
 
-    def __call__(self, w: Tensor) -> Tensor:
+    def __call__(self, w: TensorLike) -> Tensor:
         norms = _norms(w, self.axis)
         allowed = jnp.clip(norms, self.min_value, self.max_value)
         return _rescaled(w, norms, self.rate * allowed + (1 - self.rate) * norms)
@@ -67,7 +67,7 @@ class MinMaxNorm(Constraint):
 class NonNeg(Constraint):
     """Sets negative weights to zero."""
 
-    def __call__(self, w: Tensor) -> Tensor:
+    def __call__(self, w: TensorLike) -> Tensor:
         return jnp.maximum(as_tensor(w), 0)
 
 
@@ -77,7 +77,7 @@ class UnitNorm(Constraint):
     def __init__(self, axis: _Axis = 0) -> None:
         self.axis = axis
 
-    def __call__(self, w: Tensor) -> Tensor:
+    def __call__(self, w: TensorLike) -> Tensor:
         return _rescaled(w, _norms(w, self.axis), 1)
 
 

@@ -10,8 +10,8 @@ import contextlib
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -21,14 +21,17 @@ from kerax.core import seeds, tracing
 from kerax.core.placement import Placement, along_longest_axis
 from kerax.core.variable import Placer, Variable
 from kerax.support import errors, processes
+from kerax.support.types import Tensor
 
 __all__ = [
     "DataParallel", "DeviceMesh", "LayoutMap", "ModelParallel", "TensorLayout", "distribute_tensor",
     "distribution", "get_device_count", "initialize", "list_devices", "set_distribution",
 ]  # fmt: skip
 
+T = TypeVar("T")
 
-def _devices_by_name(device_type: str | None = None) -> dict[str, Any]:
+
+def _devices_by_name(device_type: str | None = None) -> dict[str, jax.Device]:
     devices = jax.devices(device_type and device_type.lower())
     return {f"{device.platform}:{device.id}": device for device in devices}
 
@@ -55,7 +58,7 @@ def initialize(
     KERAS_DISTRIBUTION_* variables or the cluster. `options` go to `jax.distributed.initialize`.
     """
 
-    def setting(name: str, given: Any, kind: Any) -> Any:
+    def setting(name: str, given: str | int | None, kind: Callable[..., T]) -> T | None:
         value = os.environ.get(f"KERAS_DISTRIBUTION_{name}") if given is None else given
         return None if value is None else kind(value)
 
@@ -67,7 +70,7 @@ def initialize(
             "first process's address alone, or one for each."
         )
     index = setting("PROCESS_ID", process_id, int)
-    jax.distributed.initialize(addresses and addresses[0], count, index, **options)
+    jax.distributed.initialize(addresses[0] if addresses else None, count, index, **options)
     seeds.seed_own_draws(int(processes.from_first(np.int32(seeds.draw_seed()))))
 
 
@@ -75,7 +78,10 @@ class DeviceMesh:
     """Devices, by name or as JAX devices, in a grid with named axes. The default is all of them."""
 
     def __init__(
-        self, shape: Sequence[int], axis_names: Sequence[str], devices: Any = None
+        self,
+        shape: Sequence[int],
+        axis_names: Sequence[str],
+        devices: Sequence[str | jax.Device] | np.ndarray | None = None,
     ) -> None:
         known = _devices_by_name()
         given = np.ravel(np.array(list(known) if devices is None else devices, object))
@@ -124,7 +130,9 @@ class LayoutMap(collections.UserDict[str, Any]):
         super().__init__()
         self.device_mesh = device_mesh
 
-    def __setitem__(self, key: str, layout: Any) -> None:
+    def __setitem__(
+        self, key: str, layout: TensorLayout | Sequence[str | Sequence[str] | None]
+    ) -> None:
         if key in self.data:
             raise ValueError(f"The LayoutMap already has the key '{key}'. Delete that one first.")
         if not isinstance(layout, TensorLayout | tuple | list):
@@ -143,7 +151,11 @@ class _Distribution:
     current: _Distribution | None = None
 
     def __init__(
-        self, mesh: DeviceMesh, batch_dim_name: str | None, splits_data: bool, spec_of: Any
+        self,
+        mesh: DeviceMesh,
+        batch_dim_name: str | None,
+        splits_data: bool,
+        spec_of: Callable[[Variable], PartitionSpec] | None,
     ) -> None:
         self.device_mesh = mesh
         self.batch_dim_name = errors.one_of(
@@ -189,7 +201,7 @@ class DataParallel(_Distribution):
     def __init__(
         self,
         device_mesh: DeviceMesh | None = None,
-        devices: Sequence[Any] | None = None,
+        devices: Sequence[str | jax.Device] | None = None,
         auto_shard_dataset: bool = True,
         *,
         shard_weights: bool = False,
@@ -242,19 +254,19 @@ class ModelParallel(_Distribution):
         )
 
 
-def distribution() -> Any:
+def distribution() -> _Distribution | None:
     """The distribution that is set, or None."""
     return _Distribution.current
 
 
-def set_distribution(value: Any) -> None:
+def set_distribution(value: _Distribution | None) -> None:
     """Sets a `DataParallel` or `ModelParallel`, or None for the default. Do it before building."""
     if value is not None and not isinstance(value, _Distribution):
         raise TypeError(f"value must be a DataParallel, a ModelParallel or None, got {value!r}.")
     _Distribution.current, Placer.chosen = value, value._placement if value else None
 
 
-def distribute_tensor(tensor: Any, layout: TensorLayout) -> Any:
+def distribute_tensor(tensor: Tensor | np.ndarray, layout: TensorLayout) -> Tensor:
     """The same values, laid out as `layout` says. It also works in a compiled step."""
     if tracing.is_traced(tensor):
         return jax.lax.with_sharding_constraint(tensor, layout.backend_layout)

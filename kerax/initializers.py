@@ -71,11 +71,12 @@ class Constant(Initializer):
         self.value = value
 
     def _values(self, shape: _Shape) -> np.ndarray:
+        value = np.asarray(self.value)
         try:
-            return np.full(shape, np.asarray(self.value))
+            return np.full(shape, value)
         except ValueError:
             raise ValueError(
-                f"Constant's value has shape {np.shape(self.value)}, but the weight has shape "
+                f"Constant's value has shape {value.shape}, but the weight has shape "
                 f"{shape}. Pass a number, or an array of the weight's shape."
             ) from None
 

@@ -5,16 +5,17 @@ one, gives new values each time, in compiled steps too.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from kerax.core.seeds import SeedGenerator, key_from
 from kerax.core.tensors import as_tensor
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import DType, Tensor, TensorLike
 from kerax.symbolic import lifted
 
 __all__ = [
@@ -22,10 +23,11 @@ __all__ = [
     "shuffle", "truncated_normal", "uniform",
 ]  # fmt: skip
 
-_Shape = Sequence[int]
+Sizes: TypeAlias = int | Iterable[int | Tensor]
+Seed: TypeAlias = int | np.integer | SeedGenerator | Tensor | np.ndarray | None
 
 
-def _sizes(shape: Any) -> tuple[int, ...]:
+def _sizes(shape: Sizes) -> tuple[int, ...]:
     sizes = tuple(shape) if hasattr(shape, "__iter__") else (shape,)
     if any(size is None for size in sizes):
         raise ValueError(
@@ -36,7 +38,7 @@ def _sizes(shape: Any) -> tuple[int, ...]:
 
 
 def _draw(
-    sampler: Callable[..., Tensor], shape: Any, dtype: Any, seed: Any, *bounds: Any
+    sampler: Callable[..., Tensor], shape: Sizes, dtype: DType | None, seed: Seed, *bounds: float
 ) -> Tensor:
     # Drawn flat, the values are the same and compile many times faster.
     sizes, dtype = _sizes(shape), dtypes.asked_dtype(dtype)
@@ -44,13 +46,17 @@ def _draw(
         return sampler(key_from(seed), *bounds, (math.prod(sizes),), dtype).reshape(sizes)
 
 
-def _stretched(values: Tensor, scale: Any, offset: Any) -> Tensor:
+def _stretched(values: Tensor, scale: TensorLike, offset: TensorLike) -> Tensor:
     return values * as_tensor(scale, values.dtype) + as_tensor(offset, values.dtype)
 
 
 @lifted
 def normal(
-    shape: _Shape, mean: Tensor = 0.0, stddev: Tensor = 1.0, dtype: Any = None, seed: Any = None
+    shape: Sizes,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DType | None = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draws from a normal distribution."""
     return _stretched(_draw(jax.random.normal, shape, dtype, seed), stddev, mean)
@@ -58,7 +64,11 @@ def normal(
 
 @lifted
 def truncated_normal(
-    shape: _Shape, mean: Tensor = 0.0, stddev: Tensor = 1.0, dtype: Any = None, seed: Any = None
+    shape: Sizes,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DType | None = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draws from a normal distribution, within two standard deviations of its mean."""
     return _stretched(_draw(jax.random.truncated_normal, shape, dtype, seed, -2, 2), stddev, mean)
@@ -66,7 +76,11 @@ def truncated_normal(
 
 @lifted
 def uniform(
-    shape: _Shape, minval: Tensor = 0.0, maxval: Tensor = 1.0, dtype: Any = None, seed: Any = None
+    shape: Sizes,
+    minval: TensorLike = 0.0,
+    maxval: TensorLike = 1.0,
+    dtype: DType | None = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draws floats evenly from `minval` up to `maxval`."""
     if not dtypes.is_float(dtypes.asked_dtype(dtype)):
@@ -77,7 +91,11 @@ def uniform(
 
 @lifted
 def randint(
-    shape: _Shape, minval: Tensor, maxval: Tensor, dtype: Any = "int32", seed: Any = None
+    shape: Sizes,
+    minval: TensorLike,
+    maxval: TensorLike,
+    dtype: DType | None = "int32",
+    seed: Seed = None,
 ) -> Tensor:
     """Draws integers evenly from `minval` up to, but without, `maxval`."""
     bounds = as_tensor(minval), as_tensor(maxval)
@@ -86,7 +104,9 @@ def randint(
 
 
 @lifted
-def categorical(logits: Tensor, num_samples: int, dtype: Any = "int32", seed: Any = None) -> Tensor:
+def categorical(
+    logits: TensorLike, num_samples: int, dtype: DType | None = "int32", seed: Seed = None
+) -> Tensor:
     """For each row of `(batch, classes)` logits, `num_samples` class indices."""
     logits = as_tensor(logits)
     if logits.ndim != 2:
@@ -96,14 +116,16 @@ def categorical(logits: Tensor, num_samples: int, dtype: Any = "int32", seed: An
 
 
 @lifted
-def gamma(shape: _Shape, alpha: Tensor, dtype: Any = None, seed: Any = None) -> Tensor:
+def gamma(shape: Sizes, alpha: TensorLike, dtype: DType | None = None, seed: Seed = None) -> Tensor:
     """Draws from a gamma distribution with scale one."""
     with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)):
         return jax.random.gamma(key_from(seed), as_tensor(alpha), _sizes(shape), dtype)
 
 
 @lifted
-def beta(shape: _Shape, alpha: Tensor, beta: Tensor, dtype: Any = None, seed: Any = None) -> Tensor:
+def beta(
+    shape: Sizes, alpha: TensorLike, beta: TensorLike, dtype: DType | None = None, seed: Seed = None
+) -> Tensor:
     """Draws from a beta distribution."""
     with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)):
         return jax.random.beta(
@@ -113,7 +135,11 @@ def beta(shape: _Shape, alpha: Tensor, beta: Tensor, dtype: Any = None, seed: An
 
 @lifted
 def binomial(
-    shape: _Shape, counts: Tensor, probabilities: Tensor, dtype: Any = None, seed: Any = None
+    shape: Sizes,
+    counts: TensorLike,
+    probabilities: TensorLike,
+    dtype: DType | None = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draws the number of successes in `counts` trials."""
     trials = as_tensor(counts), as_tensor(probabilities)
@@ -122,14 +148,17 @@ def binomial(
 
 
 @lifted
-def shuffle(x: Tensor, axis: int = 0, seed: Any = None) -> Tensor:
+def shuffle(x: TensorLike, axis: int = 0, seed: Seed = None) -> Tensor:
     """The slices along `axis` in random order. Each slice stays whole."""
     return jax.random.permutation(key_from(seed), as_tensor(x), axis)
 
 
 @lifted
 def dropout(
-    inputs: Tensor, rate: Tensor, noise_shape: Sequence[int | None] | None = None, seed: Any = None
+    inputs: TensorLike,
+    rate: float | Tensor,
+    noise_shape: Sequence[int | None] | None = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Zeroes the share `rate` of the elements and scales up the rest to keep the mean."""
     inputs = as_tensor(inputs)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from kerax.configs import registry, serialization
 from kerax.core.tensors import as_tensor
 from kerax.support import errors
-from kerax.support.types import Config, Tensor
+from kerax.support.types import Config, Tensor, TensorLike
 
 __all__ = [
     "L1", "L1L2", "L2", "OrthogonalRegularizer", "Regularizer", "deserialize", "get", "l1",
@@ -41,7 +41,7 @@ class L1(Regularizer):
     def __init__(self, l1: float = 0.01) -> None:
         self.l1 = _factor("l1", l1, 0.01)
 
-    def __call__(self, x: Tensor) -> Tensor | float:
+    def __call__(self, x: TensorLike) -> Tensor | float:
         return self.l1 * jnp.abs(as_tensor(x)).sum()
 
 
@@ -51,7 +51,7 @@ class L2(Regularizer):
     def __init__(self, l2: float = 0.01) -> None:
         self.l2 = _factor("l2", l2, 0.01)
 
-    def __call__(self, x: Tensor) -> Tensor | float:
+    def __call__(self, x: TensorLike) -> Tensor | float:
         return self.l2 * jnp.square(as_tensor(x)).sum()
 
 
@@ -61,7 +61,7 @@ class L1L2(Regularizer):
     def __init__(self, l1: float = 0.0, l2: float = 0.0) -> None:
         self.l1, self.l2 = _factor("l1", l1, 0), _factor("l2", l2, 0)
 
-    def __call__(self, x: Tensor) -> Tensor | float:
+    def __call__(self, x: TensorLike) -> Tensor | float:
         return L1(self.l1)(x) + L2(self.l2)(x)
 
 
@@ -72,7 +72,7 @@ class OrthogonalRegularizer(Regularizer):
         self.factor = _factor("factor", factor, 0.01)
         self.mode = errors.one_of("mode", mode, ("rows", "columns"))
 
-    def __call__(self, x: Tensor) -> Tensor | float:
+    def __call__(self, x: TensorLike) -> Tensor | float:
         x = as_tensor(x)
         if x.ndim != 2:
             raise ValueError(

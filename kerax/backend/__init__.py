@@ -1,7 +1,6 @@
 """Global settings, and the `K.*` functions of Keras 2. New code uses `kerax.ops` instead."""
 
 import gc
-from typing import Any
 
 import jax.numpy as jnp
 
@@ -10,6 +9,7 @@ from kerax.backend.keras2_functions import *
 from kerax.config import backend, image_data_format, set_image_data_format
 from kerax.support import dtypes, names
 from kerax.support.dtypes import epsilon, floatx, set_epsilon, set_floatx, standardize_dtype
+from kerax.support.types import DType
 from kerax.symbolic import KerasTensor
 
 __all__ = [
@@ -34,22 +34,22 @@ def get_uid(prefix: str = "") -> int:
     return int(names.unique_name(f"{prefix}_#").rpartition("#")[2].lstrip("_") or 0) + 1
 
 
-def is_keras_tensor(x: Any) -> bool:
+def is_keras_tensor(x: object) -> bool:
     """Whether `x` is symbolic."""
     return isinstance(x, KerasTensor)
 
 
-def is_float_dtype(dtype: Any) -> bool:
+def is_float_dtype(dtype: DType | None) -> bool:
     """Whether the dtype holds floats."""
     return dtypes.is_float(standardize_dtype(dtype))
 
 
-def is_int_dtype(dtype: Any) -> bool:
+def is_int_dtype(dtype: DType | None) -> bool:
     """Whether the dtype holds signed or unsigned integers."""
     return standardize_dtype(dtype).startswith(("int", "uint"))
 
 
-def result_type(*dtypes: Any) -> str:
+def result_type(*dtypes: DType | None) -> str:
     """The dtype that arithmetic on these dtypes gives."""
     known = [floatx() if each is None else each for each in dtypes or (None,)]
     return standardize_dtype(jnp.result_type(*known))

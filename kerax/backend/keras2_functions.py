@@ -11,13 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from kerax import activations, ops, random
+from kerax.constraints import ConstraintFunction
 from kerax.core import tensors
 from kerax.core.scope import commit, current_scope, nested_scope
 from kerax.core.tensors import as_tensor
 from kerax.core.variable import Variable
 from kerax.ops._define import name_operations, op
+from kerax.random import Seed, Sizes
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import Axes, DType, Nest, Tensor, TensorLike
 from kerax.symbolic import lifted
 
 __all__ = [
@@ -99,31 +101,37 @@ arange = op(
 
 @op
 def batch_normalization(
-    x: Tensor, mean: Any, var: Any, beta: Any, gamma: Any, axis: int = -1, epsilon: float = 1e-3
+    x: Tensor,
+    mean: Tensor,
+    var: TensorLike,
+    beta: TensorLike | None,
+    gamma: TensorLike | None,
+    axis: int = -1,
+    epsilon: float = 1e-3,
 ) -> Tensor:
     """Standardizes `x` with given statistics, scales by `gamma` and adds `beta`."""
-    mean, var, beta, gamma = (v if v is None else ops.ravel(v) for v in (mean, var, beta, gamma))
-    return ops.batch_normalization(x, mean, var, axis, beta, gamma, epsilon)
+    flat = [None if v is None else ops.ravel(v) for v in (mean, var, beta, gamma)]
+    return ops.batch_normalization(x, *flat[:2], axis, *flat[2:], epsilon)
 
 
-def pow(x: Tensor, a: Tensor) -> Tensor:
+def pow(x: TensorLike, a: TensorLike) -> Tensor:
     """`x**a`."""
     return ops.power(x, a)
 
 
-def count_params(x: Tensor) -> int:
+def count_params(x: Tensor | Variable | np.ndarray) -> int:
     """The number of elements."""
     return math.prod(x.shape)
 
 
-def cast_to_floatx(x: Any) -> Tensor:
+def cast_to_floatx(x: TensorLike) -> Tensor | np.ndarray:
     """`x` in the default float dtype. Host data stays on the host."""
     on_host = isinstance(x, np.ndarray | np.generic | list | tuple | int | float)
     return np.asarray(x, dtypes.floatx()) if on_host else ops.cast(x, dtypes.floatx())
 
 
 @op
-def batch_dot(x: Tensor, y: Tensor, axes: Any = None) -> Tensor:
+def batch_dot(x: Tensor, y: Tensor, axes: Axes | None = None) -> Tensor:
     """A product for each sample, summed over one axis of `x` and one of `y`."""
     if axes is None:
         axes = x.ndim - 1, builtins.max(y.ndim - 2, 1)
@@ -147,9 +155,14 @@ def bias_add(x: Tensor, bias: Tensor, data_format: str | None = None) -> Tensor:
 
 
 @op
-def switch(condition: Tensor, then_expression: Any, else_expression: Any) -> Tensor:
+def switch(
+    condition: Tensor,
+    then_expression: TensorLike | Callable[[], TensorLike],
+    else_expression: TensorLike | Callable[[], TensorLike],
+) -> Tensor:
     """Picks from two tensors, or functions that return them, by a condition on leading axes."""
-    branches = [e if callable(e) else lambda e=e: e for e in (then_expression, else_expression)]
+    both = then_expression, else_expression
+    branches: list[Callable[..., Any]] = [e if callable(e) else lambda e=e: e for e in both]
     if condition.ndim == 0:
         return ops.cond(condition, *branches)
     chosen, other = (as_tensor(branch()) for branch in branches)
@@ -158,20 +171,27 @@ def switch(condition: Tensor, then_expression: Any, else_expression: Any) -> Ten
 
 
 @lifted
-def map_fn(fn: Callable[..., Any], elems: Any, dtype: Any = None) -> Any:
+def map_fn(
+    fn: Callable[..., Nest[TensorLike]], elems: Nest[TensorLike], dtype: DType | None = None
+) -> Any:
     """`ops.map`, with the results cast to `dtype` if it is given."""
     return tensors.tree_map(lambda x: as_tensor(x, dtype), ops.map(fn, elems))
 
 
 @op
-def ctc_batch_cost(y_true: Tensor, y_pred: Tensor, input_length: Any, label_length: Any) -> Tensor:
+def ctc_batch_cost(
+    y_true: Tensor, y_pred: Tensor, input_length: TensorLike, label_length: TensorLike
+) -> Tensor:
     """The CTC loss of each sequence of probabilities, whose last class is the blank."""
     logits = ops.log(as_tensor(y_pred) + dtypes.epsilon())
     return ops.ctc_loss(y_true, logits, label_length, input_length, logits.shape[-1] - 1)[:, None]
 
 
 def constant(
-    value: Any, dtype: Any = None, shape: Sequence[int] | None = None, name: str | None = None
+    value: TensorLike,
+    dtype: DType | None = None,
+    shape: Sequence[int] | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """A tensor, of floats by default, filled or reshaped to `shape`. Profiles show the `name`."""
     with jax.named_scope(name or "constant"):
@@ -182,7 +202,10 @@ def constant(
 
 
 def variable(
-    value: Any, dtype: Any = None, name: str | None = None, constraint: Any = None
+    value: TensorLike,
+    dtype: DType | None = None,
+    name: str | None = None,
+    constraint: ConstraintFunction | None = None,
 ) -> Variable:
     """A variable, of floats by default."""
     made = Variable(value, dtype=dtype or dtypes.floatx(), name=name)
@@ -190,39 +213,45 @@ def variable(
     return made
 
 
-def _filled(values: Callable[..., Any], shape: Any, dtype: Any, name: str | None) -> Tensor:
+def _filled(
+    values: Callable[..., Tensor], shape: int | Sequence[int], dtype: DType | None, name: str | None
+) -> Tensor | Variable:
     # Keras 2 gave a variable. A step is traced several times, and would make one on each.
     return values(shape, dtype) if current_scope() else variable(values(shape, dtype), dtype, name)
 
 
-def zeros(shape: Sequence[int], dtype: Any = None, name: str | None = None) -> Tensor:
+def zeros(
+    shape: Sequence[int], dtype: DType | None = None, name: str | None = None
+) -> Tensor | Variable:
     """A variable of zeros or, inside a compiled step, a tensor."""
     return _filled(ops.zeros, shape, dtype, name)
 
 
-def ones(shape: Sequence[int], dtype: Any = None, name: str | None = None) -> Tensor:
+def ones(
+    shape: Sequence[int], dtype: DType | None = None, name: str | None = None
+) -> Tensor | Variable:
     """A variable of ones or, inside a compiled step, a tensor."""
     return _filled(ops.ones, shape, dtype, name)
 
 
-def eye(size: int, dtype: Any = None, name: str | None = None) -> Tensor:
+def eye(size: int, dtype: DType | None = None, name: str | None = None) -> Tensor | Variable:
     """The identity matrix as a variable or, inside a compiled step, a tensor."""
     return _filled(ops.identity, size, dtype, name)
 
 
-def set_value(x: Variable, value: Any) -> None:
+def set_value(x: Variable, value: TensorLike) -> None:
     """Assigns to a variable, such as an optimizer's learning rate."""
     if not isinstance(x, Variable):
         raise TypeError(f"x must be a variable, got {x!r}. Make one with backend.variable.")
     x.assign(value)
 
 
-def batch_get_value(tensors: Iterable[Tensor]) -> list[np.ndarray]:
+def batch_get_value(tensors: Iterable[TensorLike]) -> list[np.ndarray]:
     """`get_value` for each."""
     return [get_value(tensor) for tensor in tensors]
 
 
-def batch_set_value(tuples: Iterable[tuple[Variable, Any]]) -> None:
+def batch_set_value(tuples: Iterable[tuple[Variable, TensorLike]]) -> None:
     """`set_value` for each pair. If one is refused, none is set."""
     with nested_scope() as scope:
         for x, value in tuples:
@@ -230,17 +259,17 @@ def batch_set_value(tuples: Iterable[tuple[Variable, Any]]) -> None:
     commit(scope.writes)
 
 
-def update(x: Variable, new_x: Tensor) -> Tensor:
+def update(x: Variable, new_x: TensorLike) -> Tensor:
     """Assigns to a variable."""
     return x.assign(new_x)
 
 
-def update_add(x: Variable, increment: Tensor) -> Tensor:
+def update_add(x: Variable, increment: TensorLike) -> Tensor:
     """Adds to a variable."""
     return x.assign_add(increment)
 
 
-def update_sub(x: Variable, decrement: Tensor) -> Tensor:
+def update_sub(x: Variable, decrement: TensorLike) -> Tensor:
     """Subtracts from a variable."""
     return x.assign_sub(decrement)
 
@@ -248,39 +277,55 @@ def update_sub(x: Variable, decrement: Tensor) -> Tensor:
 _generator_for = functools.cache(random.SeedGenerator)
 
 
-def _stream(seed: Any) -> Any:
+def _stream(seed: Seed) -> Seed:
     # In Keras 2 a seed starts a repeatable sequence; it does not freeze the values.
     return _generator_for(seed) if isinstance(seed, int) else seed
 
 
 def random_normal(
-    shape: Any, mean: Tensor = 0.0, stddev: Tensor = 1.0, dtype: Any = None, seed: Any = None
+    shape: Sizes,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DType | None = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draws from a normal distribution, anew on each call."""
     return random.normal(shape, mean, stddev, dtype, _stream(seed))
 
 
 def truncated_normal(
-    shape: Any, mean: Tensor = 0.0, stddev: Tensor = 1.0, dtype: Any = None, seed: Any = None
+    shape: Sizes,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DType | None = None,
+    seed: Seed = None,
 ) -> Tensor:
     """`random_normal`, within two standard deviations of the mean."""
     return random.truncated_normal(shape, mean, stddev, dtype, _stream(seed))
 
 
 def random_uniform(
-    shape: Any, minval: Tensor = 0.0, maxval: Tensor = 1.0, dtype: Any = None, seed: Any = None
+    shape: Sizes,
+    minval: TensorLike = 0.0,
+    maxval: TensorLike = 1.0,
+    dtype: DType | None = None,
+    seed: Seed = None,
 ) -> Tensor:
     """Draws floats or integers evenly from `minval` up to `maxval`, anew on each call."""
     draw = random.uniform if dtypes.is_float(dtypes.storage_dtype(dtype)) else random.randint
     return draw(shape, minval, maxval, dtype, _stream(seed))
 
 
-def random_bernoulli(shape: Any, p: Tensor = 0.0, dtype: Any = None, seed: Any = None) -> Tensor:
+def random_bernoulli(
+    shape: Sizes, p: Tensor | float = 0.0, dtype: DType | None = None, seed: Seed = None
+) -> Tensor:
     """Ones with probability `p`, and zeros otherwise."""
     return ops.cast(random_uniform(shape, seed=seed) < p, dtype or dtypes.floatx())
 
 
-def dropout(x: Tensor, level: float, noise_shape: Any = None, seed: Any = None) -> Tensor:
+def dropout(
+    x: TensorLike, level: float, noise_shape: Sequence[int | None] | None = None, seed: Seed = None
+) -> Tensor:
     """Zeroes the share `level` of the elements and scales up the rest to keep the mean."""
     return random.dropout(x, level, noise_shape, _stream(seed))
 

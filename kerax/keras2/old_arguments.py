@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from kerax.support.types import Shape
+
 _RENAMED_ARGUMENTS = {
     "Optimizer": {"lr": "learning_rate"},
     "LeakyReLU": {"alpha": "negative_slope"},
@@ -33,7 +35,7 @@ def accept_old_arguments(cls: type) -> None:
 
 def _renaming(init: Callable[..., None], renamed: dict[str, str]) -> Callable[..., None]:
     @functools.wraps(init)
-    def with_new_names(self: Any, *args: Any, **kwargs: Any) -> None:
+    def with_new_names(self: object, *args: object, **kwargs: object) -> None:
         for old in renamed.keys() & kwargs.keys():
             if renamed[old] in kwargs:
                 raise TypeError(f"{old} is the old name of {renamed[old]}. Pass only one of them.")
@@ -43,7 +45,7 @@ def _renaming(init: Callable[..., None], renamed: dict[str, str]) -> Callable[..
     return with_new_names
 
 
-def pop_input_shape(kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
+def pop_input_shape(kwargs: dict[str, Any]) -> Shape | None:
     """Takes the arguments that declare a first layer's input, and returns its batch shape."""
     batch_shape = kwargs.pop("batch_input_shape", None)
     shape, batch_size = kwargs.pop("input_shape", None), kwargs.pop("batch_size", None)

@@ -5,7 +5,6 @@ import importlib
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 # Each of today's modules, with the Keras 2 modules whose names it holds.
 _HOMES = {
@@ -64,7 +63,7 @@ def _refusal(path: str) -> str | None:
     return REFUSALS.get(path) or REFUSALS.get(f"{parent}.*", "").replace("*", name) or None
 
 
-def _missing_attribute(module: str, name: str) -> Any:
+def _missing_attribute(module: str, name: str) -> object:
     path = f"{module}.{name}"
     if path in MOVED:
         return importlib.import_module(path)
@@ -77,7 +76,7 @@ def _missing_attribute(module: str, name: str) -> Any:
 class _Importer:
     """Python asks this last, about the modules and the imported names that it did not find."""
 
-    def find_spec(self, path: str, *details: Any) -> ModuleSpec | None:
+    def find_spec(self, path: str, *details: object) -> ModuleSpec | None:
         if refusal := _refusal(path):
             # A ModuleNotFoundError would be replaced by Python's own in `from kerax import ...`.
             raise ImportError(refusal)

@@ -1,13 +1,16 @@
 """Reading and rewriting traced programs, through JAX's internals."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
-import jax.extend.core
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 from jax.typing import DTypeLike
 
 from kerax.support import dtypes
+
+# Takes an operation's settings, and returns a function of its operands or None.
+Rule: TypeAlias = Callable[..., Callable[..., jax.Array] | None]
 
 
 def abstract(shape: Sequence[int], dtype: DTypeLike) -> jax.ShapeDtypeStruct | jax.core.ShapedArray:
@@ -18,7 +21,7 @@ def abstract(shape: Sequence[int], dtype: DTypeLike) -> jax.ShapeDtypeStruct | j
         return jax.core.ShapedArray(tuple(shape), jax.numpy.dtype(dtype))
 
 
-def equations(jaxpr: Any) -> Iterator[Any]:
+def equations(jaxpr: Jaxpr | ClosedJaxpr) -> Iterator[JaxprEqn]:
     """All operations of a traced program, nested programs included."""
     for equation in jaxpr.eqns:
         yield equation
@@ -28,16 +31,13 @@ def equations(jaxpr: Any) -> Iterator[Any]:
                     yield from equations(inner)
 
 
-def has_64_bits(jaxpr: Any) -> bool:
+def has_64_bits(jaxpr: Jaxpr | ClosedJaxpr) -> bool:
     operands = (x.aval for equation in equations(jaxpr) for x in equation.invars)
     return not dtypes.WIDE.isdisjoint(map(str, {getattr(x, "dtype", None) for x in operands}))
 
 
-def with_replacements(traced: Any, rules: Mapping[str, Callable[..., Any]]) -> Any:
-    """A traced program with other functions for some operations, or itself if it has none.
-
-    A rule takes an operation's settings, and returns a function of its operands or None.
-    """
+def with_replacements(traced: Any, rules: Mapping[str, Rule]) -> Any:
+    """A traced program with other functions for some operations, or itself if it has none."""
     if type(traced) is tuple:
         return tuple(with_replacements(each, rules) for each in traced)
     if not hasattr(traced, "eqns") or not any(e.primitive.name in rules for e in equations(traced)):
@@ -45,7 +45,7 @@ def with_replacements(traced: Any, rules: Mapping[str, Callable[..., Any]]) -> A
     if getattr(traced, "jaxpr", traced) is not traced:
         return traced.replace(jaxpr=with_replacements(traced.jaxpr, rules))
 
-    def replaced(equation: Any) -> Any:
+    def replaced(equation: Any) -> JaxprEqn:
         rule = rules.get(equation.primitive.name)
         if function := rule and rule(**equation.params):
             operands = [abstract(x.aval.shape, x.aval.dtype) for x in equation.invars]
@@ -57,7 +57,7 @@ def with_replacements(traced: Any, rules: Mapping[str, Callable[..., Any]]) -> A
     return traced.replace(eqns=[replaced(equation) for equation in traced.eqns])
 
 
-def as_function(jaxpr: Any, outputs_like: Any) -> Callable[..., Any]:
+def as_function(jaxpr: ClosedJaxpr, outputs_like: object) -> Callable[..., Any]:
     """A traced program as a function of the structures that it was traced with."""
-    run, structure = jax.extend.core.jaxpr_as_fun(jaxpr), jax.tree.structure(outputs_like)
+    run, structure = jaxpr_as_fun(jaxpr), jax.tree.structure(outputs_like)
     return lambda *arguments: jax.tree.unflatten(structure, run(*jax.tree.leaves(arguments)))

@@ -1,13 +1,11 @@
 """The arithmetic of activations, which `kerax.activations` also offers by name."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
 from kerax.core import tags
-from kerax.ops._define import floats, name_operations, op, unary, unary_float
-from kerax.support.types import Tensor
+from kerax.ops._define import floats, hashable, name_operations, op, unary, unary_float
+from kerax.support.types import Axes, Tensor
 
 __all__ = [
     "celu", "elu", "gelu", "glu", "hard_shrink", "hard_sigmoid", "hard_silu", "hard_swish",
@@ -63,16 +61,16 @@ threshold = op(
     "`x` where it exceeds `threshold`, and `default_value` elsewhere.",
 )
 log_softmax = op(
-    lambda x, axis=-1: jax.nn.log_softmax(floats(x), tuple(axis) if type(axis) is list else axis),
+    lambda x, axis=-1: jax.nn.log_softmax(floats(x), hashable(axis)),
     "The logarithm of `softmax`, computed stably.",
 )
 
 
 @op
-def softmax(x: Tensor, axis: Any = -1) -> Tensor:
+def softmax(x: Tensor, axis: Axes | None = -1) -> Tensor:
     """Probabilities that sum to one along `axis`. Losses still see the exact logits."""
     x = floats(x)
-    out = jax.nn.softmax(x, tuple(axis) if isinstance(axis, list) else axis)
+    out = jax.nn.softmax(x, hashable(axis))
     return tags.tag(out, softmax_of=x) if axis in (-1, x.ndim - 1) else out
 
 

@@ -1,7 +1,7 @@
 """NumPy's operations that make arrays, or rearrange and pick from them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import numpy as np
 from kerax.core.tensors import as_tensor
 from kerax.ops._define import keeping_sizes_known, name_operations, op, unary
 from kerax.support.dtypes import floatx
-from kerax.support.types import Tensor
+from kerax.support.types import DType, Tensor, TensorLike
 from kerax.symbolic import KerasTensor, lifted
 
 __all__ = [
@@ -25,13 +25,14 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _cuts(cuts: Any, size: int) -> Any:
+def _cuts(cuts: int | Sequence[int], size: int) -> int | Sequence[int]:
     """NumPy counts a negative position from the end, which older JAX refuses."""
-    is_list = isinstance(cuts, list | tuple)
-    return [max(cut + size, 0) if cut < 0 else cut for cut in cuts] if is_list else cuts
+    if not isinstance(cuts, list | tuple):
+        return cuts
+    return [max(cut + size, 0) if cut < 0 else cut for cut in cuts]
 
 
-def _splitter(function: Callable[..., Any], doc: str) -> Callable[..., list[Tensor]]:
+def _splitter(function: Callable[..., list[Tensor]], doc: str) -> Callable[..., list[Tensor]]:
     return op(lambda x, indices_or_sections: function(x, indices_or_sections), doc)
 
 
@@ -149,37 +150,44 @@ unravel_index = op(
 )
 
 
-def _with_unknown_size(shape: Any) -> Any:
+def _with_unknown_size(shape: int | Sequence[int | None]) -> Any:
     return [-1 if n is None else n for n in shape] if isinstance(shape, list | tuple) else shape
 
 
 @lifted
-def array(x: Any, dtype: Any = None) -> Tensor:
+def array(x: TensorLike, dtype: DType | None = None) -> Tensor:
     """`x` as a JAX array."""
     with keeping_sizes_known(x):
         return as_tensor(x, dtype)
 
 
 @lifted
-def get_item(x: Tensor, key: Any) -> Tensor:
+def get_item(x: TensorLike, key: object) -> Tensor:
     """`x[key]`."""
     return as_tensor(x)[key]
 
 
 @lifted
-def stack(x: Sequence[Tensor], axis: int = 0) -> Tensor:
+def stack(x: Iterable[TensorLike], axis: int = 0) -> Tensor:
     """Joins along a new axis."""
     return jnp.stack([as_tensor(each) for each in x], axis)
 
 
 @op
-def repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(
+    x: Tensor, repeats: int | list[int] | tuple[int, ...] | Tensor, axis: int | None = None
+) -> Tensor:
     """Repeats each element."""
     return jnp.repeat(x, np.array(repeats) if isinstance(repeats, list | tuple) else repeats, axis)
 
 
 @op
-def pad(x: Tensor, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
+def pad(
+    x: Tensor,
+    pad_width: int | Sequence[int] | Sequence[Sequence[int]],
+    mode: str = "constant",
+    constant_values: Tensor | float | None = None,
+) -> Tensor:
     """Extends each axis by `(before, after)` elements."""
     if constant_values is None:
         return jnp.pad(x, pad_width, mode)
@@ -188,13 +196,13 @@ def pad(x: Tensor, pad_width: Any, mode: str = "constant", constant_values: Any 
     return jnp.pad(x, pad_width, constant_values=constant_values)
 
 
-def ndim(x: Tensor) -> int:
+def ndim(x: TensorLike) -> int:
     """The number of axes."""
     return int(x.ndim if isinstance(x, KerasTensor) else as_tensor(x).ndim)
 
 
 @op
-def size(x: Tensor) -> Any:
+def size(x: Tensor) -> int:
     """The number of elements."""
     return math.prod(x.shape)
 

@@ -1,7 +1,7 @@
 """Loops and branches for compiled steps. Variables assigned in their bodies keep the new values."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from kerax.core import control_flow, tensors, tracing
 from kerax.core.scope import written_by
 from kerax.core.tensors import as_tensor
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 
 __all__ = [
@@ -17,40 +17,41 @@ __all__ = [
     "while_loop",
 ]  # fmt: skip
 
-_Function = Callable[..., Any]
+T = TypeVar("T")
+Carry = TypeVar("Carry")
 
 
-def _arrays(tree: Any) -> Any:
+def _arrays(tree: object) -> Any:
     return tensors.tree_map(as_tensor, tree)
 
 
 @lifted
 def scan(
-    f: _Function,
-    init: Any,
-    xs: Any = None,
+    f: Callable[..., tuple[Carry, T]],
+    init: object,
+    xs: object = None,
     length: int | None = None,
     reverse: bool = False,
     unroll: int | bool = 1,
-) -> tuple[Any, Any]:
+) -> tuple[Carry, T]:
     """Runs `f(carry, x) -> (carry, y)` along the first axis; returns the last carry and all y."""
     return control_flow.scan(f, _arrays(init), _arrays(xs), length, reverse, unroll)
 
 
 @lifted
-def associative_scan(f: _Function, elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+def associative_scan(f: Callable[..., T], elems: object, reverse: bool = False, axis: int = 0) -> T:
     """The running results of an associative `f(a, b)`, computed in parallel."""
     return jax.lax.associative_scan(f, _arrays(elems), reverse, axis)
 
 
 @lifted
-def map(f: _Function, xs: Any) -> Any:
+def map(f: Callable[..., T], xs: object) -> T:
     """Calls `f` on one slice of the first axis after another, and stacks the results."""
     return scan(lambda _, x: (None, f(x)), None, xs)[1]
 
 
 @lifted
-def vectorized_map(function: _Function, elements: Any) -> Any:
+def vectorized_map(function: Callable[..., T], elements: object) -> T:
     """`map` on all slices at once, unless `function` assigns variables or draws random numbers."""
     elements = _arrays(elements)
     first = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), elements)
@@ -58,13 +59,13 @@ def vectorized_map(function: _Function, elements: Any) -> Any:
 
 
 @lifted
-def switch(index: Tensor, branches: Sequence[_Function], *operands: Any) -> Any:
+def switch(index: TensorLike, branches: Sequence[Callable[..., T]], *operands: object) -> T:
     """Calls `branches[index](*operands)`. An index out of range picks the nearest branch."""
     return control_flow.switch(as_tensor(index), branches, *_arrays(operands))
 
 
 @lifted
-def cond(pred: Tensor, true_fn: _Function, false_fn: _Function) -> Any:
+def cond(pred: TensorLike, true_fn: Callable[[], T], false_fn: Callable[[], T]) -> T:
     """Calls `true_fn()` if `pred` holds, and `false_fn()` if not."""
     if not tracing.is_traced(pred := pred if isinstance(pred, bool) else as_tensor(pred)):
         return true_fn() if pred else false_fn()
@@ -73,30 +74,35 @@ def cond(pred: Tensor, true_fn: _Function, false_fn: _Function) -> Any:
 
 @lifted
 def while_loop(
-    cond: _Function, body: _Function, loop_vars: Any, maximum_iterations: Any = None
+    cond: Callable[..., Tensor | bool],
+    body: Callable[..., object],
+    loop_vars: object,
+    maximum_iterations: int | Tensor | None = None,
 ) -> Any:
     """Repeats `loop_vars = body(*loop_vars)` while `cond(*loop_vars)`. It has no gradient."""
     several = isinstance(loop_vars, list | tuple)
 
-    def keep_going(carry: tuple[Any, Any]) -> Any:
+    def keep_going(carry: tuple[Tensor, tuple[object, ...]]) -> Tensor | bool:
         count, values = carry
         return cond(*values) & (maximum_iterations is None or count < maximum_iterations)
 
-    def step(carry: tuple[Any, Any]) -> tuple[Any, Any]:
+    def step(carry: tuple[Tensor, tuple[object, ...]]) -> tuple[Tensor, tuple[object, ...]]:
         count, values = carry
         new = body(*values)
         return count + 1, tuple(new) if several and isinstance(new, list | tuple) else (new,)
 
-    start = _arrays(tuple(loop_vars) if several else (loop_vars,))
+    start = _arrays(tuple(loop_vars) if isinstance(loop_vars, list | tuple) else (loop_vars,))
     _, values = control_flow.while_loop(keep_going, step, (0, start))
     return values if several else values[0]
 
 
 @lifted
-def fori_loop(lower: Any, upper: Any, body_fun: _Function, init_val: Any) -> Any:
+def fori_loop(
+    lower: TensorLike, upper: TensorLike, body_fun: Callable[..., T], init_val: object
+) -> T:
     """Repeats `value = body_fun(i, value)` for i from `lower` up to, but without, `upper`."""
-    lower, upper = (n if isinstance(n, int) else as_tensor(n) for n in (lower, upper))
-    if tracing.is_traced(lower) or tracing.is_traced(upper):
-        start = (lower, init_val)
-        return while_loop(lambda i, _: i < upper, lambda i, x: (i + 1, body_fun(i, x)), start)[1]
-    return scan(lambda x, i: (body_fun(i, x), None), init_val, jnp.arange(lower, upper))[0]
+    first, end = (n if isinstance(n, int) else as_tensor(n) for n in (lower, upper))
+    if tracing.is_traced(first) or tracing.is_traced(end):
+        start = (first, init_val)
+        return while_loop(lambda i, _: i < end, lambda i, x: (i + 1, body_fun(i, x)), start)[1]
+    return scan(lambda x, i: (body_fun(i, x), None), init_val, jnp.arange(first, end))[0]

@@ -1,13 +1,13 @@
 """NumPy's operations on each element, with broadcasting."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import jax.numpy as jnp
 
 from kerax.core.tensors import as_tensor
 from kerax.ops._define import binary, name_operations, op, unary, unary_float
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 
 __all__ = [
     "abs", "absolute", "add", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
@@ -23,6 +23,8 @@ __all__ = [
     "right_shift", "round", "select", "sign", "signbit", "sin", "sinc", "sinh", "sqrt", "square",
     "subtract", "tan", "tanh", "true_divide", "trunc", "vectorize", "where",
 ]  # fmt: skip
+
+T = TypeVar("T")
 
 abs = unary(jnp.abs, "The magnitude.")
 absolute = unary(jnp.abs, "The magnitude.")
@@ -133,7 +135,7 @@ where = op(
 
 
 @op
-def clip(x: Tensor, x_min: Tensor, x_max: Tensor) -> Tensor:
+def clip(x: Tensor, x_min: TensorLike | None, x_max: TensorLike | None) -> Tensor:
     """Limits `x` to a range. A bound of None leaves that side open."""
     return jnp.clip(x, *(None if bound is None else as_tensor(bound) for bound in (x_min, x_max)))
 
@@ -145,14 +147,19 @@ def divide_no_nan(x1: Tensor, x2: Tensor) -> Tensor:
 
 
 @op
-def select(condlist: Any, choicelist: Any, default: Tensor = 0) -> Tensor:
+def select(
+    condlist: Iterable[TensorLike], choicelist: Iterable[TensorLike], default: Tensor | float = 0
+) -> Tensor:
     """At each position, the choice for the first condition that holds, or `default`."""
     return jnp.select([*map(as_tensor, condlist)], [*map(as_tensor, choicelist)], default)
 
 
 def vectorize(
-    pyfunc: Callable[..., Any], *, excluded: Any = None, signature: str | None = None
-) -> Callable[..., Any]:
+    pyfunc: Callable[..., T],
+    *,
+    excluded: Iterable[int | str] | None = None,
+    signature: str | None = None,
+) -> Callable[..., T]:
     """Makes a function of scalars, or of the shapes in `signature`, broadcast over arrays."""
     return jnp.vectorize(pyfunc, excluded=frozenset(excluded or ()), signature=signature)
 

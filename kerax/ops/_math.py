@@ -1,7 +1,6 @@
 """Special functions, rankings, segment reductions and Fourier transforms."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from kerax.core import tracing
 from kerax.core.tensors import as_tensor
 from kerax.ops._define import binary, floats, name_operations, op, unary_float
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 
 __all__ = [
@@ -24,7 +23,7 @@ __all__ = [
 _Pair = tuple[Tensor, Tensor]
 
 
-def _by_segment(function: Callable[..., Any], doc: str) -> Callable[..., Tensor]:
+def _by_segment(function: Callable[..., Tensor], doc: str) -> Callable[..., Tensor]:
     return op(
         lambda data, segment_ids, num_segments=None, sorted=False: function(
             data, segment_ids, _segment_count(segment_ids, num_segments), sorted
@@ -39,7 +38,7 @@ def _segment_count(segment_ids: Tensor, num_segments: int | None) -> int | None:
     return num_segments
 
 
-def _complex(pair: Any) -> Tensor:
+def _complex(pair: Sequence[TensorLike]) -> Tensor:
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise ValueError(f"x is a {type(pair).__name__}. Pass a pair of (real, imaginary) arrays.")
     return jax.lax.complex(*(as_tensor(part, "float32") for part in pair))
@@ -93,25 +92,25 @@ def in_top_k(targets: Tensor, predictions: Tensor, k: int) -> Tensor:
 
 
 @lifted
-def fft(x: _Pair) -> _Pair:
+def fft(x: Sequence[TensorLike]) -> _Pair:
     """The Fourier transform along the last axis, from and to (real, imaginary)."""
     return _parts(jnp.fft.fft(_complex(x)))
 
 
 @lifted
-def fft2(x: _Pair) -> _Pair:
+def fft2(x: Sequence[TensorLike]) -> _Pair:
     """`fft` along the last two axes."""
     return _parts(jnp.fft.fft2(_complex(x)))
 
 
 @lifted
-def ifft2(x: _Pair) -> _Pair:
+def ifft2(x: Sequence[TensorLike]) -> _Pair:
     """The reverse of `fft2`."""
     return _parts(jnp.fft.ifft2(_complex(x)))
 
 
 @lifted
-def irfft(x: _Pair, fft_length: int | None = None) -> Tensor:
+def irfft(x: Sequence[TensorLike], fft_length: int | None = None) -> Tensor:
     """The reverse of `rfft`."""
     return jnp.fft.irfft(_complex(x), fft_length)
 
@@ -129,7 +128,7 @@ def stft(
     sequence_length: int,
     sequence_stride: int,
     fft_length: int,
-    window: Any = "hann",
+    window: str | TensorLike | None = "hann",
     center: bool = True,
 ) -> _Pair:
     """The Fourier transform of each window of the last axis, as (real, imaginary)."""

@@ -1,14 +1,12 @@
 """The parts of neural networks that have no weights: encodings, norms, losses and attention."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
 from kerax.core.tensors import as_tensor
-from kerax.ops._define import floats, op
+from kerax.ops._define import floats, hashable, op
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import Axes, DType, Tensor, TensorLike
 
 __all__ = [
     "batch_normalization", "binary_crossentropy", "categorical_crossentropy", "ctc_loss",
@@ -18,23 +16,19 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _axes(axis: Any) -> Any:
-    return (axis,) if isinstance(axis, int) else axis
-
-
 def _widened(x: Tensor) -> Tensor:
     return x.astype(jnp.promote_types(x.dtype, "float32"))
 
 
-def _along(vector: Tensor, x: Tensor, axis: Any) -> Tensor:
+def _along(vector: TensorLike, x: Tensor, axis: Axes) -> Tensor:
     """`vector`, which spans some axes of `x`, in a shape that broadcasts against `x`."""
-    spanned = {each % x.ndim for each in _axes(axis)}
+    spanned = {each % x.ndim for each in ((axis,) if isinstance(axis, int) else axis)}
     return jnp.expand_dims(as_tensor(vector), [i for i in range(x.ndim) if i not in spanned])
 
 
 @op
 def one_hot(
-    x: Tensor, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+    x: Tensor, num_classes: int, axis: int = -1, dtype: DType | None = None, sparse: bool = False
 ) -> Tensor:
     """A new axis with a one at each label's position. Labels out of range give only zeros."""
     return jax.nn.one_hot(x.astype(int), num_classes, dtype=dtype or dtypes.floatx(), axis=axis)
@@ -42,7 +36,11 @@ def one_hot(
 
 @op
 def multi_hot(
-    inputs: Tensor, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+    inputs: Tensor,
+    num_classes: int,
+    axis: int = -1,
+    dtype: DType | None = None,
+    sparse: bool = False,
 ) -> Tensor:
     """For each row of labels, a vector with a one at every label that occurs."""
     return one_hot(inputs, num_classes, axis, dtype).max(1 if inputs.ndim > 1 else 0)
@@ -50,7 +48,7 @@ def multi_hot(
 
 @op
 def moments(
-    x: Tensor, axes: Any, keepdims: bool = False, synchronized: bool = False
+    x: Tensor, axes: Axes | None, keepdims: bool = False, synchronized: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance. They always span all devices, as `synchronized` asks."""
     x = floats(x)
@@ -58,7 +56,9 @@ def moments(
 
 
 @op
-def normalize(x: Tensor, axis: Any = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
+def normalize(
+    x: Tensor, axis: Axes | None = -1, order: int = 2, epsilon: float | None = None
+) -> Tensor:
     """Scales each vector along `axis` to length one, dividing by no less than `epsilon`."""
     order, x = errors.whole_number("order", order), floats(x)
     floor = dtypes.epsilon() if epsilon is None else epsilon
@@ -66,7 +66,7 @@ def normalize(x: Tensor, axis: Any = -1, order: int = 2, epsilon: float | None =
     if order == 2:
         squares = jnp.square(wide).sum(axis, keepdims=True)
         return (wide * jax.lax.rsqrt(jnp.maximum(squares, floor**2))).astype(x.dtype)
-    norms = jnp.linalg.vector_norm(wide, axis=axis, keepdims=True, ord=order)
+    norms = jnp.linalg.vector_norm(wide, axis=hashable(axis), keepdims=True, ord=order)
     return (wide / jnp.maximum(norms, floor)).astype(x.dtype)
 
 
@@ -76,8 +76,8 @@ def batch_normalization(
     mean: Tensor,
     variance: Tensor,
     axis: int,
-    offset: Tensor = None,
-    scale: Tensor = None,
+    offset: Tensor | None = None,
+    scale: Tensor | None = None,
     epsilon: float = 1e-3,
 ) -> Tensor:
     """Standardizes `x` with given statistics, one for each position along `axis`."""
@@ -88,7 +88,7 @@ def batch_normalization(
 
 @op
 def rms_normalization(
-    x: Tensor, scale: Tensor = None, axis: Any = -1, epsilon: float | None = None
+    x: Tensor, scale: Tensor | None = None, axis: Axes = -1, epsilon: float | None = None
 ) -> Tensor:
     """Divides by the root mean square along `axis`."""
     wide, epsilon = _widened(x), dtypes.epsilon() if epsilon is None else epsilon
@@ -99,9 +99,9 @@ def rms_normalization(
 @op
 def layer_normalization(
     x: Tensor,
-    gamma: Tensor = None,
-    beta: Tensor = None,
-    axis: Any = -1,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    axis: Axes = -1,
     epsilon: float | None = None,
 ) -> Tensor:
     """Standardizes each sample along `axis`, then scales by `gamma` and adds `beta`."""
@@ -193,8 +193,8 @@ def dot_product_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    bias: Tensor = None,
-    mask: Tensor = None,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
     scale: float | None = None,
     is_causal: bool = False,
     flash_attention: bool | None = None,

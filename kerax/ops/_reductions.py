@@ -8,8 +8,8 @@ import jax.numpy as jnp
 
 from kerax.core import tracing
 from kerax.core.tensors import as_tensor
-from kerax.ops._define import binary, name_operations, op, unary
-from kerax.support.types import Tensor
+from kerax.ops._define import binary, hashable, name_operations, op, unary
+from kerax.support.types import Axes, Tensor, TensorLike
 
 __all__ = [
     "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argpartition", "argsort",
@@ -23,28 +23,26 @@ __all__ = [
 
 
 class _Reduction(Protocol):
-    def __call__(self, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor: ...
+    def __call__(
+        self, x: TensorLike, axis: Axes | None = None, keepdims: bool = False
+    ) -> Tensor: ...
 
 
-def _reduction(function: Callable[..., Any], doc: str) -> _Reduction:
+def _reduction(function: Callable[..., Tensor], doc: str) -> _Reduction:
     return op(lambda x, axis=None, keepdims=False: function(x, axis, keepdims=keepdims), doc)
 
 
-def _running(function: Callable[..., Any], doc: str) -> Callable[..., Tensor]:
+def _running(function: Callable[..., Tensor], doc: str) -> Callable[..., Tensor]:
     return op(lambda x, axis=None, dtype=None: function(x, axis, dtype), doc)
 
 
-def _ranked(function: Callable[..., Any], doc: str) -> Callable[..., Tensor]:
+def _ranked(function: Callable[..., Tensor], doc: str) -> Callable[..., Tensor]:
     return op(
         lambda x, q, axis=None, method="linear", keepdims=False: function(
-            x, as_tensor(q), _hashable(axis), method=method, keepdims=keepdims
+            x, as_tensor(q), hashable(axis), method=method, keepdims=keepdims
         ),
         doc,
     )
-
-
-def _hashable(axis: Any) -> Any:
-    return tuple(axis) if isinstance(axis, list) else axis
 
 
 all = _reduction(jnp.all, "Whether every element is true.")
@@ -75,7 +73,7 @@ quantile = _ranked(jnp.quantile, "The value that the share `q` of the elements l
 nanpercentile = _ranked(jnp.nanpercentile, "`percentile`, passing over NaN.")
 nanquantile = _ranked(jnp.nanquantile, "`quantile`, passing over NaN.")
 median = op(
-    lambda x, axis=None, keepdims=False: jnp.median(x, _hashable(axis), keepdims=keepdims),
+    lambda x, axis=None, keepdims=False: jnp.median(x, hashable(axis), keepdims=keepdims),
     "The middle element.",
 )
 max = amax = op(
@@ -97,7 +95,7 @@ allclose = op(
     "Whether `isclose` holds everywhere.",
 )
 average = op(lambda x, axis=None, weights=None: jnp.average(x, axis, weights), "The weighted mean.")
-count_nonzero = op(lambda x, axis=None: jnp.count_nonzero(x, _hashable(axis)), "Counts nonzeros.")
+count_nonzero = op(lambda x, axis=None: jnp.count_nonzero(x, hashable(axis)), "Counts nonzeros.")
 corrcoef = unary(jnp.corrcoef, "The correlation between each pair of rows.")
 cov = unary(jnp.cov, "The covariance between each pair of rows.")
 diff = op(lambda a, n=1, axis=-1: jnp.diff(a, n, axis), "Differences of neighbours, `n` times.")
@@ -148,14 +146,16 @@ def einsum(subscripts: str, *operands: Tensor, **kwargs: Any) -> Tensor:
 
 
 @op
-def bincount(x: Tensor, weights: Tensor = None, minlength: int = 0, sparse: bool = False) -> Tensor:
+def bincount(
+    x: Tensor, weights: Tensor | None = None, minlength: int = 0, sparse: bool = False
+) -> Tensor:
     """How often each integer occurs in each row. A compiled step has exactly `minlength` bins."""
     if not tracing.is_traced(x):
         minlength = int(jnp.max(x + 1, initial=minlength))
     elif not minlength:
         raise ValueError("minlength is 0, but a compiled step needs the number of bins. Pass it.")
 
-    def count(row: Tensor, row_weights: Tensor) -> Tensor:
+    def count(row: Tensor, row_weights: Tensor | None) -> Tensor:
         return jnp.bincount(row, row_weights, length=minlength)
 
     return (jax.vmap(count) if x.ndim == 2 else count)(x, weights)
@@ -170,8 +170,8 @@ def unique(
     return_counts: bool = False,
     axis: int | None = None,
     size: int | None = None,
-    fill_value: Any = None,
-) -> Tensor:
+    fill_value: Tensor | float | None = None,
+) -> Any:
     """The distinct elements. A compiled step needs their number, `size`."""
     wanted = return_index, return_inverse, return_counts
     return jnp.unique(x, *wanted, axis, size=size, fill_value=fill_value, sorted=sorted)

@@ -1,7 +1,7 @@
 """Conversions, and reading and writing parts of tensors."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ParamSpec, TypeVar, overload
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from kerax.core import tensors
 from kerax.core.tensors import as_tensor
 from kerax.ops._define import holds_text, keeping_sizes_known, op
 from kerax.support import dtypes, errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import DType, Nest, Shape, Tensor, TensorLike
 from kerax.symbolic import KerasTensor, lifted
 
 __all__ = [
@@ -20,33 +20,40 @@ __all__ = [
     "unstack",
 ]  # fmt: skip
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _SCATTER_METHODS = {None: "set", "add": "add", "max": "max", "min": "min", "mul": "multiply"}
 
 
-def shape(x: Tensor) -> Shape:
+@overload
+def shape(x: Tensor | np.ndarray) -> tuple[int, ...]: ...
+@overload
+def shape(x: TensorLike) -> Shape: ...
+def shape(x: TensorLike) -> Shape:
     """The sizes of the axes, as a tuple. A symbolic tensor has None for unknown ones."""
     return tuple(x.shape if hasattr(x, "shape") else as_tensor(x).shape)
 
 
-def dtype(x: Tensor) -> str:
+def dtype(x: TensorLike) -> str:
     """The name of the dtype."""
     return dtypes.dtype_of(x)
 
 
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: object) -> bool:
     """Whether `x` is a JAX array."""
     return isinstance(x, jax.Array)
 
 
 @lifted
-def cast(x: Tensor, dtype: Any) -> Tensor:
+def cast(x: TensorLike, dtype: DType | None) -> Tensor:
     """`x` in another dtype."""
     with keeping_sizes_known(x):
         return as_tensor(x, dtype)
 
 
 @op
-def saturate_cast(x: Tensor, dtype: Any) -> Tensor:
+def saturate_cast(x: Tensor, dtype: DType) -> Tensor:
     """`cast`, where values that do not fit become the nearest ones that do."""
     if "bool" in (dtype, x.dtype):
         return x.astype(dtype)
@@ -59,8 +66,11 @@ def saturate_cast(x: Tensor, dtype: Any) -> Tensor:
 
 
 def convert_to_tensor(
-    x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
-) -> Tensor:
+    x: TensorLike,
+    dtype: DType | None = None,
+    sparse: bool | None = None,
+    ragged: bool | None = None,
+) -> Any:
     """`x` as a JAX array, or as a NumPy array if it holds strings."""
     if sparse or ragged:
         raise ValueError(f"Got sparse={sparse} and ragged={ragged}, but all tensors are dense.")
@@ -69,24 +79,24 @@ def convert_to_tensor(
     return x if isinstance(x, KerasTensor) and dtype is None else cast(x, dtype)
 
 
-def convert_to_numpy(x: Tensor) -> np.ndarray:
+def convert_to_numpy(x: TensorLike) -> np.ndarray:
     """A NumPy copy of `x`."""
     return np.array(x)
 
 
 @lifted
-def stop_gradient(variable: Any) -> Any:
+def stop_gradient(variable: Nest[TensorLike]) -> Any:
     """The same values, which gradients treat as constants."""
     return jax.lax.stop_gradient(tensors.tree_map(as_tensor, variable))
 
 
-def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
+def custom_gradient(f: Callable[P, tuple[T, Callable[..., object]]]) -> Callable[P, T]:
     """Decorates a function that returns its result and a function of the upstream gradient."""
     return jax.custom_gradient(f)
 
 
 @op
-def slice(inputs: Tensor, start_indices: Any, shape: Sequence[int]) -> Tensor:
+def slice(inputs: Tensor, start_indices: Iterable[int | Tensor], shape: Sequence[int]) -> Tensor:
     """The block of this shape at `start_indices`. A size of -1 reaches to the end of its axis."""
     starts = list(start_indices)
     ends = zip(shape, inputs.shape, starts, strict=True)
@@ -95,7 +105,7 @@ def slice(inputs: Tensor, start_indices: Any, shape: Sequence[int]) -> Tensor:
 
 
 @op
-def slice_update(inputs: Tensor, start_indices: Any, updates: Tensor) -> Tensor:
+def slice_update(inputs: Tensor, start_indices: Iterable[int | Tensor], updates: Tensor) -> Tensor:
     """`inputs`, with the block at `start_indices` replaced."""
     return jax.lax.dynamic_update_slice(inputs, updates.astype(inputs.dtype), list(start_indices))
 

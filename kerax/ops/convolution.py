@@ -1,6 +1,6 @@
 """Convolutions over any number of spatial axes."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -8,20 +8,20 @@ import jax.numpy as jnp
 from kerax.core import tensors
 from kerax.core.tensors import as_tensor
 from kerax.ops import windows
-from kerax.ops.windows import Window
+from kerax.ops.windows import PerAxis, Window
 from kerax.support import dtypes
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 
 
 @lifted
 def conv(
-    inputs: Tensor,
-    kernel: Tensor,
-    strides: Any = 1,
+    inputs: TensorLike,
+    kernel: TensorLike,
+    strides: PerAxis = 1,
     padding: str = "valid",
     data_format: str | None = None,
-    dilation_rate: Any = 1,
+    dilation_rate: PerAxis = 1,
 ) -> Tensor:
     """Cross-correlates with a kernel of shape `(*size, channels / groups, filters)`."""
     padding = windows.padding_of(padding, (*windows.PADDINGS, "causal"))
@@ -40,12 +40,12 @@ def conv(
 
 @lifted
 def depthwise_conv(
-    inputs: Tensor,
-    kernel: Tensor,
-    strides: Any = 1,
+    inputs: TensorLike,
+    kernel: TensorLike,
+    strides: PerAxis = 1,
     padding: str = "valid",
     data_format: str | None = None,
-    dilation_rate: Any = 1,
+    dilation_rate: PerAxis = 1,
 ) -> Tensor:
     """Convolves each channel on its own, with a kernel of shape `(*size, channels, multiplier)`."""
 
@@ -61,13 +61,13 @@ def depthwise_conv(
 
 @lifted
 def separable_conv(
-    inputs: Tensor,
-    depthwise_kernel: Tensor,
-    pointwise_kernel: Tensor,
-    strides: Any = 1,
+    inputs: TensorLike,
+    depthwise_kernel: TensorLike,
+    pointwise_kernel: TensorLike,
+    strides: PerAxis = 1,
     padding: str = "valid",
     data_format: str | None = None,
-    dilation_rate: Any = 1,
+    dilation_rate: PerAxis = 1,
 ) -> Tensor:
     """A depthwise convolution, and then one of size 1 that mixes the channels."""
     x = depthwise_conv(inputs, depthwise_kernel, strides, padding, data_format, dilation_rate)
@@ -76,13 +76,13 @@ def separable_conv(
 
 @lifted
 def conv_transpose(
-    inputs: Tensor,
-    kernel: Tensor,
-    strides: Any = 1,
+    inputs: TensorLike,
+    kernel: TensorLike,
+    strides: PerAxis = 1,
     padding: str = "valid",
-    output_padding: Any = None,
+    output_padding: PerAxis | None = None,
     data_format: str | None = None,
-    dilation_rate: Any = 1,
+    dilation_rate: PerAxis = 1,
 ) -> Tensor:
     """The transpose of `conv`, with a kernel of shape `(*size, filters, channels)`."""
     padding = windows.padding_of(padding)
@@ -93,7 +93,7 @@ def conv_transpose(
             raise _channel_error(x, weights, "(*size, filters, channels)")
         size, rank = weights.shape[:-2], x.ndim - 2
         forward = Window.over(x.shape, "kernel_size", size, strides, "causal", dilation_rate)
-        extras: Any = [None] * rank
+        extras: Sequence[int | None] = [None] * rank
         if output_padding is not None:
             extras = windows.per_axis("output_padding", output_padding, rank, 0)
         axes = zip(forward.spans, forward.strides, extras, strict=True)
@@ -134,7 +134,7 @@ def _correlate(
     )
 
 
-def _operands(x: Tensor, kernel: Tensor) -> tuple[Tensor, Tensor]:
+def _operands(x: Tensor, kernel: TensorLike) -> tuple[Tensor, Tensor]:
     kernel = as_tensor(kernel)
     if kernel.ndim != x.ndim:
         raise ValueError(

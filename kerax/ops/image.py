@@ -21,7 +21,9 @@ _FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
 _RESIZE_METHODS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
 
 
-def _on_batch(function: Callable[[Tensor], Tensor], images: Tensor, data_format: Any) -> Tensor:
+def _on_batch(
+    function: Callable[[Tensor], Tensor], images: Tensor, data_format: str | None
+) -> Tensor:
     """Calls a function of `(batch, height, width, channels)` on images in any accepted layout."""
     errors.one_of("data_format", data_format, (None, "channels_last", "channels_first"))
     if images.ndim not in (3, 4):
@@ -35,7 +37,7 @@ def _on_batch(function: Callable[[Tensor], Tensor], images: Tensor, data_format:
     return result if images.ndim == 4 else result[0]
 
 
-def _pair(argument: str, value: Any) -> tuple[Any, Any]:
+def _pair(argument: str, value: int | Sequence[int]) -> tuple[Any, ...]:
     pair = tuple(value) if isinstance(value, list | tuple) else (value, value)
     if len(pair) != 2 or any(isinstance(size, int) and size < 1 for size in pair):
         raise ValueError(f"{argument} must be a positive (height, width), got {value!r}.")
@@ -156,7 +158,7 @@ def affine_transform(
     return _on_batch(warped, images, data_format)
 
 
-def _margins(arguments: str, given: Sequence[Any], size: Any, sign: int) -> Any:
+def _margins(arguments: str, given: Sequence[Any], size: int, sign: int) -> tuple[int, int, int]:
     """Completes `target = size + sign * (before + after)` from two of the three unknowns."""
     before, after, target = given
     got = f"{arguments} are {before}, {after} and {target}"
@@ -169,7 +171,13 @@ def _margins(arguments: str, given: Sequence[Any], size: Any, sign: int) -> Any:
     return sign * before, sign * (total - before), 0
 
 
-def _reframe(images: Tensor, verb: str, rows: Any, columns: Any, data_format: Any) -> Tensor:
+def _reframe(
+    images: Tensor,
+    verb: str,
+    rows: Sequence[int | None],
+    columns: Sequence[int | None],
+    data_format: str | None,
+) -> Tensor:
     sign = 1 if verb == "padding" else -1
 
     def reframed(batch: Tensor) -> Tensor:

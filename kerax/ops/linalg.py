@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from kerax.ops._define import floats, name_operations, op, unary_float
+from kerax.ops._define import floats, hashable, name_operations, op, unary_float
 from kerax.support.types import Tensor
 
 __all__ = [
@@ -37,7 +37,7 @@ cholesky = op(
 )
 norm = op(
     lambda x, ord=None, axis=None, keepdims=False: jnp.linalg.norm(
-        floats(x), ord, tuple(axis) if isinstance(axis, list) else axis, keepdims
+        floats(x), ord, hashable(axis), keepdims
     ),
     "The norm of vectors along one axis, or of matrices across two.",
 )

@@ -1,7 +1,7 @@
 """Pooling over any number of spatial axes."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,17 +9,17 @@ import numpy as np
 
 from kerax.core.tensors import as_tensor
 from kerax.ops import windows
-from kerax.ops.windows import Window
+from kerax.ops.windows import PerAxis, Window
 from kerax.support import dtypes
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 
 
 @lifted
 def max_pool(
-    inputs: Tensor,
-    pool_size: Any,
-    strides: Any = None,
+    inputs: TensorLike,
+    pool_size: PerAxis,
+    strides: PerAxis | None = None,
     padding: str = "valid",
     data_format: str | None = None,
 ) -> Tensor:
@@ -35,9 +35,9 @@ def max_pool(
 
 @lifted
 def average_pool(
-    inputs: Tensor,
-    pool_size: Any,
-    strides: Any = None,
+    inputs: TensorLike,
+    pool_size: PerAxis,
+    strides: PerAxis | None = None,
     padding: str = "valid",
     data_format: str | None = None,
 ) -> Tensor:
@@ -46,7 +46,7 @@ def average_pool(
     def pool(x: Tensor) -> Tensor:
         x = x if dtypes.is_float(x.dtype) else as_tensor(x, float)
         window = _window(x, pool_size, strides, padding)
-        count: Any = math.prod(window.size)
+        count: Tensor | int = math.prod(window.size)
         if any(pad != (0, 0) for pad in window.pads):
             count = _reduce(jnp.ones((1, *x.shape[1:-1], 1), x.dtype), window, jax.lax.add, 0)
         return _reduce(x, window, jax.lax.add, 0) / count
@@ -54,12 +54,14 @@ def average_pool(
     return windows.with_channels_last(pool, inputs, data_format)
 
 
-def _window(x: Tensor, pool_size: Any, strides: Any, padding: str) -> Window:
+def _window(x: Tensor, pool_size: PerAxis, strides: PerAxis | None, padding: str) -> Window:
     strides = pool_size if strides is None else strides
     return Window.over(x.shape, "pool_size", pool_size, strides, windows.padding_of(padding))
 
 
-def _reduce(x: Tensor, window: Window, combine: Any, start: Any) -> Tensor:
+def _reduce(
+    x: Tensor, window: Window, combine: Callable[[Tensor, Tensor], Tensor], start: float
+) -> Tensor:
     size, strides = (1, *window.size, 1), (1, *window.strides, 1)
     pads = ((0, 0), *window.pads, (0, 0))
     return jax.lax.reduce_window(x, np.array(start, x.dtype), combine, size, strides, pads)

@@ -3,15 +3,18 @@
 import dataclasses
 import functools
 import numbers
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 
 from kerax.core import tensors
 from kerax.support import errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Tensor, TensorLike
+
+# One number for all spatial axes, or one for each.
+PerAxis: TypeAlias = int | Sequence[int]
 
 PADDINGS = ("valid", "same")
 
@@ -24,13 +27,13 @@ def per_axis(argument: str, value: Any, rank: int, minimum: int = 1) -> tuple[in
     return tuple(errors.whole_number(argument, each, minimum) for each in values)
 
 
-def padding_of(padding: Any, choices: tuple[str, ...] = PADDINGS) -> str:
+def padding_of(padding: str, choices: tuple[str, ...] = PADDINGS) -> str:
     return errors.one_of(
         "padding", padding.lower() if isinstance(padding, str) else padding, choices
     )
 
 
-def data_format_of(data_format: Any) -> str:
+def data_format_of(data_format: str | None) -> str:
     name = "channels_last" if data_format is None else str(data_format).lower()
     return errors.one_of("data_format", name, ("channels_last", "channels_first"))
 
@@ -45,7 +48,7 @@ def spatial_axes(rank: int, data_format: str | None) -> tuple[int, ...]:
 
 
 def with_channels_last(
-    function: Callable[[Tensor], Tensor], inputs: Tensor, data_format: str | None
+    function: Callable[[Tensor], Tensor], inputs: TensorLike, data_format: str | None
 ) -> Tensor:
     """Applies a function of channels-last batches to a batch in either format."""
     inputs = tensors.as_tensor(inputs)
@@ -70,7 +73,13 @@ class Window:
 
     @classmethod
     def over(
-        cls, shape: Shape, argument: str, size: Any, strides: Any, padding: str, dilation: Any = 1
+        cls,
+        shape: Sequence[int],
+        argument: str,
+        size: PerAxis,
+        strides: PerAxis,
+        padding: str,
+        dilation: PerAxis = 1,
     ) -> "Window":
         """The window for a batch of `shape`. `argument` is what errors call its size."""
         sizes = shape[1:-1]
@@ -102,7 +111,7 @@ class Window:
         """How far the window reaches along each axis, gaps included."""
         return tuple((n - 1) * gap + 1 for n, gap in zip(self.size, self.dilation, strict=True))
 
-    def positions(self, shape: Shape) -> tuple[int, ...]:
+    def positions(self, shape: Sequence[int]) -> tuple[int, ...]:
         """How many places the window takes along each spatial axis."""
         axes = zip(shape[1:-1], self.pads, self.spans, self.strides, strict=True)
         return tuple((n + sum(pad) - span) // stride + 1 for n, pad, span, stride in axes)

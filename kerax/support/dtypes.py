@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 
 from kerax.support import errors
+from kerax.support.types import Config, DType
 
 HALVES = ("float16", "bfloat16")
 _FLOATS = (*HALVES, "float32", "float64")
@@ -23,8 +22,8 @@ _MIXED = ("mixed_float16", "mixed_bfloat16")
 class DTypePolicy:
     """The dtype that a layer computes in and the dtype that it stores weights in."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name if name in _MIXED else standardize_dtype(name)
+    def __init__(self, name: DType) -> None:
+        self.name = str(name) if name in _MIXED else standardize_dtype(name)
         self.compute_dtype = self.name.removeprefix("mixed_")
         self.variable_dtype = "float32" if name in _MIXED else self.name
         if self.name == "float64":
@@ -98,7 +97,7 @@ def set_dtype_policy(policy: DTypePolicy | str | None) -> None:
     _follow_defaults()
 
 
-def as_policy(dtype: Any) -> DTypePolicy:
+def as_policy(dtype: DTypePolicy | DType | Config | None) -> DTypePolicy:
     if dtype is None:
         return dtype_policy()
     if isinstance(dtype, dict):
@@ -106,7 +105,7 @@ def as_policy(dtype: Any) -> DTypePolicy:
     return dtype if isinstance(dtype, DTypePolicy) else DTypePolicy(dtype)
 
 
-def standardize_dtype(dtype: Any) -> str:
+def standardize_dtype(dtype: DType | None) -> str:
     """The name of a dtype given as a string or as a Python, NumPy, JAX or TensorFlow type."""
     if dtype is None or dtype is float or (isinstance(dtype, str) and dtype == "float"):
         return floatx()
@@ -123,12 +122,12 @@ def standardize_dtype(dtype: Any) -> str:
     return "string" if found.kind in "OSUT" else str(found.name)
 
 
-def storage_dtype(dtype: Any) -> str:
+def storage_dtype(dtype: DType | None) -> str:
     """The dtype that JAX holds such values in: 32 bits for 64, unless JAX is set to 64."""
     return str(jax.dtypes.canonicalize_dtype(standardize_dtype(dtype)).name)
 
 
-def asked_dtype(dtype: Any) -> str:
+def asked_dtype(dtype: DType | None) -> str:
     """The dtype for values that someone wants in `dtype`, which is 64 bits if they say so."""
     name = standardize_dtype(dtype)
     if name in WIDE and not jax.enable_x64.value:
@@ -148,17 +147,17 @@ def has_doubles() -> bool:
     return _defaults.has_doubles and not jax.enable_x64.value
 
 
-def dtype_of(value: Any) -> str:
+def dtype_of(value: object) -> str:
     if isinstance(value, float):
         return floatx()
     return standardize_dtype(value.dtype if hasattr(value, "dtype") else np.asarray(value).dtype)
 
 
-def is_float(dtype: Any) -> bool:
+def is_float(dtype: object) -> bool:
     return str(dtype) in _FLOATS
 
 
-def fits(array: np.ndarray, dtype: DTypeLike) -> bool:
+def fits(array: np.ndarray, dtype: DType) -> bool:
     """Whether a cast of integers to integers would keep them."""
     if array.dtype.kind not in "iu" or np.dtype(dtype).kind not in "iu" or not array.size:
         return True

@@ -8,19 +8,19 @@ import sys
 import warnings
 from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
-from types import FrameType, TracebackType
+from types import FrameType, ModuleType, TracebackType
 from typing import Any, TypeVar
 
 import jax
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 _MACHINERY = ("kerax", "jax", "flax", "optax", "contextlib")
 _warned: ContextVar[set[str] | None] = ContextVar("warned", default=None)
 
 
-def unknown_name(kind: str, name: Any, known: Iterable[Any]) -> ValueError:
+def unknown_name(kind: str, name: object, known: Iterable[object]) -> ValueError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     by_lower_case = {str(each).lower(): each for each in sorted(known, key=str)}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
@@ -30,7 +30,7 @@ def unknown_name(kind: str, name: Any, known: Iterable[Any]) -> ValueError:
     return ValueError(f"Unknown {kind} {name!r}.{hint}")
 
 
-def one_of(argument: str, value: T, choices: Collection[Any]) -> T:
+def one_of(argument: str, value: T, choices: Collection[object]) -> T:
     if value not in tuple(choices):
         raise unknown_name(argument, value, choices)
     return value
@@ -44,14 +44,14 @@ def whole_number(argument: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
-def in_range(argument: str, value: Any, low: float, high: float = float("inf")) -> Any:
+def in_range(argument: str, value: T, low: float, high: float = float("inf")) -> T:
     if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
         bounds = f"at least {low}" if high == float("inf") else f"between {low} and {high}"
         raise ValueError(f"{argument} must be a number {bounds}, got {value!r}.")
     return value
 
 
-def import_extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str) -> ModuleType:
     """Imports an optional package, or names the extra that installs it."""
     try:
         return importlib.import_module(module)
@@ -76,7 +76,7 @@ def entry_point(method: F) -> F:
     """Leaves in a traceback only the user's frames and the one that raised."""
 
     @functools.wraps(method)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         token = _warned.set(set()) if _warned.get() is None else None
         try:
             return method(*args, **kwargs)

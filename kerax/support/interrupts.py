@@ -5,7 +5,6 @@ import _signal  # type: ignore[import-not-found,unused-ignore]
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 
 @contextlib.contextmanager
@@ -15,7 +14,7 @@ def uninterrupted() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield
         return
-    received: list[Any] = []
+    received: list[tuple[object, ...]] = []
     try:
         _signal.signal(_signal.SIGINT, lambda *details: received.append(details))
         yield

@@ -2,15 +2,18 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 from kerax.support import dtypes
+from kerax.support.types import Tensor, TensorLike
+
+T = TypeVar("T")
 
 
-def gather(tree: Any) -> Any:
+def gather(tree: object) -> Any:
     """Each host array of `tree` from all processes, stacked in their order."""
     from jax.experimental import multihost_utils
 
@@ -18,7 +21,7 @@ def gather(tree: Any) -> Any:
         return multihost_utils.process_allgather(tree)
 
 
-def from_first(tree: Any) -> Any:
+def from_first(tree: T) -> T:
     """The first process's host arrays, in every process."""
     from jax.experimental import multihost_utils
 
@@ -30,7 +33,7 @@ def any_says(flag: bool) -> bool:
     return bool(gather(np.int32(flag)).any())
 
 
-def to_host(array: Any) -> np.ndarray:
+def to_host(array: TensorLike) -> np.ndarray:
     """A NumPy copy, with the shards that other processes hold."""
     if isinstance(array, jax.Array) and not (
         array.is_fully_addressable or array.is_fully_replicated
@@ -41,7 +44,7 @@ def to_host(array: Any) -> np.ndarray:
     return np.array(array)
 
 
-def put(value: Any, sharding: Any) -> Any:
+def put(value: Any, sharding: jax.sharding.Sharding | None) -> Tensor:
     """`jax.device_put`, without its exchange among processes, so that one may call it alone."""
     is_global = isinstance(value, jax.Array) and not value.is_fully_addressable
     if sharding is None and is_global:

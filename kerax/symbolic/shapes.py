@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from kerax.core import tags, tensors
 from kerax.core.host import HostColumn
 from kerax.core.scope import nested_scope, uncached
 from kerax.support import dtypes
-from kerax.support.types import Shape
+from kerax.support.types import Nest, Shape, Tensor
 
 # Pairs of sizes tried for unknown axes: large ones survive pooling, small ones fit short tables.
 _PROBES = ((32, 64), (2, 3))
@@ -25,7 +25,9 @@ class Placeholder:
         self.shape, self.dtype, self.mask = shape, dtype, mask
 
 
-def infer(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def infer(
+    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+) -> Nest[Placeholder]:
     """Placeholders for what `function` returns, given arguments that hold placeholders."""
     # Slicing, comparing or looping over an unknown size fails until the size is a number.
     with contextlib.suppress(Exception):
@@ -41,25 +43,28 @@ def infer(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
 
 
 @functools.cache
-def _symbolic_sizes() -> Callable[..., Any]:
+def _symbolic_sizes() -> Callable[[int], Any]:
     # Unknown axes are named by position, so that those of two inputs can be added.
     scope = jax.export.SymbolicScope()
     return lambda axis: jax.export.symbolic_shape(f"axis{axis}", scope=scope)[0]
 
 
 def _trace(
-    function: Callable[..., Any], args: Any, kwargs: dict[str, Any], size_at: Callable[..., Any]
-) -> Any:
-    def sized(shape: Shape) -> list[Any]:
+    function: Callable[..., object],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    size_at: Callable[..., int],
+) -> Nest[Placeholder]:
+    def sized(shape: Shape) -> list[int]:
         return [size_at(axis) if n is None else n for axis, n in enumerate(shape)]
 
-    def struct(placeholder: Placeholder | None) -> Any:
+    def struct(placeholder: Placeholder | None) -> jax.ShapeDtypeStruct | None:
         if placeholder is None:
             return None
         dtype = dtypes.storage_dtype(placeholder.dtype)
         return jax.ShapeDtypeStruct(sized(placeholder.shape), dtype)
 
-    def text_stand_in(leaf: Any) -> Any:
+    def text_stand_in(leaf: object) -> object:
         if not isinstance(leaf, Placeholder) or leaf.dtype != "string":
             return leaf
         return HostColumn(
@@ -69,7 +74,7 @@ def _trace(
     leaves, structure = tensors.flatten(tensors.tree_map(text_stand_in, (tuple(args), kwargs)))
     outputs = []
 
-    def call(pairs: dict[int, Any]) -> None:
+    def call(pairs: dict[int, tuple[Tensor, Tensor | None]]) -> None:
         arrays = {index: tags.tag(array, mask=mask) for index, (array, mask) in pairs.items()}
         args, kwargs = structure.unflatten(arrays.get(i, leaf) for i, leaf in enumerate(leaves))
         with nested_scope():
@@ -94,15 +99,15 @@ def common_shape(first: Placeholder, second: Placeholder) -> Placeholder:
     return Placeholder(shape, first.dtype, mask)
 
 
-def is_shape(node: Any) -> bool:
+def is_shape(node: object) -> bool:
     return isinstance(node, list | tuple) and all(n is None or isinstance(n, int) for n in node)
 
 
-def placeholders_for(shapes: Any, dtype: str) -> Any:
+def placeholders_for(shapes: Nest[Sequence[int | None] | None], dtype: str) -> Nest[Placeholder]:
     """A placeholder for each shape in a structure of shapes."""
     return jax.tree.map(lambda shape: Placeholder(tuple(shape), dtype), shapes, is_leaf=is_shape)
 
 
-def shapes_of(tree: Any) -> Any:
+def shapes_of(tree: object) -> Any:
     """The shape of each tensor in a structure, and None for anything else."""
     return tensors.tree_map(lambda x: tensors.shape_of(x) if hasattr(x, "shape") else None, tree)

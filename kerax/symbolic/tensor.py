@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from kerax.configs import registry
 from kerax.core import tags, tensors
 from kerax.core.operators import Operators
 from kerax.support import dtypes, names
-from kerax.support.types import Tensor
+from kerax.support.types import DType, Nest
 from kerax.symbolic import shapes
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 class _PointsToOps(type):
@@ -27,7 +27,7 @@ class KerasTensor(Operators, shapes.Placeholder, metaclass=_PointsToOps):
     """A shape and a dtype that stand for data while a functional model is put together."""
 
     def __init__(
-        self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None
+        self, shape: Sequence[int | None], dtype: DType | None = "float32", name: str | None = None
     ) -> None:
         super().__init__(tuple(shape), dtypes.standardize_dtype(dtype))
         self.name = name or names.unique_name("keras_tensor")
@@ -41,30 +41,30 @@ class KerasTensor(Operators, shapes.Placeholder, metaclass=_PointsToOps):
     def _keras_mask(self) -> KerasTensor | None:
         return None if self.mask is None else mask_of(self)
 
-    def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+    def _operate(self, function: Callable[..., object], *operands: object) -> KerasTensor:
         return record(Operation(function), operands, {})
 
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: object) -> KerasTensor | bool:  # type: ignore[override]
         return (
             self is other if isinstance(other, KerasTensor) else self._compare(operator.eq, other)
         )
 
-    def __ne__(self, other: object) -> Any:
+    def __ne__(self, other: object) -> KerasTensor | bool:  # type: ignore[override]
         same_kind = isinstance(other, KerasTensor)
         return self is not other if same_kind else self._compare(operator.ne, other)
 
-    def _compare(self, function: Callable[..., Any], other: object) -> Any:
+    def _compare(self, function: Callable[..., object], other: object) -> KerasTensor:
         is_number = isinstance(other, int | float)
         return self._operate(function, self, other) if is_number else NotImplemented
 
     __hash__ = object.__hash__
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[KerasTensor]:
         if not self.shape or self.shape[0] is None:
             self._refuse()
         return (self[index] for index in range(self.shape[0]))
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(
             f"{self} is symbolic: it has no values for NumPy, jax.numpy, TensorFlow or a Python "
             "condition to use. Call the function of the same name in kerax.ops, or put the code "
@@ -80,18 +80,24 @@ class KerasTensor(Operators, shapes.Placeholder, metaclass=_PointsToOps):
 class Operation:
     """A function without weights, as a step of a functional model."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.function = function
         self.name = names.unique_name(function.__name__.strip("_"))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         return self.function(*args, **kwargs)
 
 
 class Node:
     """One call of a layer or an operation on symbolic tensors."""
 
-    def __init__(self, operation: Any, args: Any, kwargs: dict[str, Any], outputs: Any) -> None:
+    def __init__(
+        self,
+        operation: Any,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+        outputs: Nest[KerasTensor],
+    ) -> None:
         self.operation, self.outputs = operation, outputs
         # Rebuilding the containers keeps the record safe from a script that appends to its list.
         self.args, self.kwargs = tensors.tree_map(lambda leaf: leaf, (tuple(args), kwargs))
@@ -100,11 +106,11 @@ class Node:
             output.node = self
 
 
-def symbolic_leaves(tree: Any) -> list[KerasTensor]:
+def symbolic_leaves(tree: object) -> list[KerasTensor]:
     return [leaf for leaf in tensors.leaves(tree) if isinstance(leaf, KerasTensor)]
 
 
-def as_symbolic(placeholders: Any) -> Any:
+def as_symbolic(placeholders: Nest[shapes.Placeholder]) -> Nest[KerasTensor]:
     def convert(placeholder: shapes.Placeholder) -> KerasTensor:
         tensor = KerasTensor(placeholder.shape, placeholder.dtype)
         tensor.mask = placeholder.mask
@@ -113,7 +119,7 @@ def as_symbolic(placeholders: Any) -> Any:
     return tensors.tree_map(convert, placeholders)
 
 
-def record(operation: Operation, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def record(operation: Operation, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     outputs = as_symbolic(shapes.infer(operation, args, kwargs))
     return Node(operation, args, kwargs, outputs).outputs
 
@@ -122,7 +128,7 @@ def lifted(function: F) -> F:
     """Lets a function of arrays also take symbolic tensors, on which it records a node."""
 
     @functools.wraps(function)
-    def call_or_record(*args: Any, **kwargs: Any) -> Any:
+    def call_or_record(*args: object, **kwargs: object) -> object:
         if symbolic_leaves((args, kwargs)):
             return record(Operation(call_or_record), args, kwargs)
         return function(*args, **kwargs)
@@ -133,6 +139,6 @@ def lifted(function: F) -> F:
 
 
 @lifted
-def mask_of(x: Tensor) -> Tensor:
+def mask_of(x: object) -> Any:
     """The mask that travels with `x`, as a step of a functional model."""
     return tags.get_tag(x, "mask")

@@ -73,7 +73,7 @@ def _sum_in_chunks(
     count, rest = divmod(samples, size)
     result = jax.eval_shape(function, *arrays)
 
-    def add(total: Array, start: Any, length: int) -> Array:
+    def add(total: Array, start: Array | int, length: int) -> Array:
         pairs = zip(arrays, axes, strict=True)
         chunks = [jax.lax.dynamic_slice_in_dim(x, start, length, axis) for x, axis in pairs]
         return total + function(*chunks)

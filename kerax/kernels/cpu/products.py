@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict, Unpack
 
 import jax
 
@@ -17,7 +17,15 @@ _BLOCK_SIZES = range(512, 127, -1)
 _CACHED_VALUES = 2**20
 
 
-def faster_form(dimension_numbers: Any, **settings: Any) -> Callable[..., Array] | None:
+class Precision(TypedDict, total=False):
+    precision: jax.lax.PrecisionLike
+    preferred_element_type: jax.typing.DTypeLike | None
+    out_sharding: jax.sharding.NamedSharding | None
+
+
+def faster_form(
+    dimension_numbers: jax.lax.DotDimensionNumbers, **settings: Unpack[Precision]
+) -> Callable[..., Array] | None:
     """A sum over leading axes. For several, XLA would first transpose a whole operand."""
     (left, right), (batch, _) = dimension_numbers
     count = len(left)
@@ -32,7 +40,7 @@ def faster_form(dimension_numbers: Any, **settings: Any) -> Callable[..., Array]
     return multiply
 
 
-def summed_over_rows(a: Array, b: Array, **settings: Any) -> Array:
+def summed_over_rows(a: Array, b: Array, **settings: Unpack[Precision]) -> Array:
     """`a.T @ b`."""
     size = _block_size(len(a), a.shape[1], b.shape[1]) if a.dtype == b.dtype == "float32" else None
     if size is None:

@@ -9,22 +9,24 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
 
 from kerax.kernels import jaxprs
 from kerax.kernels.cpu import convolutions, products
 
 Array = jax.Array
+T = TypeVar("T")
 
 _MAX_POOL_SIZE = 49
 
 
-def rewritten(jaxpr: Any) -> Any:
-    rules: dict[str, Callable[..., Any]] = {
+def rewritten(jaxpr: ClosedJaxpr) -> ClosedJaxpr:
+    rules: dict[str, jaxprs.Rule] = {
         "conv_general_dilated": convolutions.faster_form,
         "select_and_scatter_add": _max_pool_gradient,
     }
@@ -33,12 +35,15 @@ def rewritten(jaxpr: Any) -> Any:
     return jaxprs.with_replacements(jaxpr, rules)
 
 
-def is_slow_in_a_loop(jaxpr: Any) -> bool:
+def is_slow_in_a_loop(jaxpr: Jaxpr | ClosedJaxpr) -> bool:
     return any(convolutions.is_grouped(each.params) for each in jaxprs.equations(jaxpr))
 
 
 def _max_pool_gradient(
-    select_prim: Any, window_dimensions: Any, window_strides: Any, padding: Any
+    select_prim: Primitive,
+    window_dimensions: Sequence[int],
+    window_strides: Sequence[int],
+    padding: Sequence[tuple[int, int]],
 ) -> Callable[..., Array] | None:
     """Windows that tile their input are a reshape. The first of tied maxima gets the gradient."""
     window = tuple(window_dimensions)
@@ -67,5 +72,5 @@ def _max_pool_gradient(
     return spread
 
 
-def _interleaved(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
+def _interleaved(first: Sequence[T], second: Sequence[int]) -> tuple[T | int, ...]:
     return tuple(itertools.chain.from_iterable(zip(first, second, strict=True)))
