@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import jax
 
 from kerax.core import tensors
 from kerax.support import errors
+from kerax.support.types import T
 
 # Each argument that can carry the mode, with the value that means training.
 MODE_ARGUMENTS = {
@@ -23,7 +24,11 @@ MODE_ARGUMENTS = {
     "inference": False,
 }
 
-NextKey = Callable[[], Any]
+ModuleT = TypeVar("ModuleT")
+
+NextKey: TypeAlias = Callable[[], jax.Array]
+Args: TypeAlias = tuple[object, ...]
+Kwargs: TypeAlias = dict[str, object]
 
 
 class Values(NamedTuple):
@@ -40,7 +45,9 @@ class Live:
     It is called like a Keras layer, and its attributes are the module's, or else its model's.
     """
 
-    def __init__(self, module: Any, training: bool, call: Callable[..., Any]) -> None:
+    def __init__(
+        self, module: object, training: bool, call: Callable[[Args, Kwargs, bool], object]
+    ) -> None:
         self.module, self.training, self._call = module, training, call
         self._owner: object = None
 
@@ -48,7 +55,7 @@ class Live:
         """Makes the attributes that the module lacks those of `model`."""
         self._owner = model
 
-    def __call__(self, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, training: bool | None = None, **kwargs: object) -> Any:
         usual = self.training
         self.training = usual if training is None else bool(training)
         try:
@@ -65,8 +72,8 @@ class Live:
         return lambda *args, **kwargs: call_as_written(found, args, kwargs, mode_of(self.training))
 
 
-def _rebuilt(training: bool, parts: Any) -> Live:
-    def call(args: Any, kwargs: Any, mode: bool) -> Any:
+def _rebuilt(training: bool, parts: Sequence[Any]) -> Live:
+    def call(args: Args, kwargs: Kwargs, mode: bool) -> object:
         return call_as_written(parts[0].__call__, args, kwargs, mode_of(mode))
 
     return Live(parts[0], training, call)
@@ -75,10 +82,10 @@ def _rebuilt(training: bool, parts: Any) -> Live:
 # Tree functions, such as eqx.filter and nnx.state, reach the module's arrays.
 jax.tree_util.register_pytree_node(Live, lambda live: ((live.module,), live.training), _rebuilt)
 
-Use = Callable[[Live], Any]
+Use: TypeAlias = Callable[[Live], T]
 
 
-class Adapter:
+class Adapter(Generic[ModuleT]):
     """A module as two pure functions. `use` is the code that runs it: a call, or an objective."""
 
     # False where the module is created with its weights.
@@ -87,15 +94,15 @@ class Adapter:
     statistics = "batch_stats"
     options: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: ModuleT) -> None:
         self.module = module
 
-    def init(self, key: Any, use: Use) -> Values:
+    def init(self, key: jax.Array, use: Use[object]) -> Values:
         raise NotImplementedError
 
     def apply(
-        self, values: Values, next_key: NextKey, use: Use, training: bool
-    ) -> tuple[Any, Values]:
+        self, values: Values, next_key: NextKey, use: Use[T], training: bool
+    ) -> tuple[T, Values]:
         """What `use` returns, and the new values. A leaf that did not change is the same object."""
         raise NotImplementedError
 
@@ -109,12 +116,12 @@ class Adapter:
         """The arrays put into the module since `export`, by their place among the values."""
         return {}
 
-    def export(self, values: Values) -> Any:
+    def export(self, values: Values) -> ModuleT:
         """The module, holding `values` if it is of a kind that holds its weights."""
         return self.module
 
 
-def is_key(leaf: Any) -> bool:
+def is_key(leaf: object) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
@@ -122,18 +129,24 @@ def mode_of(training: bool) -> dict[str, bool]:
     return {name: on == training for name, on in MODE_ARGUMENTS.items()}
 
 
-def not_given(call: Callable[..., Any], args: Any, kwargs: Any, offers: Any) -> dict[str, Any]:
+def not_given(
+    call: Callable[..., object], args: Args, kwargs: Kwargs, offers: Mapping[str, object]
+) -> Kwargs:
     signature = inspect.signature(call)
     given = signature.bind_partial(*args, **kwargs).arguments
     return {n: x for n, x in offers.items() if n in signature.parameters and n not in given}
 
 
-def call_as_written(call: Callable[..., Any], args: Any, kwargs: Any, offers: Any) -> Any:
+def call_as_written(
+    call: Callable[..., T], args: Args, kwargs: Kwargs, offers: Mapping[str, object]
+) -> T:
     """Calls `call`, adding each of `offers` that it takes and was not given."""
     return call(*args, **kwargs, **not_given(call, args, kwargs, offers))
 
 
-def call_spread(call: Callable[..., Any], args: Any, kwargs: Any, offers: Any) -> Any:
+def call_spread(
+    call: Callable[..., T], args: Args, kwargs: Kwargs, offers: Mapping[str, object]
+) -> T:
     """The same, with a lone tuple spread over arguments and a lone dict over keywords.
 
     A call that cannot take them so gets the tuple or dict whole.
@@ -161,7 +174,7 @@ def call_spread(call: Callable[..., Any], args: Any, kwargs: Any, offers: Any) -
     )
 
 
-def _fits(signature: inspect.Signature, attempt: functools.partial[Any]) -> bool:
+def _fits(signature: inspect.Signature, attempt: functools.partial[T]) -> bool:
     try:
         signature.bind(*attempt.args, **attempt.keywords)
     except TypeError:

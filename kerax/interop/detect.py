@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-from typing import Any
 
 from kerax.interop.adapter import Adapter
 
@@ -14,7 +13,7 @@ _KINDS = (
 )
 
 
-def adapter_for(module: Any, **options: Any) -> Adapter:
+def adapter_for(module: object, **options: object) -> Adapter:
     """An option that is None was not given."""
     kind = _adapter_class(module)
     options = {name: value for name, value in options.items() if value is not None}
@@ -26,11 +25,11 @@ def adapter_for(module: Any, **options: Any) -> Adapter:
     return kind(module, **options)
 
 
-def _adapter_class(module: Any) -> type[Adapter]:
+def _adapter_class(module: object) -> type[Adapter]:
+    without_state = module[0] if type(module) is tuple and len(module) == 2 else module
     for library, class_names, file, adapter in _KINDS:
-        is_with_state = library == "equinox" and type(module) is tuple and len(module) == 2
         classes = (getattr(sys.modules.get(library), name, ()) for name in class_names)
-        if isinstance(module[0] if is_with_state else module, tuple(classes)):
+        if isinstance(without_state if library == "equinox" else module, tuple(classes)):
             return getattr(importlib.import_module(f"kerax.interop.{file}"), adapter)
     hint = "For a list of layers use Sequential, and for tensors pass both inputs and outputs."
     if isinstance(module, type):

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
@@ -11,6 +12,8 @@ from kerax.core import tensors, tracing
 from kerax.interop import ids
 from kerax.interop.adapter import (
     Adapter,
+    Args,
+    Kwargs,
     Live,
     NextKey,
     Use,
@@ -21,44 +24,50 @@ from kerax.interop.adapter import (
     mode_of,
 )
 from kerax.support import errors
+from kerax.support.types import T
+
+_Result: TypeAlias = tuple[object, eqx.nn.State | None]
 
 
-class EquinoxAdapter(Adapter):
+class EquinoxAdapter(Adapter[eqx.Module]):
     """Arrays are kept in flat dicts by path, since a TrainState needs a dict of parameters."""
 
     needs_inputs = False
     statistics = "state"
     options = ("batched",)
 
-    def __init__(self, module: Any, batched: bool | None = None) -> None:
-        module, self._state = module if type(module) is tuple else (module, _first_state(module))
+    def __init__(
+        self, module: eqx.Module | tuple[eqx.Module, eqx.nn.State], batched: bool | None = None
+    ) -> None:
+        pair = (module, _first_state(module)) if isinstance(module, eqx.Module) else module
+        module, self._state = pair
         super().__init__(eqx.nn.delete_init_state(module))
         self._batched = errors.one_of("batched", batched, (None, True, False))
         self._has_state = bool(jax.tree.leaves(self._state))
         norms = _layers_of(module, eqx.nn.BatchNorm)
         self._axis_name = jax.tree.leaves([*(norm.axis_name for norm in norms), "batch"])[0]
 
-    def init(self, key: Any, use: Use) -> Values:
+    def init(self, key: jax.Array, use: Use[object]) -> Values:
         leaves = tensors.named_leaves(self.module)
         arrays = {path: x for path, x in leaves if eqx.is_array(x) and not is_key(x)}
         params = {path: x for path, x in arrays.items() if eqx.is_inexact_array(x)}
         buffers = {path: x for path, x in arrays.items() if path not in params}
         return Values(params, {"state": self._state, "buffers": buffers})
 
-    def export(self, values: Values) -> Any:
+    def export(self, values: Values) -> eqx.Module:
         arrays = values.params | values.collections["buffers"]
         leaves = [arrays.get(path, leaf) for path, leaf in tensors.named_leaves(self.module)]
         return jax.tree.unflatten(jax.tree.structure(self.module), leaves)
 
     def apply(
-        self, values: Values, next_key: NextKey, use: Use, training: bool
-    ) -> tuple[Any, Values]:
+        self, values: Values, next_key: NextKey, use: Use[T], training: bool
+    ) -> tuple[T, Values]:
         module = eqx.nn.inference_mode(self.export(values), not training)
         for embedding in _layers_of(module, eqx.nn.Embedding):
             ids.watch(embedding)
         state, own_trace = values.collections["state"], tracing.trace_state()
 
-        def call(args: Any, kwargs: Any, mode: bool) -> Any:
+        def call(args: Args, kwargs: Kwargs, mode: bool) -> object:
             nonlocal state
             in_mode = module if mode == training else eqx.nn.inference_mode(module, not mode)
             if tracing.trace_state() != own_trace:
@@ -73,7 +82,14 @@ class EquinoxAdapter(Adapter):
         outputs = use(Live(module, training, call))
         return outputs, values._replace(collections=values.collections | {"state": state})
 
-    def _on_batch(self, module: Any, state: Any, key: Any, inputs: Any, training: bool) -> Any:
+    def _on_batch(
+        self,
+        module: Any,
+        state: eqx.nn.State,
+        key: Any,
+        inputs: tuple[Args, Kwargs],
+        training: bool,
+    ) -> tuple[object, eqx.nn.State]:
         takes_state = inspect.signature(module.__call__).parameters.get("state")
         is_required = takes_state is not None and takes_state.default is takes_state.empty
         if self._has_state and takes_state is None:
@@ -82,7 +98,7 @@ class EquinoxAdapter(Adapter):
                 "argument named state, and return (outputs, state)."
             )
 
-        def once(inputs: Any, key: Any) -> tuple[Any, Any]:
+        def once(inputs: tuple[Args, Kwargs], key: object) -> _Result:
             (args, kwargs), offers = inputs, mode_of(training) | {"key": key}
             if not (self._has_state or is_required):
                 return call_spread(module.__call__, args, kwargs, offers), None
@@ -91,7 +107,7 @@ class EquinoxAdapter(Adapter):
             *outputs, new_state = call_spread(module.__call__, args, kwargs, offers)
             return outputs[0] if len(outputs) == 1 else tuple(outputs), new_state
 
-        def on_each() -> tuple[Any, Any]:
+        def on_each() -> _Result:
             arrays, rest = eqx.partition(inputs, lambda x: eqx.is_array(x) and x.ndim > 0)
             keys = (
                 None if key is None else jax.random.split(key, jax.tree.leaves(arrays)[0].shape[0])
@@ -103,7 +119,11 @@ class EquinoxAdapter(Adapter):
             )(arrays, keys)
 
         whole = functools.partial(once, inputs, key)
-        ways: Any = {None: [on_each, whole], False: [on_each], True: [whole]}
+        ways: dict[bool | None, list[Callable[[], _Result]]] = {
+            None: [on_each, whole],
+            False: [on_each],
+            True: [whole],
+        }
         failures = []
         for way in ways[self._batched]:
             try:
@@ -116,12 +136,12 @@ class EquinoxAdapter(Adapter):
         raise failures[0]
 
 
-def _layers_of(module: Any, kind: type) -> list[Any]:
+def _layers_of(module: eqx.Module, kind: type[T]) -> list[T]:
     nodes = jax.tree.leaves(module, is_leaf=lambda node: isinstance(node, kind))
     return [node for node in nodes if isinstance(node, kind)]
 
 
-def _first_state(module: Any) -> Any:
+def _first_state(module: eqx.Module) -> eqx.nn.State:
     try:
         return eqx.nn.State(module)
     except ValueError:

@@ -2,42 +2,60 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import haiku as hk
+import jax
 
 from kerax.core import placement
 from kerax.interop import ids
-from kerax.interop.adapter import Adapter, Live, NextKey, Use, Values, call_spread, mode_of
+from kerax.interop.adapter import (
+    Adapter,
+    Args,
+    Kwargs,
+    Live,
+    NextKey,
+    Use,
+    Values,
+    call_spread,
+    mode_of,
+)
+from kerax.support.types import T
+
+_Transformed: TypeAlias = hk.Transformed | hk.TransformedWithState
 
 
-class HaikuAdapter(Adapter):
+class HaikuAdapter(Adapter[_Transformed]):
     statistics = "state"
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: _Transformed) -> None:
         super().__init__(module)
         self._has_state = isinstance(module, hk.TransformedWithState)
         self._takes_key = "rng" in inspect.signature(module.apply).parameters
 
-    def _call(self, function: Callable[..., Any], args: Any, kwargs: Any, training: bool) -> Any:
+    def _call(self, function: Callable[..., T], args: Args, kwargs: Kwargs, training: bool) -> T:
         """Calls `function` with the arguments that the function before its transform would get."""
         parameters = list(inspect.signature(self.module.init).parameters.values())[1:]
         function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return call_spread(function, args, kwargs, mode_of(training))
 
-    def _apply(self, values: Values, key: Any, *arguments: Any) -> tuple[Any, Values]:
+    def _apply(
+        self, values: Values, key: jax.Array, args: Args, kwargs: Kwargs, mode: bool
+    ) -> tuple[object, Values]:
         leading = [values.params, *values.collections.values(), *[key] * self._takes_key]
         with hk.intercept_methods(_note_ids):
-            outputs = self._call(lambda *a, **k: self.module.apply(*leading, *a, **k), *arguments)
+            outputs = self._call(
+                lambda *a, **k: self.module.apply(*leading, *a, **k), args, kwargs, mode
+            )
         if self._has_state:
             return outputs[0], values._replace(collections={"state": outputs[1]})
         return outputs, values
 
-    def init(self, key: Any, use: Use) -> Values:
-        def initialize(key: Any) -> Values:
+    def init(self, key: jax.Array, use: Use[object]) -> Values:
+        def initialize(key: jax.Array) -> Values:
             made: list[Values] = []
 
-            def call(args: Any, kwargs: Any, mode: bool) -> Any:
+            def call(args: Args, kwargs: Kwargs, mode: bool) -> object:
                 if not made:
                     # Haiku's BatchNorm creates its averages only in training mode.
                     new = self._call(
@@ -55,9 +73,9 @@ class HaikuAdapter(Adapter):
         return placement.initialized(initialize, key)
 
     def apply(
-        self, values: Values, next_key: NextKey, use: Use, training: bool
-    ) -> tuple[Any, Values]:
-        def call(args: Any, kwargs: Any, mode: bool) -> Any:
+        self, values: Values, next_key: NextKey, use: Use[T], training: bool
+    ) -> tuple[T, Values]:
+        def call(args: Args, kwargs: Kwargs, mode: bool) -> object:
             nonlocal values
             outputs, values = self._apply(values, next_key(), args, kwargs, mode)
             return outputs
@@ -66,7 +84,9 @@ class HaikuAdapter(Adapter):
         return outputs, values
 
 
-def _note_ids(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+def _note_ids(
+    method: Callable[..., Any], args: Args, kwargs: Kwargs, context: hk.MethodContext
+) -> object:
     outputs = method(*args, **kwargs)
     module: Any = context.module
     if issubclass(type(module), hk.Embed) and context.method_name == "__call__" and args:

@@ -10,7 +10,9 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import checks, tracing
+from kerax.interop.adapter import Values
 from kerax.support.context import setting
+from kerax.support.types import T
 
 
 @dataclasses.dataclass
@@ -18,19 +20,19 @@ class _Lookup:
     name: str
     rows: int
     # None where they cannot be read from outside, as in a scan, jit or remat.
-    ids: Any = None
+    ids: jax.Array | None = None
 
 
 # The trace in which checks can be made, and the lookups to check there.
-_checking: ContextVar[tuple[Any, list[_Lookup]] | None] = ContextVar("checking", default=None)
+_checking: ContextVar[tuple[object, list[_Lookup]] | None] = ContextVar("checking", default=None)
 
 
-def noted(vectors: Any, ids: Any, name: str, rows: int) -> Any:
+def noted(vectors: jax.Array, ids: object, name: str, rows: int) -> jax.Array:
     """Notes a lookup for `checked`, and returns its `vectors`, with NaN for any bad id."""
     (trace, lookups), lookup = _checking.get() or (None, []), _Lookup(name, rows)
     lookups.append(lookup)
 
-    def note(ids: Any) -> Any:
+    def note(ids: jax.Array) -> jax.Array:
         if tracing.trace_state() == trace or not tracing.is_traced(ids):
             lookup.ids = ids
         else:
@@ -46,7 +48,7 @@ def noted(vectors: Any, ids: Any, name: str, rows: int) -> Any:
     return jnp.where(((ids >= 0) & (ids < rows))[..., None], vectors, jnp.nan)
 
 
-def checked(apply: Callable[[], tuple[Any, Any]]) -> tuple[Any, Any]:
+def checked(apply: Callable[[], tuple[T, Values]]) -> tuple[T, Values]:
     """Runs an adapter's `apply`, and checks the lookups that it notes."""
     lookups: list[_Lookup] = []
     with setting(_checking, (tracing.trace_state(), lookups)):
@@ -73,8 +75,8 @@ def watch(embedding: Any) -> None:
 
 
 @functools.cache
-def _noting(base: Any) -> type:
-    def look_up(self: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+def _noting(base: type) -> type:
+    def look_up(self: Any, inputs: jax.Array, *args: object, **kwargs: object) -> jax.Array:
         vectors = base.__call__(self, inputs, *args, **kwargs)
         return noted(vectors, inputs, base.__name__, self.num_embeddings)
 

@@ -3,18 +3,21 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import flax
 import jax
 from flax import linen
-from flax.core import unfreeze
+from flax.core import FrozenDict, unfreeze
+from flax.linen.module import InterceptorContext
 
 from kerax.core import placement
 from kerax.interop import ids
 from kerax.interop.adapter import (
     Adapter,
+    Args,
+    Kwargs,
     Live,
     NextKey,
     Use,
@@ -24,12 +27,17 @@ from kerax.interop.adapter import (
     not_given,
 )
 from kerax.support import errors
+from kerax.support.types import T
+
+_Variables: TypeAlias = FrozenDict[str, Any] | dict[str, Any]
 
 
-class LinenAdapter(Adapter):
+class LinenAdapter(Adapter[linen.Module]):
     options = ("mutable", "rngs")
 
-    def __init__(self, module: Any, mutable: Any = None, rngs: Any = ()) -> None:
+    def __init__(
+        self, module: linen.Module, mutable: Iterable[str] | None = None, rngs: Iterable[str] = ()
+    ) -> None:
         self.needs_inputs = module.scope is None
         self._given: Any
         self.module, self._given = (module, None) if self.needs_inputs else module.unbind()
@@ -38,12 +46,17 @@ class LinenAdapter(Adapter):
         self._streams = list(dict.fromkeys(["params", "dropout", *_names("rngs", rngs)]))
 
     def _run(
-        self, variables: Any, key: Any, use: Use, training: bool, mutable: Any = None
-    ) -> tuple[Any, Any]:
+        self,
+        variables: _Variables | None,
+        key: jax.Array,
+        use: Use[T],
+        training: bool,
+        mutable: Sequence[str] = (),
+    ) -> tuple[T, _Variables]:
         """Initializes the module where there are no `variables`."""
 
-        def method(bound: Any) -> Any:
-            def call(args: Any, kwargs: Any, mode: bool) -> Any:
+        def method(bound: Any) -> T:
+            def call(args: Args, kwargs: Kwargs, mode: bool) -> object:
                 fields = {} if mode == training else _mode_fields(bound, mode)
                 module = bound.clone(parent=bound.scope.rewound(), **fields) if fields else bound
                 return call_spread(module.__call__, args, kwargs, mode_of(mode))
@@ -58,7 +71,7 @@ class LinenAdapter(Adapter):
             return module.init_with_output(rngs, method=method)
         return module.apply(variables, rngs=rngs, method=method, mutable=mutable)
 
-    def init(self, key: Any, use: Use) -> Values:
+    def init(self, key: jax.Array, use: Use[object]) -> Values:
         variables = unfreeze(self._given or {})
         if self.needs_inputs:
             # A head that only training uses needs weights too, but training may move statistics.
@@ -75,8 +88,8 @@ class LinenAdapter(Adapter):
         return Values(params, collections)
 
     def apply(
-        self, values: Values, next_key: NextKey, use: Use, training: bool
-    ) -> tuple[Any, Values]:
+        self, values: Values, next_key: NextKey, use: Use[T], training: bool
+    ) -> tuple[T, Values]:
         mutable = list(values.collections) if self._mutable is None else self._mutable
         variables = {"params": values.params, **values.collections}
         run = functools.partial(self._run, variables, next_key(), use, training)
@@ -90,14 +103,14 @@ class LinenAdapter(Adapter):
         return outputs, values._replace(collections={**values.collections, **unfreeze(changed)})
 
 
-def _names(argument: str, value: Any) -> list[str]:
+def _names(argument: str, value: object) -> list[str]:
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
         raise TypeError(f"{argument} must be a list of names, got {value!r}.")
     return sorted(names)
 
 
-def _mode_fields(module: Any, training: bool) -> dict[str, Any]:
+def _mode_fields(module: linen.Module, training: bool) -> dict[str, Any]:
     """The fields that hold the mode. One that an argument of the call overrides must be None."""
     fields = {field.name for field in dataclasses.fields(module)}
     taken = inspect.signature(module.__call__).parameters if callable(module) else {}
@@ -108,13 +121,15 @@ def _mode_fields(module: Any, training: bool) -> dict[str, Any]:
     }
 
 
-def _is_sown(collection: Any) -> bool:
+def _is_sown(collection: object) -> bool:
     """`sow` appends to tuples, which would grow with every step."""
     nodes = jax.tree.leaves(collection, is_leaf=lambda node: type(node) is tuple)
     return all(type(node) is tuple for node in nodes)
 
 
-def _intercept(live: Live, method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+def _intercept(
+    live: Live, method: Callable[..., Any], args: Args, kwargs: Kwargs, context: InterceptorContext
+) -> object:
     """Gives the mode to layers that were left without one, as in `nn.Sequential`."""
     module = context.module
     if context.method_name != "__call__":

@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -12,13 +12,27 @@ from kerax.configs.serialization import Configurable
 from kerax.core import tensors
 from kerax.core.scope import current_scope
 from kerax.interop import ids
-from kerax.interop.adapter import Adapter, Live, NextKey, Use, Values, call_spread, is_key, mode_of
+from kerax.interop.adapter import (
+    Adapter,
+    Args,
+    Kwargs,
+    Live,
+    NextKey,
+    Use,
+    Values,
+    call_spread,
+    is_key,
+    mode_of,
+)
+from kerax.support.types import T
+
+_Arrays: TypeAlias = dict[str | int, "jax.Array | _Arrays"]
 
 
-class NnxAdapter(Adapter):
+class NnxAdapter(Adapter[nnx.Module]):
     needs_inputs = False
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: nnx.Module) -> None:
         super().__init__(module)
         self.graphdef, self._templates = _split(module)
         self._remember()
@@ -30,20 +44,20 @@ class NnxAdapter(Adapter):
                     "see its weights, so they would never train. Hold kerax.to_nnx(layer)."
                 )
 
-    def init(self, key: Any, use: Use) -> Values:
+    def init(self, key: jax.Array, use: Use[object]) -> Values:
         params, keys, rest = map(_raw, self._templates)
         return Values(params, {"batch_stats": rest}, keys)
 
-    def _as_states(self, values: Values) -> list[Any]:
+    def _as_states(self, values: Values) -> list[nnx.State]:
         raw = values.params, values.keys, values.collections["batch_stats"]
         return [_like(template, each) for template, each in zip(self._templates, raw, strict=True)]
 
-    def _merged(self, values: Values) -> Any:
+    def _merged(self, values: Values) -> nnx.Module:
         return nnx.merge(self.graphdef, *self._as_states(values), copy=True)
 
     def apply(
-        self, values: Values, next_key: NextKey, use: Use, training: bool
-    ) -> tuple[Any, Values]:
+        self, values: Values, next_key: NextKey, use: Use[T], training: bool
+    ) -> tuple[T, Values]:
         module = self._merged(values)
         for _, node in nnx.iter_graph(module):
             if isinstance(node, nnx.Embed):
@@ -52,8 +66,8 @@ class NnxAdapter(Adapter):
         def switch(mode: bool) -> None:
             module.train() if mode else module.eval()
 
-        def call(args: Any, kwargs: Any, mode: bool) -> Any:
-            offers: dict[str, Any] = mode_of(mode)
+        def call(args: Args, kwargs: Kwargs, mode: bool) -> object:
+            offers: Kwargs = {**mode_of(mode)}
             if "rngs" in inspect.signature(module.__call__).parameters:
                 offers["rngs"] = nnx.Rngs(next_key())
             elif isinstance(module, nnx.Sequential):
@@ -71,7 +85,7 @@ class NnxAdapter(Adapter):
         statistics = _only(rest, values.collections["batch_stats"])
         return outputs, Values(values.params, {"batch_stats": statistics}, _only(keys, values.keys))
 
-    def export(self, values: Values) -> Any:
+    def export(self, values: Values) -> nnx.Module:
         if current_scope():
             return self._merged(values)
         nnx.update(self.module, *self._as_states(values))
@@ -129,7 +143,7 @@ def _layout(states: tuple[nnx.State, ...]) -> dict[str, tuple[int, ...]]:
     return {path: np.shape(array) for path, array in tensors.named_leaves(plain)}
 
 
-def _split(module: nnx.Module) -> tuple[Any, tuple[Any, ...]]:
+def _split(module: nnx.Module) -> tuple[nnx.GraphDef[nnx.Module], tuple[nnx.State, ...]]:
     twin = nnx.clone(module)
     nnx.pop(twin, nnx.Intermediate)
     return nnx.graphdef(twin), _states(twin)
@@ -139,16 +153,16 @@ def _raw_array(array: jax.Array) -> jax.Array:
     return jax.random.key_data(array) if is_key(array) else array
 
 
-def _states(module: Any) -> tuple[Any, ...]:
+def _states(module: nnx.Module) -> tuple[nnx.State, ...]:
     return tuple(nnx.state(module, nnx.Param, nnx.RngState, ...))
 
 
-def _raw(state: Any) -> Any:
+def _raw(state: nnx.State) -> _Arrays:
     """Nested dicts of plain arrays, which any optimizer or file can hold."""
     return jax.tree.map(_raw_array, nnx.to_pure_dict(state))
 
 
-def _like(template: Any, raw: Any) -> Any:
+def _like(template: nnx.State, raw: _Arrays) -> nnx.State:
     """The reverse of `_raw`."""
     old, structure = jax.tree.flatten(template)
     leaves = [

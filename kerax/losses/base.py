@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import jax.numpy as jnp
 
@@ -13,13 +13,15 @@ from kerax.configs.arguments import config_rules
 from kerax.core import checks, tags
 from kerax.core.tensors import as_tensor, describe, tree_map
 from kerax.losses import crossentropy, pairing, weighing
+from kerax.losses.pairing import Arrays
 from kerax.support import dtypes, errors, names
-from kerax.support.types import Config, Tensor, TensorLike
+from kerax.support.types import Config, DType, Tensor, TensorLike
 
 MEAN = "sum_over_batch_size"
 _REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
 
-LossFunction: TypeAlias = Callable[..., TensorLike]
+LossFunction: TypeAlias = Callable[..., Tensor]
+PolicyLike: TypeAlias = DType | dtypes.DTypePolicy | Config | None
 
 
 @config_rules(omit=("dtype",))
@@ -27,18 +29,20 @@ class Loss(serialization.Configurable):
     """The base of losses. A subclass's `call` gives a value per sample, which this reduces."""
 
     def __init__(
-        self, name: str | None = None, reduction: str | None = MEAN, dtype: Any = None
+        self, name: str | None = None, reduction: str | None = MEAN, dtype: PolicyLike = None
     ) -> None:
         self.name = name or names.unique_name(names.snake_case(type(self).__name__))
         reduction = MEAN if reduction == "auto" else reduction
         self.reduction = errors.one_of("reduction", reduction, _REDUCTIONS)
         self.dtype = dtypes.floatx() if dtype is None else dtypes.as_policy(dtype).compute_dtype
 
-    def call(self, y_true: Any, y_pred: Any) -> Tensor:
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         """The loss of each sample, or of each step of each sample."""
         raise NotImplementedError(f"{type(self).__name__} must define call(y_true, y_pred).")
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+    def __call__(
+        self, y_true: Arrays, y_pred: Arrays, sample_weight: TensorLike | None = None
+    ) -> Tensor:
         arguments = (y_true, y_pred, sample_weight)
         if symbolic.symbolic_leaves(arguments):
             return symbolic.record(symbolic.Operation(self.__call__), arguments, {})
@@ -60,7 +64,7 @@ class Loss(serialization.Configurable):
         terms = tags.get_tag(values, "ratio_of") if weights is None else None
         return tags.retagged(loss, count=tags.get_tag(values, "count"), ratio_of=terms)
 
-    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+    def _values(self, y_true: Arrays, y_pred: Arrays, weights: Tensor | None) -> Tensor:
         return per_sample(self.call, y_true, y_pred, weights)
 
 
@@ -94,20 +98,20 @@ def _reduce(
 
 
 def per_sample(
-    function: Callable[..., Any], y_true: Any, y_pred: Any, weights: Tensor | None
+    function: LossFunction, y_true: Arrays, y_pred: Arrays, weights: Tensor | None
 ) -> Tensor:
     """A user's `function(y_true, y_pred)` on paired float arrays, or on structures of them."""
-    if pairing.is_structure(y_true) or pairing.is_structure(y_pred):
-        y_true, y_pred = (
-            tree_map(cast, y) if pairing.is_structure(y) else cast(y)
-            for cast, y in ((as_tensor, y_true), (pairing.as_float, y_pred))
-        )
-        ids = []
-    else:
+    if pairing.is_one_array(y_true) and pairing.is_one_array(y_pred):
         given = as_tensor(y_true), as_tensor(y_pred)
         ids = [y for y in given if _are_integers(y)]
         ids = ids if pairing.has_class_ids(*given) or _are_integers(given[1]) else []
         y_true, y_pred = paired(given[0], pairing.as_float(given[1]), weights)
+    else:
+        y_true, y_pred = (
+            cast(y) if pairing.is_one_array(y) else tree_map(cast, y)
+            for cast, y in ((as_tensor, y_true), (pairing.as_float, y_pred))
+        )
+        ids = []
     try:
         values = function(tree_map(pairing.as_float, y_true), y_pred)
     except (TypeError, ValueError, IndexError, AssertionError) as with_floats:
@@ -132,30 +136,30 @@ def per_sample(
     return pairing.as_float(values)
 
 
-def _are_integers(y: object) -> bool:
+def _are_integers(y: object) -> TypeGuard[Tensor]:
     return hasattr(y, "dtype") and jnp.issubdtype(y.dtype, jnp.integer)
 
 
-def built_in_function(function: object) -> Callable[..., Tensor] | None:
+def built_in_function(function: object) -> LossFunction | None:
     """The function of ours that this is, or is a `functools.partial` of."""
     function = getattr(function, "func", function)
     return function if inspect.isfunction(function) and registry.is_built_in(function) else None
 
 
-def paired(y_true: Any, y_pred: Any, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+def paired(y_true: Arrays, y_pred: Arrays, weights: Tensor | None) -> tuple[Tensor, Tensor]:
     y_true, y_pred = as_tensor(y_true), as_tensor(y_pred)
     y_pred = y_pred if _are_integers(y_pred) else pairing.as_float(y_pred)
     y_true, y_pred = pairing.same_rank(y_true, y_pred, weights, tags.get_tag(y_pred, "mask"))
     return y_true, pairing.masking_unweighted(y_pred, weights)
 
 
-def function_name(function: Any) -> str:
+def function_name(function: object) -> str:
     function = getattr(function, "func", function)
     name = getattr(function, "__name__", None) or getattr(function, "name", None)
     return str(name or names.snake_case(type(function).__name__)).strip("<>")
 
 
-def refuse_optax(function: Any, argument: str) -> None:
+def refuse_optax(function: object, argument: str) -> None:
     function = getattr(function, "func", function)
     if str(getattr(function, "__module__", "")).split(".")[0] == "optax":
         name = f"optax.losses.{function_name(function)}"
@@ -165,7 +169,7 @@ def refuse_optax(function: Any, argument: str) -> None:
         )
 
 
-def options_of(function: Callable[..., Any], owner: Any) -> dict[str, Any]:
+def options_of(function: LossFunction, owner: object) -> dict[str, object]:
     """The owner's attributes that are named like the function's arguments after the first two."""
     arguments = list(inspect.signature(function).parameters)[2:]
     return {name: getattr(owner, name) for name in arguments if hasattr(owner, name)}
@@ -176,45 +180,47 @@ class LossFunctionWrapper(Loss):
 
     def __init__(
         self,
-        fn: Callable[..., Any],
+        fn: LossFunction,
         reduction: str | None = MEAN,
         name: str | None = None,
-        dtype: Any = None,
-        **kwargs: Any,
+        dtype: PolicyLike = None,
+        **kwargs: object,
     ) -> None:
         refuse_optax(fn, "loss")
         super().__init__(name or function_name(fn), reduction, dtype)
         self.fn, self._fn_kwargs = fn, kwargs
 
-    def call(self, y_true: Any, y_pred: Any) -> Tensor:
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return self.fn(y_true, y_pred, **self._fn_kwargs)
 
-    def _values(self, y_true: Tensor, y_pred: Tensor, weights: Tensor | None) -> Tensor:
+    def _values(self, y_true: Arrays, y_pred: Arrays, weights: Tensor | None) -> Tensor:
         if type(self).call is LossFunctionWrapper.call and built_in_function(self.fn):
             return self.call(*paired(y_true, y_pred, weights))
         return super()._values(y_true, y_pred, weights)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | serialization.serialize(self._fn_kwargs)
 
 
-def get(identifier: Any) -> Any:
+def get(identifier: LossLike | None) -> Loss | LossFunction | None:
     """The loss function or object that a name, config, class or callable stands for."""
     return serialization.resolve("losses", identifier, "loss")
 
 
-def serialize(loss: Any) -> Any:
+def serialize(loss: Loss | LossFunction) -> Config:
     """A loss as plain data."""
     return serialization.serialize(loss)
 
 
-def deserialize(name: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def deserialize(
+    name: str | Config, custom_objects: Mapping[str, object] | None = None
+) -> Loss | LossFunction | None:
     """The loss that `serialize` described, or that has this name."""
     with registry.custom_object_scope(custom_objects):
         return get(name)
 
 
-def as_loss(identifier: Any) -> Loss:
+def as_loss(identifier: LossLike) -> Loss:
     found = get(identifier)
     if not callable(found):
         raise TypeError(f"loss must be a name, a Loss or a function, got {identifier!r}.")

@@ -1,28 +1,26 @@
 """The built-in losses as classes, which hold a function's options and a reduction."""
 
-from collections.abc import Callable
-from typing import Any
-
 from kerax.losses import crossentropy, distances
-from kerax.losses.base import MEAN, Loss, options_of, paired
+from kerax.losses.base import MEAN, Loss, LossFunction, PolicyLike, options_of, paired
+from kerax.losses.pairing import Arrays
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.types import Axes, Tensor, TensorLike
 
 
 class _BuiltIn(Loss):
     """Calls `fn` with the attributes that are named like its options."""
 
-    fn: Callable[..., Tensor]
+    fn: LossFunction
 
     def __init__(
-        self, reduction: str | None = MEAN, name: str | None = None, dtype: Any = None
+        self, reduction: str | None = MEAN, name: str | None = None, dtype: PolicyLike = None
     ) -> None:
         super().__init__(name or self.fn.__name__, reduction, dtype)
 
-    def call(self, y_true: Any, y_pred: Any) -> Tensor:
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return self.fn(y_true, y_pred, **options_of(self.fn, self))
 
-    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+    def _values(self, y_true: Arrays, y_pred: Arrays, weights: Tensor | None) -> Tensor:
         if type(self).call is not _BuiltIn.call:
             return super()._values(y_true, y_pred, weights)
         return self.call(*paired(y_true, y_pred, weights))
@@ -104,7 +102,7 @@ class Huber(_BuiltIn):
         delta: float = 1.0,
         reduction: str | None = MEAN,
         name: str | None = "huber_loss",
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.delta = errors.in_range("delta", delta, 0)
@@ -120,7 +118,7 @@ class CosineSimilarity(_BuiltIn):
         axis: int = -1,
         reduction: str | None = MEAN,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.axis = axis
@@ -135,8 +133,8 @@ class Dice(_BuiltIn):
         self,
         reduction: str | None = MEAN,
         name: str | None = None,
-        axis: Any = None,
-        dtype: Any = None,
+        axis: Axes | None = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.axis = axis
@@ -153,8 +151,8 @@ class Tversky(_BuiltIn):
         beta: float = 0.5,
         reduction: str | None = MEAN,
         name: str | None = None,
-        axis: Any = None,
-        dtype: Any = None,
+        axis: Axes | None = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.alpha, self.beta, self.axis = alpha, beta, axis
@@ -172,7 +170,7 @@ class BinaryCrossentropy(_BuiltIn):
         axis: int = -1,
         reduction: str | None = MEAN,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.from_logits, self.label_smoothing, self.axis = from_logits, label_smoothing, axis
@@ -190,7 +188,7 @@ class CategoricalCrossentropy(_BuiltIn):
         axis: int = -1,
         reduction: str | None = MEAN,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.from_logits, self.label_smoothing, self.axis = from_logits, label_smoothing, axis
@@ -209,7 +207,7 @@ class SparseCategoricalCrossentropy(_BuiltIn):
         axis: int = -1,
         label_smoothing: float = 0.0,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.from_logits, self.ignore_class, self.axis = from_logits, ignore_class, axis
@@ -224,14 +222,14 @@ class BinaryFocalCrossentropy(_BuiltIn):
     def __init__(
         self,
         apply_class_balancing: bool = False,
-        alpha: Any = 0.25,
+        alpha: TensorLike = 0.25,
         gamma: float = 2.0,
         from_logits: bool = False,
         label_smoothing: float = 0.0,
         axis: int = -1,
         reduction: str | None = MEAN,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.apply_class_balancing, self.alpha, self.gamma = apply_class_balancing, alpha, gamma
@@ -245,14 +243,14 @@ class CategoricalFocalCrossentropy(_BuiltIn):
 
     def __init__(
         self,
-        alpha: Any = 0.25,
+        alpha: TensorLike = 0.25,
         gamma: float = 2.0,
         from_logits: bool = False,
         label_smoothing: float = 0.0,
         axis: int = -1,
         reduction: str | None = MEAN,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.alpha, self.gamma, self.from_logits = alpha, gamma, from_logits
@@ -266,14 +264,14 @@ class SparseCategoricalFocalCrossentropy(_BuiltIn):
 
     def __init__(
         self,
-        alpha: Any = 0.25,
+        alpha: TensorLike = 0.25,
         gamma: float = 2.0,
         from_logits: bool = False,
         ignore_class: int | None = None,
         axis: int = -1,
         reduction: str | None = MEAN,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.alpha, self.gamma, self.from_logits = alpha, gamma, from_logits
@@ -290,7 +288,7 @@ class CategoricalGeneralizedCrossEntropy(_BuiltIn):
         q: float = 0.5,
         reduction: str | None = MEAN,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.q = errors.in_range("q", q, 1e-7, 1)

@@ -91,8 +91,9 @@ class Convention:
 
     def tagged(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         """`y_pred` with the loss's reading in its tags, and masked where the label is ignored."""
-        facts: dict[str, Tensor] = {"cuts_at_zero": self._cuts_at_zero, **self._facts}
-        axis, ignored = facts.pop("axis", -1), facts.pop("ignore_class", None)
+        own = dict(self._facts)
+        axis, ignored = own.pop("axis", -1), own.pop("ignore_class", None)
+        facts: dict[str, object] = {"cuts_at_zero": self._cuts_at_zero, **own}
         if ignored is not None and (labels := _labels(y_true, y_pred, axis)) is not None:
             kept, mask = crossentropy.widened(labels) != ignored, tags.get_tag(y_pred, "mask")
             facts["mask"] = kept if mask is None else kept & pairing.spread_mask(mask, kept.shape)

@@ -1,7 +1,5 @@
 """Per-sample crossentropies, with their checks on labels and on logits against probabilities."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import optax
@@ -11,7 +9,7 @@ from kerax.core.tensors import as_tensor
 from kerax.losses import pairing
 from kerax.support import errors
 from kerax.support.dtypes import epsilon
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 
 # GANs jitter their labels a little past 0 and 1 on purpose.
@@ -84,21 +82,21 @@ def _log_probabilities(y_pred: Tensor, from_logits: bool, axis: int) -> Tensor:
     return jnp.log(jnp.clip(y_pred / y_pred.sum(axis, keepdims=True), epsilon(), 1 - epsilon()))
 
 
-def _dense_pair(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
+def _dense_pair(y_true: TensorLike, y_pred: TensorLike) -> tuple[Tensor, Tensor]:
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_crossentropy")
     remedy = "Rescale them, or for class labels use sparse_categorical_crossentropy."
     advise_unit_targets(y_true, y_pred, "A crossentropy", remedy)
     return y_true, y_pred
 
 
-def _smoothed(targets: Tensor, amount: Any, classes: int) -> Tensor:
+def _smoothed(targets: Tensor, amount: float | Tensor, classes: int) -> Tensor:
     if isinstance(amount, int | float) and errors.in_range("label_smoothing", amount, 0, 1) == 0:
         return targets
     return targets * (1 - amount) + amount / classes
 
 
 def _binary(
-    y_true: Any, y_pred: Any, from_logits: bool, label_smoothing: float
+    y_true: TensorLike, y_pred: TensorLike, from_logits: bool, label_smoothing: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The targets, the probabilities and the crossentropy of each element."""
     y_true, y_pred = _dense_pair(y_true, y_pred)
@@ -113,8 +111,8 @@ def _binary(
 
 @lifted
 def binary_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: TensorLike,
+    y_pred: TensorLike,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
     axis: int = -1,
@@ -125,8 +123,8 @@ def binary_crossentropy(
 
 @lifted
 def binary_focal_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: TensorLike,
+    y_pred: TensorLike,
     apply_class_balancing: bool = False,
     alpha: float = 0.25,
     gamma: float = 2.0,
@@ -147,7 +145,7 @@ def _damping(miss: Tensor, gamma: float) -> Tensor:
     return jnp.maximum(miss, epsilon()) ** gamma
 
 
-def _focal(log_p: Tensor, alpha: Any, gamma: float, axis: int) -> Tensor:
+def _focal(log_p: Tensor, alpha: TensorLike, gamma: float, axis: int) -> Tensor:
     alpha = pairing.as_float(alpha)
     if alpha.ndim == 1:
         alpha = alpha.reshape(-1, *(1,) * (log_p.ndim - 1 - axis % log_p.ndim))
@@ -161,8 +159,8 @@ def _expected(targets: Tensor, costs: Tensor, axis: int) -> Tensor:
 
 @lifted
 def categorical_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: TensorLike,
+    y_pred: TensorLike,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
     axis: int = -1,
@@ -183,9 +181,9 @@ def categorical_crossentropy(
 
 @lifted
 def categorical_focal_crossentropy(
-    y_true: Any,
-    y_pred: Any,
-    alpha: Any = 0.25,
+    y_true: TensorLike,
+    y_pred: TensorLike,
+    alpha: TensorLike = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
@@ -210,12 +208,12 @@ def widened(labels: Tensor) -> Tensor:
 
 
 def _cost_of_label(
-    y_true: Any,
+    y_true: TensorLike,
     y_pred: Tensor,
     costs: Tensor,
     ignore_class: int | None,
     axis: int,
-    smoothing: Any = 0,
+    smoothing: float = 0,
 ) -> Tensor:
     """Picks each label's cost, and masks the result where the label is ignored."""
     labels = widened(pairing.class_ids(y_true, y_pred, "categorical_crossentropy", axis))
@@ -246,8 +244,8 @@ def _cost_of_label(
 
 @lifted
 def sparse_categorical_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: TensorLike,
+    y_pred: TensorLike,
     from_logits: bool = False,
     ignore_class: int | None = None,
     axis: int = -1,
@@ -261,9 +259,9 @@ def sparse_categorical_crossentropy(
 
 @lifted
 def sparse_categorical_focal_crossentropy(
-    y_true: Any,
-    y_pred: Any,
-    alpha: Any = 0.25,
+    y_true: TensorLike,
+    y_pred: TensorLike,
+    alpha: TensorLike = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
     ignore_class: int | None = None,
@@ -276,7 +274,9 @@ def sparse_categorical_focal_crossentropy(
 
 
 @lifted
-def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) -> Tensor:
+def categorical_generalized_cross_entropy(
+    y_true: TensorLike, y_pred: TensorLike, q: float
+) -> Tensor:
     """`(1 - p ** q) / q` for the probability `p` of each integer label: robust to wrong labels."""
     y_pred = pairing.as_float(y_pred)
     if not is_activated(y_pred):
@@ -285,7 +285,7 @@ def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) ->
 
 
 @lifted
-def ctc(y_true: Any, y_pred: Any) -> Tensor:
+def ctc(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     """Connectionist temporal classification on logits. Class 0 is the blank, and pads labels."""
     labels, logits = widened(as_tensor(y_true)), pairing.as_float(y_pred)
     if (labels.ndim, logits.ndim) != (2, 3):

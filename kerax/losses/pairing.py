@@ -1,16 +1,19 @@
 """Lining up targets, outputs, masks and weights, and refusing shapes that would only broadcast."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias, TypeGuard
 
 import jax.numpy as jnp
 
 from kerax.core import checks, tags
 from kerax.core.tensors import as_tensor, leaves
 from kerax.support import dtypes
-from kerax.support.types import Tensor
+from kerax.support.types import DType, Nest, Tensor, TensorLike
 
 LOGIT_TAGS = ("softmax_of", "sigmoid_of")
+
+# Targets or outputs. A user's own function may take a structure of them, or no targets at all.
+Arrays: TypeAlias = Nest[TensorLike] | None
 
 
 def keeping_tags(array: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
@@ -23,26 +26,21 @@ def keeping_tags(array: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     return tags.tag(changed, **facts | logits)
 
 
-def wide_float(dtype: Any = None) -> str:
+def wide_float(dtype: DType | None = None) -> str:
     """The dtype to compute in: never less than float32."""
     return dtypes.storage_dtype("float64" if "float64" in (str(dtype), dtypes.floatx()) else "f4")
 
 
-def as_float(value: Any) -> Tensor:
+def as_float(value: TensorLike) -> Tensor:
     array = as_tensor(value)
     return keeping_tags(array, lambda x: as_tensor(x, wide_float(array.dtype)))
 
 
-def is_structure(value: Any) -> bool:
-    """Whether `value` holds several arrays, as opposed to being one or a list of numbers."""
-    is_container = isinstance(value, list | tuple) and any(
-        getattr(leaf, "ndim", 0) for leaf in leaves(value)
-    )
-    return is_container or value is None or not (hasattr(value, "shape") or _is_numbers(value))
-
-
-def _is_numbers(value: Any) -> bool:
-    return isinstance(value, list | tuple | range | int | float)
+def is_one_array(value: object) -> TypeGuard[TensorLike]:
+    """Whether `value` is an array or a list of numbers, as opposed to a structure of arrays."""
+    if isinstance(value, list | tuple):
+        return not any(getattr(leaf, "ndim", 0) for leaf in leaves(value))
+    return hasattr(value, "shape") or isinstance(value, range | int | float)
 
 
 def same_rank(y_true: Tensor, y_pred: Tensor, *weights: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -63,13 +61,15 @@ def same_rank(y_true: Tensor, y_pred: Tensor, *weights: Tensor | None) -> tuple[
     return settled(y_true), keeping_tags(y_pred, settled)
 
 
-def has_class_ids(y_true: Any, y_pred: Any) -> bool:
+def has_class_ids(y_true: Tensor, y_pred: Tensor) -> bool:
     """Whether the targets hold one number where the output holds one for each class."""
     rows = tuple(y_pred.shape[:-1])
     return bool(rows) and y_pred.shape[-1] != 1 and tuple(y_true.shape) in (rows, (*rows, 1))
 
 
-def elementwise(y_true: Any, y_pred: Any, for_ids: str | None = None) -> tuple[Tensor, Tensor]:
+def elementwise(
+    y_true: TensorLike, y_pred: TensorLike, for_ids: str | None = None
+) -> tuple[Tensor, Tensor]:
     """Both as floats of one shape. `for_ids` names what to use instead with integer labels."""
     true, pred = same_rank(as_float(y_true), as_float(y_pred))
     if true.shape == pred.shape or _is_shared(true, pred) or _is_shared(pred, true):
@@ -87,7 +87,7 @@ def _is_shared(one: Tensor, batch: Tensor) -> bool:
     return one.shape[0] != batch.shape[0] and one.shape in (batch.shape[1:], (1, *batch.shape[1:]))
 
 
-def class_ids(y_true: Any, y_pred: Tensor, for_one_hot: str, axis: int = -1) -> Tensor:
+def class_ids(y_true: TensorLike, y_pred: Tensor, for_one_hot: str, axis: int = -1) -> Tensor:
     """Labels with the output's shape less its class axis."""
     labels, rows = as_tensor(y_true), list(y_pred.shape)
     rows.pop(axis)
@@ -107,7 +107,7 @@ def mismatch(y_true: Tensor, y_pred: Tensor, remedy: str) -> ValueError:
     )
 
 
-def spread(weights: Any, shape: tuple[int, ...]) -> Tensor:
+def spread(weights: TensorLike, shape: tuple[int, ...]) -> Tensor:
     """Weights or a mask, repeated along the trailing axes of `shape` that they lack."""
     weights = as_tensor(weights)
     aligned = trimmed(weights, len(shape))
@@ -141,7 +141,7 @@ def leads(weights: Tensor, shape: tuple[int, ...]) -> bool:
     return weights.ndim <= len(shape) and all(own in (1, size) for own, size in sizes)
 
 
-def spread_mask(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
+def spread_mask(mask: Tensor | bool, shape: tuple[int, ...]) -> Tensor:
     """Like `spread`. A value that covers several steps is real if any of them is."""
     mask = as_tensor(mask, "bool")
     return spread(mask.any(tuple(range(len(shape), mask.ndim))), shape)

@@ -10,14 +10,15 @@ from kerax.core import checks, tags
 from kerax.core.scope import nested_scope, uncached
 from kerax.core.tensors import as_tensor
 from kerax.losses import pairing
+from kerax.losses.pairing import Arrays
 from kerax.support.dtypes import epsilon
-from kerax.support.types import Tensor
+from kerax.support.types import Axes, Tensor
 
 Values = Callable[[Tensor, Tensor, None], Tensor]
 
 
 def one_minus_ratio(
-    terms: tuple[Tensor, Tensor], weights: Tensor | None, axis: int | tuple[int, ...] | None = None
+    terms: tuple[Tensor, Tensor], weights: Tensor | None, axis: Axes | None = None
 ) -> Tensor:
     """One minus the ratio of two sums. Batches averaged by `count` give that of all their rows."""
     top, bottom = (pairing.weighted(x, weights) for x in terms)
@@ -27,7 +28,7 @@ def one_minus_ratio(
 
 
 def by_position(
-    values_of: Values, y_true: Tensor, y_pred: Tensor, axes: int
+    values_of: Values, y_true: Arrays, y_pred: Arrays, axes: int
 ) -> tuple[Tensor, Tensor] | None:
     """The value and the count of each position of the first `axes` axes, as a batch of its own.
 
@@ -39,12 +40,12 @@ def by_position(
         with nested_scope():
             value = values_of(true, pred, None)
         count = tags.get_tag(value, "count")
-        return value.reshape(()), 1.0 if count is None else count
+        return value.reshape(()), jnp.asarray(1.0) if count is None else count
 
     each = uncached(alone)
     for _ in range(axes):
         each = jax.vmap(each)
-    pair = tuple(y if pairing.is_structure(y) else as_tensor(y) for y in (y_true, y_pred))
+    pair = tuple(as_tensor(y) if pairing.is_one_array(y) else y for y in (y_true, y_pred))
     with contextlib.suppress(Exception):
         return each(tags.Tagged(pair))
     return None
@@ -74,7 +75,7 @@ def require_weighable(can_weigh: Tensor, owner: str, remedy: str) -> None:
 
 
 def shares_of_loss(
-    whole: Tensor, values_of: Values, y_true: Tensor, y_pred: Tensor, weights: Tensor, name: str
+    whole: Tensor, values_of: Values, y_true: Arrays, y_pred: Arrays, weights: Tensor, name: str
 ) -> Tensor:
     """`whole`, a mean or a sum over the batch, as a value for each weight, tagged with a count."""
     are_equal = (weights == weights.ravel()[0]).all()

@@ -1,17 +1,17 @@
 """How often predictions are right."""
 
-from typing import Any
-
 import jax.numpy as jnp
 
 from kerax.core import checks, tags
 from kerax.core.tensors import as_tensor
 from kerax.losses import crossentropy, pairing
+from kerax.losses.base import PolicyLike
+from kerax.losses.pairing import Arrays
 from kerax.metrics import reading
 from kerax.metrics.base import full_weights
 from kerax.metrics.means import _MeanOf
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 
 
@@ -22,7 +22,7 @@ def _are_same(a: Tensor, b: Tensor) -> Tensor:
     return a == b if whole is None else (a == b) & (a.astype(whole) == b.astype(whole))
 
 
-def _equal(y_true: Any, y_pred: Any) -> Tensor:
+def _equal(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     exact = pairing.same_rank(as_tensor(y_true), as_tensor(y_pred))
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
     pairing.advise_against(
@@ -51,7 +51,7 @@ def _chosen_class(y_pred: Tensor) -> Tensor:
 
 
 @lifted
-def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
+def binary_accuracy(y_true: TensorLike, y_pred: TensorLike, threshold: float = 0.5) -> Tensor:
     """1 for each output on the side of `threshold` that its 0 or 1 label asks for."""
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
     y_true = reading.binary_labels(y_true, y_pred)
@@ -66,14 +66,14 @@ def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
 
 
 @lifted
-def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
+def categorical_accuracy(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     """1 for each sample whose highest output is at the class of its one-hot target."""
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_categorical_accuracy")
     return _where_labelled(y_true.argmax(-1) == _chosen_class(y_pred), y_true)
 
 
 @lifted
-def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
+def sparse_categorical_accuracy(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     """1 for each sample whose highest output is at its integer label."""
     y_pred = as_tensor(y_pred)
     labels = pairing.class_ids(y_true, y_pred, "categorical_accuracy")
@@ -88,7 +88,7 @@ def _in_top_k(labels: Tensor, scores: Tensor, k: int) -> Tensor:
 
 
 @lifted
-def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
+def top_k_categorical_accuracy(y_true: TensorLike, y_pred: TensorLike, k: int = 5) -> Tensor:
     """1 for each sample whose one-hot class is among the `k` highest outputs."""
     y_true, y_pred = pairing.elementwise(y_true, y_pred, "sparse_top_k_categorical_accuracy")
     return _where_labelled(_in_top_k(y_true.argmax(-1), y_pred, k), y_true)
@@ -96,7 +96,7 @@ def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
 
 @lifted
 def sparse_top_k_categorical_accuracy(
-    y_true: Any, y_pred: Any, k: int = 5, from_sorted_ids: bool = False
+    y_true: TensorLike, y_pred: TensorLike, k: int = 5, from_sorted_ids: bool = False
 ) -> Tensor:
     """1 for each label among the `k` highest outputs, or the first `k` of ranked class ids."""
     y_pred = as_tensor(y_pred)
@@ -111,7 +111,7 @@ class Accuracy(_MeanOf):
 
     fn = staticmethod(_equal)
 
-    def __init__(self, name: str | None = "accuracy", dtype: Any = None) -> None:
+    def __init__(self, name: str | None = "accuracy", dtype: PolicyLike = None) -> None:
         super().__init__(name, dtype)
 
 
@@ -121,7 +121,7 @@ class BinaryAccuracy(_MeanOf):
     fn = staticmethod(binary_accuracy)
 
     def __init__(
-        self, name: str | None = "binary_accuracy", dtype: Any = None, threshold: float = 0.5
+        self, name: str | None = "binary_accuracy", dtype: PolicyLike = None, threshold: float = 0.5
     ) -> None:
         super().__init__(name, dtype)
         self.threshold = errors.in_range("threshold", threshold, -float("inf"))
@@ -132,7 +132,7 @@ class CategoricalAccuracy(_MeanOf):
 
     fn = staticmethod(categorical_accuracy)
 
-    def __init__(self, name: str | None = "categorical_accuracy", dtype: Any = None) -> None:
+    def __init__(self, name: str | None = "categorical_accuracy", dtype: PolicyLike = None) -> None:
         super().__init__(name, dtype)
 
 
@@ -141,10 +141,12 @@ class SparseCategoricalAccuracy(_MeanOf):
 
     fn = staticmethod(sparse_categorical_accuracy)
 
-    def __init__(self, name: str | None = "sparse_categorical_accuracy", dtype: Any = None) -> None:
+    def __init__(
+        self, name: str | None = "sparse_categorical_accuracy", dtype: PolicyLike = None
+    ) -> None:
         super().__init__(name, dtype)
 
-    def _values(self, y_true: Tensor, y_pred: Tensor, weights: Tensor | None) -> Tensor:
+    def _values(self, y_true: Arrays, y_pred: Arrays, weights: Tensor | None) -> Tensor:
         values = super()._values(y_true, y_pred, weights)
         if not tags.get_tag(y_pred, "checks_labels"):
             labels = crossentropy.widened(as_tensor(y_true)).reshape(values.shape)
@@ -165,7 +167,7 @@ class TopKCategoricalAccuracy(_MeanOf):
     fn = staticmethod(top_k_categorical_accuracy)
 
     def __init__(
-        self, k: int = 5, name: str | None = "top_k_categorical_accuracy", dtype: Any = None
+        self, k: int = 5, name: str | None = "top_k_categorical_accuracy", dtype: PolicyLike = None
     ) -> None:
         super().__init__(name, dtype)
         self.k = errors.whole_number("k", k)
@@ -180,7 +182,7 @@ class SparseTopKCategoricalAccuracy(_MeanOf):
         self,
         k: int = 5,
         name: str | None = "sparse_top_k_categorical_accuracy",
-        dtype: Any = None,
+        dtype: PolicyLike = None,
         from_sorted_ids: bool = False,
     ) -> None:
         super().__init__(name, dtype)

@@ -1,13 +1,15 @@
 """The area under the ROC curve or the precision-recall curve."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kerax.configs.arguments import config_rules
 from kerax.losses import crossentropy
+from kerax.losses.base import PolicyLike
 from kerax.metrics import reading
 from kerax.metrics.records import ratio
 from kerax.metrics.thresholded import _Thresholded, advise_if_unread, listed_thresholds
@@ -15,7 +17,7 @@ from kerax.support import errors
 from kerax.support.dtypes import epsilon
 from kerax.support.types import Tensor
 
-_HEIGHTS: dict[str, Any] = {
+_HEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "interpolation": lambda a, b: (a + b) / 2,
     "minoring": jnp.minimum,
     "majoring": jnp.maximum,
@@ -32,11 +34,11 @@ class AUC(_Thresholded):
         curve: str = "ROC",
         summation_method: str = "interpolation",
         name: str | None = None,
-        dtype: Any = None,
-        thresholds: Any = None,
+        dtype: PolicyLike = None,
+        thresholds: ArrayLike | None = None,
         multi_label: bool = False,
         num_labels: int | None = None,
-        label_weights: Any = None,
+        label_weights: ArrayLike | None = None,
         from_logits: bool = False,
     ) -> None:
         self.curve = errors.one_of("curve", str(curve).upper(), ("ROC", "PR"))

@@ -7,26 +7,28 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 
+from kerax import initializers
 from kerax.configs import serialization
 from kerax.core import tags
 from kerax.core.scope import run_stateless
 from kerax.core.tensors import as_tensor
 from kerax.core.variable import Variable
 from kerax.losses import pairing
+from kerax.losses.base import PolicyLike
 from kerax.metrics.records import Sums
 from kerax.support import dtypes, names, tracking
-from kerax.support.types import Tensor
+from kerax.support.types import DType, Nest, Tensor, TensorLike
 
 
 class Metric(serialization.Configurable):
     """The base of metrics. A subclass adds weights and defines `update_state` and `result`."""
 
-    def __init__(self, dtype: Any = None, name: str | None = None) -> None:
+    def __init__(self, dtype: PolicyLike = None, name: str | None = None) -> None:
         self.name = name or names.unique_name(names.snake_case(type(self).__name__))
         self.dtype = dtypes.floatx() if dtype is None else dtypes.as_policy(dtype).variable_dtype
         self._variables: list[Variable] = []
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if "reset_states" in vars(cls) and "reset_state" not in vars(cls):
             cls.reset_state = cls.reset_states  # type: ignore[method-assign]
@@ -34,8 +36,8 @@ class Metric(serialization.Configurable):
     def add_weight(
         self,
         shape: Sequence[int] = (),
-        initializer: Any = None,
-        dtype: Any = None,
+        initializer: initializers.InitializerLike = None,
+        dtype: DType | None = None,
         name: str | None = None,
     ) -> Variable:
         """A new variable of this metric, by default a scalar zero."""
@@ -46,14 +48,12 @@ class Metric(serialization.Configurable):
     def add_variable(
         self,
         shape: Sequence[int],
-        initializer: Any,
-        dtype: Any = None,
+        initializer: initializers.InitializerLike,
+        dtype: DType | None = None,
         aggregation: str = "sum",
         name: str | None = None,
     ) -> Variable:
         """Like `add_weight`. Steps see the whole batch on any devices, so updates always add up."""
-        from kerax import initializers
-
         if aggregation != "sum":
             raise ValueError(
                 f"aggregation={aggregation!r} has no meaning here: a metric's variable is updated "
@@ -75,11 +75,11 @@ class Metric(serialization.Configurable):
         nested = [v for metric in tracking.held_by(self, Metric) for v in metric.variables]
         return tracking.unique(tracking.held_by(self, Variable) + nested)
 
-    def update_state(self, *args: Any, **kwargs: Any) -> Any:
+    def update_state(self, *args: Any, **kwargs: Any) -> None:
         """Takes in one batch."""
         raise NotImplementedError(f"{type(self).__name__} must define update_state.")
 
-    def result(self) -> Any:
+    def result(self) -> Nest[Tensor]:
         """The figure for everything since the last reset."""
         raise NotImplementedError(f"{type(self).__name__} must define result.")
 
@@ -95,20 +95,22 @@ class Metric(serialization.Configurable):
         is_overridden = type(self).reset_state is type(self).reset_states
         Metric.reset_state(self) if is_overridden else self.reset_state()
 
-    def stateless_update_state(self, metric_variables: Any, *args: Any, **kwargs: Any) -> Any:
+    def stateless_update_state(
+        self, metric_variables: Sequence[TensorLike], *args: object, **kwargs: object
+    ) -> list[Tensor]:
         """`update_state` as a pure function, from values of `variables` to new ones."""
         update = functools.partial(self.update_state, *args, **kwargs)
         return run_stateless(update, self.variables, metric_variables)[1]
 
-    def stateless_result(self, metric_variables: Any) -> Any:
+    def stateless_result(self, metric_variables: Sequence[TensorLike]) -> Nest[Tensor]:
         """`result` for these values of `variables`."""
         return run_stateless(self.result, self.variables, metric_variables)[0]
 
-    def stateless_reset_state(self) -> Any:
+    def stateless_reset_state(self) -> list[Tensor]:
         """The values of `variables` after a reset, which does not take place."""
         return run_stateless(self.reset_state, self.variables, self.variables)[1]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Nest[Tensor]:
         self.update_state(*args, **kwargs)
         result = self.result()
         return tags.tag(result, is_tracked=True) if isinstance(result, jnp.ndarray) else result
@@ -122,7 +124,9 @@ class _Recorded(Metric):
 
     _record_type: ClassVar[type[Sums]] = Sums
 
-    def __init__(self, name: str | None, dtype: Any, shape: tuple[int, ...] | None = None) -> None:
+    def __init__(
+        self, name: str | None, dtype: PolicyLike, shape: tuple[int, ...] | None = None
+    ) -> None:
         super().__init__(dtype, name)
         self._sums: Variable | None = None
         if shape is not None:
@@ -157,7 +161,7 @@ class _Recorded(Metric):
         return as_tensor(figure, self.dtype)
 
 
-def weights_of(sample_weight: Any, *masked: Any) -> Tensor | None:
+def weights_of(sample_weight: TensorLike | None, *masked: object) -> Tensor | None:
     """The weights times the masks of `masked`. A mask that is applied twice does no harm."""
     weights = None if sample_weight is None else pairing.as_float(sample_weight)
     for mask in (tags.get_tag(array, "mask") for array in masked):

@@ -1,7 +1,7 @@
 """Any `clu.metrics.Metric` class as a Keras metric."""
 
 import inspect
-from typing import Any
+from typing import Any, TypeGuard
 
 import clu.metrics
 import jax
@@ -16,7 +16,7 @@ from kerax.losses import pairing
 from kerax.metrics import reading
 from kerax.metrics.base import Metric, full_weights, weights_of
 from kerax.support import dtypes, names
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor, TensorLike
 
 _OFFERED = ("logits", "predictions", "labels", "mask")
 _ON_REQUEST = {
@@ -27,25 +27,25 @@ _ON_REQUEST = {
 }
 
 
-def is_clu_class(thing: Any) -> bool:
+def is_clu_class(thing: object) -> TypeGuard[type[clu.metrics.Metric]]:
     return isinstance(thing, type) and issubclass(thing, clu.metrics.Metric)
 
 
-def _wrapped(record: Any) -> dict[str, Any]:
+def _wrapped(record: type[clu.metrics.Metric]) -> dict[str, Any]:
     """The `fun` of `from_fun` or the `name` of `from_output`, which CLU keeps only in a closure."""
     if record.__name__ not in ("FromFun", "FromOutput"):
         return {}
     return dict(inspect.getclosurevars(record.from_model_output.__func__).nonlocals)
 
 
-def _name_of(record: Any) -> str:
+def _name_of(record: type[clu.metrics.Metric]) -> str:
     wrapped = _wrapped(record)
     if not wrapped:
         return names.snake_case(record.__name__)
     if "name" in wrapped:
-        return f"{_name_of(record.__base__)}_{wrapped['name']}"
+        return f"{_name_of(record.__bases__[0])}_{wrapped['name']}"
     name = losses.function_name(wrapped["fun"])
-    return _name_of(record.__base__) if name == "lambda" else name
+    return _name_of(record.__bases__[0]) if name == "lambda" else name
 
 
 def _sum_dtype(leaf: jax.ShapeDtypeStruct) -> str:
@@ -55,7 +55,7 @@ def _sum_dtype(leaf: jax.ShapeDtypeStruct) -> str:
 class _FromCLU(Metric):
     """Keeps each leaf of the record in a variable."""
 
-    def __init__(self, record: Any) -> None:
+    def __init__(self, record: type[clu.metrics.Metric]) -> None:
         super().__init__(name=_name_of(record))
         if issubclass(record, clu.metrics.CollectingMetric):
             raise ValueError(
@@ -81,7 +81,9 @@ class _FromCLU(Metric):
             self._empty = jax.tree.map(np.asarray, record.empty())
         self._starts: list[np.ndarray] = []
 
-    def _model_output(self, y_true: Any, y_pred: Any, sample_weight: Any) -> dict[str, Any]:
+    def _model_output(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None
+    ) -> dict[str, Tensor]:
         weights = weights_of(sample_weight, y_pred)
         labels, y_pred = as_tensor(y_true), pairing.as_float(y_pred)
         if labels.shape in ((*y_pred.shape, 1), y_pred.shape[:-1]) and labels.size == y_pred.size:
@@ -114,14 +116,16 @@ class _FromCLU(Metric):
             )
         return {name: value for name, value in output.items() if name in self._parameters}
 
-    def _current(self) -> Any:
+    def _current(self) -> clu.metrics.Metric:
         if not self._variables:
             return self._empty
         return jax.tree.unflatten(
             jax.tree.structure(self._empty), [v.value for v in self._variables]
         )
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None = None
+    ) -> None:
         batch = self.record.from_model_output(**self._model_output(y_true, y_pred, sample_weight))
         if not self._variables:
             merged = jax.eval_shape(lambda a, b: a.merge(b), self._empty, batch)
@@ -135,7 +139,7 @@ class _FromCLU(Metric):
         ):
             variable.assign(leaf)
 
-    def result(self) -> Any:
+    def result(self) -> Nest[Tensor]:
         record = self._current()
         if type(record).compute is clu.metrics.Std.compute:
             # CLU 0.0.12 passes jnp.clip an argument that JAX has removed.

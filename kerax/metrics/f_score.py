@@ -1,18 +1,18 @@
 """F-scores: Keras's classes, and the metric behind the name "f1"."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
 from kerax.core import checks
+from kerax.core.tensors import as_tensor
 from kerax.losses import pairing
+from kerax.losses.base import PolicyLike
 from kerax.losses.pairing import weighted
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded
 from kerax.metrics.records import Sums, histogram, ratio
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 
 
 class FBetaScore(_Recorded):
@@ -28,7 +28,7 @@ class FBetaScore(_Recorded):
         beta: float = 1.0,
         threshold: float | None = None,
         name: str | None = "fbeta_score",
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(name, dtype)
         self.average = errors.one_of("average", average, (None, "micro", "macro", "weighted"))
@@ -37,8 +37,10 @@ class FBetaScore(_Recorded):
             None if threshold is None else errors.in_range("threshold", threshold, 0, 1)
         )
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        y_pred = pairing.as_float(y_pred)
+    def update_state(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None = None
+    ) -> None:
+        y_true, y_pred = as_tensor(y_true), pairing.as_float(y_pred)
         if self.threshold is None and reading.has_one_unit(y_pred):
             counts = reading.one_unit_table(y_true, y_pred, sample_weight, soft_labels=True)
         elif self.threshold is None and reading.is_multi_label(y_true, y_pred) is None:
@@ -49,7 +51,7 @@ class FBetaScore(_Recorded):
             counts = self._counts(y_true, y_pred, sample_weight)
         self._merge(Sums.of(counts))
 
-    def _counts(self, y_true: Any, y_pred: Tensor, sample_weight: Any) -> Tensor:
+    def _counts(self, y_true: Tensor, y_pred: Tensor, sample_weight: TensorLike | None) -> Tensor:
         """For each class: the right predictions, all predictions and all labels."""
         y_true, y_pred, weights, from_ids = reading.per_class(y_true, y_pred, sample_weight)
         classes = 1 if reading.has_one_unit(y_pred) else y_pred.shape[-1]
@@ -92,7 +94,7 @@ class F1Score(FBetaScore):
         average: str | None = None,
         threshold: float | None = None,
         name: str | None = "f1_score",
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(average, 1.0, threshold, name, dtype)
 
@@ -102,10 +104,10 @@ class F1(F1Score):
 
     _is_multi_label = False
 
-    def __init__(self, name: str | None = "f1", dtype: Any = None) -> None:
+    def __init__(self, name: str | None = "f1", dtype: PolicyLike = None) -> None:
         super().__init__("macro", None, name, dtype)
 
-    def _counts(self, y_true: Any, y_pred: Tensor, sample_weight: Any) -> Tensor:
+    def _counts(self, y_true: Tensor, y_pred: Tensor, sample_weight: TensorLike | None) -> Tensor:
         self._is_multi_label = bool(reading.is_multi_label(y_true, y_pred))
         if self._is_multi_label:
             return super()._counts(y_true, y_pred, sample_weight)

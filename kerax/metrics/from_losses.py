@@ -1,13 +1,12 @@
 """The losses as metrics."""
 
-from typing import Any
-
 from kerax.losses import crossentropy, distances
+from kerax.losses.base import PolicyLike
 from kerax.metrics.means import _MeanOf
 
 
 class _MeanLoss(_MeanOf):
-    def __init__(self, name: str | None = None, dtype: Any = None) -> None:
+    def __init__(self, name: str | None = None, dtype: PolicyLike = None) -> None:
         super().__init__(name or self.fn.__name__, dtype)
 
 
@@ -70,7 +69,7 @@ class LogCoshError(_MeanLoss):
 
     fn = staticmethod(distances.log_cosh)
 
-    def __init__(self, name: str | None = "logcosh", dtype: Any = None) -> None:
+    def __init__(self, name: str | None = "logcosh", dtype: PolicyLike = None) -> None:
         super().__init__(name, dtype)
 
 
@@ -82,7 +81,7 @@ class BinaryCrossentropy(_MeanLoss):
     def __init__(
         self,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
         from_logits: bool = False,
         label_smoothing: float = 0,
     ) -> None:
@@ -98,7 +97,7 @@ class CategoricalCrossentropy(_MeanLoss):
     def __init__(
         self,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
         from_logits: bool = False,
         label_smoothing: float = 0,
         axis: int = -1,
@@ -115,7 +114,7 @@ class SparseCategoricalCrossentropy(_MeanLoss):
     def __init__(
         self,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
         from_logits: bool = False,
         ignore_class: int | None = None,
         axis: int = -1,

@@ -1,7 +1,6 @@
 """Intersection over union, for segmentation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +9,12 @@ import numpy as np
 from kerax.core import checks, tags
 from kerax.core.tensors import as_tensor
 from kerax.losses import crossentropy, pairing
+from kerax.losses.base import PolicyLike
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded, full_weights, weights_of
 from kerax.metrics.records import Sums, histogram, ratio
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 
 
 @jax.jit
@@ -37,7 +37,7 @@ class IoU(_Recorded):
         num_classes: int,
         target_class_ids: Sequence[int],
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
         ignore_class: int | None = None,
         sparse_y_true: bool = True,
         sparse_y_pred: bool = True,
@@ -58,7 +58,9 @@ class IoU(_Recorded):
         """The confusion matrix, with a row for each true class."""
         return self._record.compute()
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None = None
+    ) -> None:
         weights, classes = weights_of(sample_weight, y_pred), self.num_classes
         true, scores = as_tensor(y_true), as_tensor(y_pred)
         if self._are_class_scores(scores):
@@ -130,7 +132,7 @@ class MeanIoU(IoU):
         self,
         num_classes: int,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
         ignore_class: int | None = None,
         sparse_y_true: bool = True,
         sparse_y_pred: bool = True,
@@ -150,7 +152,7 @@ class OneHotIoU(IoU):
         num_classes: int,
         target_class_ids: Sequence[int],
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
         ignore_class: int | None = None,
         sparse_y_pred: bool = False,
         axis: int = -1,
@@ -167,7 +169,7 @@ class OneHotMeanIoU(MeanIoU):
         self,
         num_classes: int,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
         ignore_class: int | None = None,
         sparse_y_pred: bool = False,
         axis: int = -1,
@@ -183,7 +185,7 @@ class BinaryIoU(IoU):
         target_class_ids: Sequence[int] = (0, 1),
         threshold: float = 0.5,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(2, target_class_ids, name, dtype)
         self.threshold = errors.in_range("threshold", threshold, -float("inf"))

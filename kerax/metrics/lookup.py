@@ -1,8 +1,8 @@
 """From whatever `compile(metrics=...)` lists to a `Metric`."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import clu.metrics
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from kerax.configs import registry, serialization
 from kerax.losses import base as losses
 from kerax.metrics import accuracy, from_losses, reading
-from kerax.metrics.base import Metric
+from kerax.metrics.base import Metric, _Recorded
 from kerax.metrics.clu_adapter import _FromCLU, is_clu_class
 from kerax.metrics.f_score import F1
 from kerax.metrics.means import MeanMetricWrapper, Sum
@@ -32,7 +32,7 @@ _CROSSENTROPIES = (
     from_losses.SparseCategoricalCrossentropy,
     from_losses.CategoricalCrossentropy,
 )
-_BY_SHAPE: dict[str, tuple[type[Metric], ...]] = {
+_BY_SHAPE: dict[str, tuple[Callable[..., _Recorded], ...]] = {
     "accuracy": _ACCURACIES,
     "acc": _ACCURACIES,
     "crossentropy": _CROSSENTROPIES,
@@ -43,7 +43,7 @@ _BY_SHAPE: dict[str, tuple[type[Metric], ...]] = {
 class _ByTargets(Metric):
     """For sigmoids whose loss does not say: multi-label once a row has no label or several."""
 
-    def __init__(self, name: str, single: Metric, multi: Metric) -> None:
+    def __init__(self, name: str, single: _Recorded, multi: _Recorded) -> None:
         super().__init__(name=name)
         self._single, self._multi, self._odd_rows = single, multi, Sum()
 
@@ -59,7 +59,7 @@ class _ByTargets(Metric):
         return jnp.where(self._odd_rows.result() > 0, self._multi.result(), self._single.result())
 
 
-def _named(name: str) -> Any:
+def _named(name: str) -> MetricLike:
     found = registry.find("metrics", name, "metric")
     if registry.is_built_in(found) and not isinstance(found, type):
         twin = registry.find_built_in(found.__name__.title().replace("_", ""), "metrics")
@@ -67,31 +67,36 @@ def _named(name: str) -> Any:
     return found
 
 
-def get(identifier: Any) -> Any:
+def get(identifier: MetricLike | None) -> Metric | losses.LossFunction | None:
     """The metric object or function that a name, config, class or callable stands for."""
+    return None if identifier is None else _resolved(identifier)
+
+
+def _resolved(identifier: MetricLike) -> Metric | losses.LossFunction:
     if is_clu_class(identifier):
         return _FromCLU(identifier)
     found = _named(identifier) if isinstance(identifier, str) else identifier
     return serialization.resolve("metrics", found, "metric")
 
 
-def serialize(metric: Any) -> Any:
+def serialize(metric: Metric | losses.LossFunction) -> Config:
     """A metric as plain data."""
     return serialization.serialize(metric)
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def deserialize(
+    config: str | Config, custom_objects: Mapping[str, object] | None = None
+) -> Metric | losses.LossFunction | None:
     """The metric that `serialize` described, or that has this name."""
     with registry.custom_object_scope(custom_objects):
         return get(config)
 
 
-def _shape_choices(identifier: Any) -> tuple[type[Metric], ...] | None:
-    is_ours = isinstance(identifier, str) and registry.find_custom(identifier) is None
-    return _BY_SHAPE.get(identifier.lower()) if is_ours else None
+def _shape_choices(name: str) -> tuple[Callable[..., _Recorded], ...] | None:
+    return _BY_SHAPE.get(name.lower()) if registry.find_custom(name) is None else None
 
 
-def validate(identifier: Any) -> None:
+def validate(identifier: object) -> None:
     """Raises now for what `for_output` would refuse once there is data."""
     if isinstance(identifier, str):
         if not _shape_choices(identifier):
@@ -106,10 +111,10 @@ def validate(identifier: Any) -> None:
     losses.refuse_optax(identifier, "The metric")
 
 
-def for_output(identifier: Any, y_true: Any, y_pred: Any) -> Metric:
+def for_output(identifier: MetricLike, y_true: Tensor, y_pred: Tensor) -> Metric:
     """The metric for targets and outputs of these shapes. A name stays as the user spelt it."""
     validate(identifier)
-    if choices := _shape_choices(identifier):
+    if isinstance(identifier, str) and (choices := _shape_choices(identifier)):
         is_multi_label = reading.is_multi_label(y_true, y_pred)
         binary, sparse, one_hot = (functools.partial(kind, name=identifier) for kind in choices)
         if is_multi_label is None and choices is _ACCURACIES:
@@ -118,7 +123,7 @@ def for_output(identifier: Any, y_true: Any, y_pred: Any) -> Metric:
             return binary()
         has_ids = len(y_true.shape) < len(y_pred.shape) or y_true.shape[-1] == 1
         return sparse() if has_ids else one_hot()
-    found = get(identifier)
+    found = _resolved(identifier)
     if isinstance(found, F1) and reading.is_multi_label(y_true, y_pred) is None:
         found = _ByTargets(found.name, found, F1())
     metric = (

@@ -1,8 +1,5 @@
 """Metrics that add up or average what they are given, or what a function makes of a batch."""
 
-from collections.abc import Callable
-from typing import Any
-
 import jax.numpy as jnp
 
 from kerax.configs import serialization
@@ -10,22 +7,26 @@ from kerax.core import tags
 from kerax.core.tensors import leaves
 from kerax.losses import base as losses
 from kerax.losses import pairing, weighing
+from kerax.losses.base import PolicyLike
+from kerax.losses.pairing import Arrays
 from kerax.metrics.base import _Recorded, weights_of
 from kerax.metrics.records import Average, ratio
-from kerax.support.types import Tensor
+from kerax.support.types import Config, Tensor, TensorLike
 
 
-class Sum(_Recorded):
-    """The weighted sum of all values."""
-
-    def __init__(self, name: str | None = "sum", dtype: Any = None) -> None:
-        super().__init__(name, dtype, ())
-
-    def update_state(self, values: Any, sample_weight: Any = None) -> None:
+class _OfValues(_Recorded):
+    def update_state(self, values: TensorLike, sample_weight: TensorLike | None = None) -> None:
         weights, values = weights_of(sample_weight, values), pairing.as_float(values)
         if values.ndim == 0 and weights is not None:
             values = jnp.broadcast_to(values, weights.shape)
         self._merge(self._record_type.from_model_output(values, weights))
+
+
+class Sum(_OfValues):
+    """The weighted sum of all values."""
+
+    def __init__(self, name: str | None = "sum", dtype: PolicyLike = None) -> None:
+        super().__init__(name, dtype, ())
 
     @property
     def total(self) -> Tensor:
@@ -33,16 +34,13 @@ class Sum(_Recorded):
         return self._record.pair[0]
 
 
-class Mean(_Recorded):
+class Mean(_OfValues):
     """The weighted mean of all values."""
 
     _record_type = Average
 
-    def __init__(self, name: str | None = "mean", dtype: Any = None) -> None:
+    def __init__(self, name: str | None = "mean", dtype: PolicyLike = None) -> None:
         super().__init__(name, dtype, (2,))
-
-    def update_state(self, values: Any, sample_weight: Any = None) -> None:
-        Sum.update_state(self, values, sample_weight)  # type: ignore[arg-type]
 
     @property
     def total(self) -> Tensor:
@@ -58,12 +56,14 @@ class Mean(_Recorded):
 class _MeanOf(Mean):
     """The mean of `fn`, which gets the attributes that are named like its options."""
 
-    fn: Callable[..., Tensor]
+    fn: losses.LossFunction
 
-    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+    def _values(self, y_true: Arrays, y_pred: Arrays, weights: Tensor | None) -> Tensor:
         return self.fn(*losses.paired(y_true, y_pred, weights), **losses.options_of(self.fn, self))
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
+    def update_state(  # type: ignore[override]
+        self, y_true: Arrays, y_pred: Arrays, sample_weight: TensorLike | None = None
+    ) -> None:
         weights = weights_of(sample_weight, y_pred)
         values = self._values(y_true, y_pred, weights)
         if ratio_of := tags.get_tag(values, "ratio_of"):
@@ -80,7 +80,7 @@ class _MeanOf(Mean):
         super().update_state(values, weights)
 
     def _weighed_within(
-        self, values: Tensor, y_true: Tensor, y_pred: Tensor, weights: Tensor
+        self, values: Tensor, y_true: Arrays, y_pred: Arrays, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Values and their weights, where `fn` has itself reduced axes that the weights run along.
 
@@ -110,7 +110,11 @@ class MeanMetricWrapper(_MeanOf):
     """The mean of `fn(y_true, y_pred, **kwargs)` over all samples."""
 
     def __init__(
-        self, fn: Callable[..., Any], name: str | None = None, dtype: Any = None, **kwargs: Any
+        self,
+        fn: losses.LossFunction,
+        name: str | None = None,
+        dtype: PolicyLike = None,
+        **kwargs: object,
     ) -> None:
         if not callable(fn):
             raise TypeError(f"fn must be a function of (y_true, y_pred), got {fn!r}.")
@@ -118,7 +122,7 @@ class MeanMetricWrapper(_MeanOf):
         super().__init__(name, dtype)
         self.fn, self._fn_kwargs = fn, kwargs
 
-    def _values(self, y_true: Any, y_pred: Any, weights: Tensor | None) -> Tensor:
+    def _values(self, y_true: Arrays, y_pred: Arrays, weights: Tensor | None) -> Tensor:
         if isinstance(self.fn, losses.Loss) and self.fn.reduction != "sum":
             return self.fn._values(y_true, y_pred, weights)
         if losses.built_in_function(self.fn):
@@ -127,6 +131,6 @@ class MeanMetricWrapper(_MeanOf):
             lambda *pair: self.fn(*pair, **self._fn_kwargs), y_true, y_pred, weights
         )
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         config = super().get_config()
         return config | serialization.serialize(self._fn_kwargs) if "fn" in config else config

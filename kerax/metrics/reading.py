@@ -1,7 +1,6 @@
 """How classification metrics read outputs (logits or probabilities) and labels (ids or one-hot)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from kerax.core.tensors import as_tensor
 from kerax.losses import crossentropy, pairing
 from kerax.metrics.base import full_weights, weights_of
 from kerax.metrics.records import histogram
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 
 
 def cuts_at_zero(y_pred: Tensor) -> bool:
@@ -44,7 +43,7 @@ def binary_labels(y_true: Tensor, y_pred: Tensor) -> Tensor:
 
 
 def both_readings(
-    y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None
+    y_true: Tensor, y_pred: Tensor, sample_weight: TensorLike | None
 ) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]:
     """How many rows have no label or several, then the batch for one class a row and for many."""
     y_true = binary_labels(pairing.as_float(y_true), y_pred)
@@ -86,7 +85,9 @@ def _checked_ids(y_true: Tensor, y_pred: Tensor, weights: Tensor | None) -> Tens
     return ids
 
 
-def per_class(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor, bool]:
+def per_class(
+    y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None
+) -> tuple[Tensor, Tensor, Tensor, bool]:
     """Targets, outputs and weights of one shape, and whether the targets were class ids."""
     weights = weights_of(sample_weight, y_pred)
     y_true, y_pred = as_tensor(y_true), pairing.as_float(y_pred)
@@ -106,11 +107,13 @@ def per_class(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Tensor, Ten
     return one_hot.astype(y_pred.dtype), y_pred, full_weights(weights, y_pred.shape), True
 
 
-def has_one_unit(y_pred: Any) -> bool:
+def has_one_unit(y_pred: Tensor) -> bool:
     return len(y_pred.shape) < 2 or y_pred.shape[-1] == 1
 
 
-def decisions(y_true: Any, y_pred: Tensor, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor]:
+def decisions(
+    y_true: Tensor, y_pred: Tensor, sample_weight: TensorLike | None
+) -> tuple[Tensor, Tensor, Tensor]:
     """The true class, the chosen class and the weight of each position, for several units."""
     y_true, weights, classes = (
         as_tensor(y_true),
@@ -135,7 +138,9 @@ def decisions(y_true: Any, y_pred: Tensor, sample_weight: Any) -> tuple[Tensor, 
     return ids.astype("int32"), y_pred.argmax(-1), jnp.where(counted, row_weights, 0)
 
 
-def one_unit_table(y_true: Any, y_pred: Tensor, sample_weight: Any, soft_labels: bool) -> Tensor:
+def one_unit_table(
+    y_true: Tensor, y_pred: Tensor, sample_weight: TensorLike | None, soft_labels: bool
+) -> Tensor:
     """Weights by label and by score: below 0, at 0, up to 0.5, up to 1 and above 1.
 
     An output that estimates its label is cut at 0.5, but at 0 if the labels are -1 and 1. Only
@@ -170,7 +175,7 @@ def one_unit_table(y_true: Any, y_pred: Tensor, sample_weight: Any, soft_labels:
     return histogram(5 * (labels > 0.5) + bands, weights, 10).reshape(2, 5)
 
 
-def one_unit_confusion(table: Tensor) -> Tensor:
+def one_unit_confusion(table: Tensor | np.ndarray) -> Tensor | np.ndarray:
     """The 2 by 2 confusion matrix from `one_unit_table`."""
     is_signed = (table[:, 0] + table[:, 4]).any()
     doubtful = table[:, 2]

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Self
+from typing import Self
 
 import clu.metrics
 import flax.struct
@@ -63,7 +63,7 @@ class Sums(clu.metrics.Metric):
         return cls(jnp.stack([sums, jnp.zeros_like(sums)]))
 
     @classmethod
-    def from_model_output(cls, values: Tensor, weights: Tensor | None = None, **_: Any) -> Self:
+    def from_model_output(cls, values: Tensor, weights: Tensor | None = None, **_: object) -> Self:
         return cls.of(weighted(values, weights).sum())
 
     def merge(self, other: Self) -> Self:
@@ -82,7 +82,7 @@ class Average(Sums):
     """A weighted total and its weight. Axes that the weights do not cover are averaged first."""
 
     @classmethod
-    def from_model_output(cls, values: Tensor, weights: Tensor | None = None, **_: Any) -> Self:
+    def from_model_output(cls, values: Tensor, weights: Tensor | None = None, **_: object) -> Self:
         covered = 1 if weights is None else max(weights.ndim, 1)
         if values.ndim > covered:
             values = values.mean(tuple(range(covered, values.ndim)))
@@ -102,7 +102,7 @@ class Residuals(Sums):
 
     @classmethod
     def from_model_output(  # type: ignore[override]
-        cls, labels: Tensor, predictions: Tensor, weights: Tensor, **_: Any
+        cls, labels: Tensor, predictions: Tensor, weights: Tensor, **_: object
     ) -> Self:
         def total(values: Tensor) -> Tensor:
             return weighted(values, weights).sum(0)

@@ -1,20 +1,19 @@
 """Regression metrics that are not losses: RMSE, R2, similarity and correlations."""
 
-from typing import Any
-
 import jax.numpy as jnp
 
 from kerax.losses import distances, pairing
+from kerax.losses.base import PolicyLike
 from kerax.metrics.base import _Recorded, full_weights, weights_of
 from kerax.metrics.means import _MeanOf
 from kerax.metrics.records import Residuals, ratio
 from kerax.support import errors
 from kerax.support.dtypes import epsilon
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 
 
-def _squared_errors(y_true: Any, y_pred: Any) -> Tensor:
+def _squared_errors(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
     y_true, y_pred = pairing.elementwise(y_true, y_pred)
     return jnp.square(y_true - y_pred)
 
@@ -24,7 +23,9 @@ class RootMeanSquaredError(_MeanOf):
 
     fn = staticmethod(_squared_errors)
 
-    def __init__(self, name: str | None = "root_mean_squared_error", dtype: Any = None) -> None:
+    def __init__(
+        self, name: str | None = "root_mean_squared_error", dtype: PolicyLike = None
+    ) -> None:
         super().__init__(name, dtype)
 
     def _figure(self, computed: Tensor) -> Tensor:
@@ -41,14 +42,16 @@ class R2Score(_Recorded):
         class_aggregation: str | None = "uniform_average",
         num_regressors: int = 0,
         name: str | None = "r2_score",
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(name, dtype)
         choices = (None, "uniform_average", "variance_weighted_average")
         self.class_aggregation = errors.one_of("class_aggregation", class_aggregation, choices)
         self.num_regressors = errors.whole_number("num_regressors", num_regressors, 0)
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None = None
+    ) -> None:
         weights = weights_of(sample_weight, y_pred)
         y_true, y_pred = pairing.as_float(y_true), pairing.as_float(y_pred)
         short, long = sorted((y_true.shape, y_pred.shape), key=len)
@@ -71,7 +74,9 @@ class R2Score(_Recorded):
         return scores.mean() if self.class_aggregation else scores
 
 
-def _moments(y_true: Any, y_pred: Any, axis: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _moments(
+    y_true: TensorLike, y_pred: TensorLike, axis: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The covariance, both variances and the gap between the means."""
     y_true, y_pred = pairing.elementwise(y_true, y_pred)
     if y_pred.shape[axis] == 1:
@@ -84,25 +89,25 @@ def _moments(y_true: Any, y_pred: Any, axis: int) -> tuple[Tensor, Tensor, Tenso
 
 
 @lifted
-def pearson_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
+def pearson_correlation(y_true: TensorLike, y_pred: TensorLike, axis: int = -1) -> Tensor:
     """Pearson's correlation between target and output along `axis`."""
     covariance, true_variance, pred_variance, _ = _moments(y_true, y_pred, axis)
     return covariance / (jnp.sqrt(true_variance) * jnp.sqrt(pred_variance))
 
 
 @lifted
-def concordance_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
+def concordance_correlation(y_true: TensorLike, y_pred: TensorLike, axis: int = -1) -> Tensor:
     """Lin's concordance along `axis`, which also penalises a shift or a change of scale."""
     covariance, true_variance, pred_variance, gap = _moments(y_true, y_pred, axis)
     return 2 * covariance / (true_variance + pred_variance + gap**2 + epsilon())
 
 
-def _cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
+def _cosine_similarity(y_true: TensorLike, y_pred: TensorLike, axis: int = -1) -> Tensor:
     return -distances.cosine_similarity(y_true, y_pred, axis)
 
 
 class _Agreement(_MeanOf):
-    def __init__(self, name: str | None = None, dtype: Any = None, axis: int = -1) -> None:
+    def __init__(self, name: str | None = None, dtype: PolicyLike = None, axis: int = -1) -> None:
         super().__init__(name or self.fn.__name__.lstrip("_"), dtype)
         self.axis = axis
 

@@ -1,19 +1,26 @@
 """Precision, recall and F1 for each class or label, as a table and a plot."""
 
+from __future__ import annotations
+
 import copy
 import functools
 import html
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from scipy.sparse import sparray
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
 _MOST_ANNOTATED_CLASSES = 20
 _MOST_PLOTTED_CLASSES = 1000
 
 
-def _ratio(top: Any, bottom: Any) -> np.ndarray:
+def _ratio(top: ArrayLike, bottom: ArrayLike) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom != 0)
 
 
@@ -45,12 +52,14 @@ class ClassificationReport:
     _summary_names: tuple[str, ...] = ("accuracy", "macro avg", "weighted avg")
     _axis_labels: ClassVar = {"xlabel": "Predicted class", "ylabel": "True class"}
 
-    def __init__(self, confusion_matrix: Any, class_names: Sequence[Any] | None = None) -> None:
+    def __init__(
+        self, confusion_matrix: ArrayLike | sparray, class_names: Sequence[object] | None = None
+    ) -> None:
         from scipy import sparse
 
         if not sparse.issparse(confusion_matrix):
             confusion_matrix = np.asarray(confusion_matrix, "float64")
-        if len(shape := confusion_matrix.shape) != 2 or shape[0] != shape[1]:
+        if len(shape := np.shape(confusion_matrix)) != 2 or shape[0] != shape[1]:
             raise ValueError(f"confusion_matrix must be square, got shape {shape}.")
         pairs = sparse.csr_array(confusion_matrix, dtype="float64")
         self._name(np.flatnonzero(pairs.sum(0) + pairs.sum(1)), shape[0], class_names)
@@ -120,7 +129,7 @@ class ClassificationReport:
         )
         return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draws the confusion matrix, shaded by share of the true class, and returns the axes."""
         size = len(self.classes)
         if ax is None:
@@ -132,13 +141,13 @@ class ClassificationReport:
             ax = pyplot.subplots(figsize=(side + 1, side), layout="constrained")[1]
         counts, shares, columns = self._plotted()
         extent = (-0.5, len(columns) - 0.5, size - 0.5, -0.5)
-        aspect = "equal" if len(columns) == size else "auto"
+        aspect: Literal["equal", "auto"] = "equal" if len(columns) == size else "auto"
         image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, extent=extent, aspect=aspect)
         ax.figure.colorbar(image, ax=ax, label="Share of the true class", shrink=0.8)
         ticks, names = _ticks(columns)
         is_long = max(map(len, names), default=0) > 3
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
-        ax.set_xticks(ticks, names, parse_math=False, **slant)
+        ax.set_xticks(ticks, names, minor=False, parse_math=False, **slant)
         ax.set_yticks(*_ticks(self.class_names), parse_math=False)
         ax.set(**self._axis_labels, title=f"Accuracy {self.accuracy:.4f}")
         if size <= _MOST_ANNOTATED_CLASSES:

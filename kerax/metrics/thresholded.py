@@ -1,23 +1,25 @@
 """Metrics made of true and false positives and negatives at thresholds."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kerax.configs.arguments import config_rules
 from kerax.core import tags
 from kerax.losses import crossentropy
+from kerax.losses.base import PolicyLike
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded
 from kerax.metrics.records import Sums, histogram, ratio
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 
 
-def listed_thresholds(thresholds: Any) -> list[float]:
+def listed_thresholds(thresholds: ArrayLike) -> list[float]:
     listed = [float(errors.in_range("thresholds", t, 0, 1)) for t in np.ravel(thresholds).tolist()]
     if not listed:
         raise ValueError(f"thresholds must hold at least one number, got {thresholds!r}.")
@@ -38,14 +40,20 @@ class _Thresholded(_Recorded):
     class_id: int | None = None
 
     def __init__(
-        self, thresholds: Sequence[float], name: str | None, dtype: Any, columns: int | None = 1
+        self,
+        thresholds: Sequence[float],
+        name: str | None,
+        dtype: PolicyLike,
+        columns: int | None = 1,
     ) -> None:
         super().__init__(
             name, dtype, None if columns is None else (2, len(thresholds) + 1, columns)
         )
         self.thresholds = list(thresholds)
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(
+        self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike | None = None
+    ) -> None:
         y_true, y_pred, weights, from_ids = reading.per_class(y_true, y_pred, sample_weight)
         if not from_ids and tags.get_tag(y_pred, "are_logits") is None:
             labels, reader = jnp.where(weights == 0, 0, y_true), f"The metric '{self.name}'"
@@ -108,7 +116,12 @@ class _Thresholded(_Recorded):
 class _AtThresholds(_Thresholded):
     _reports: ClassVar[str]
 
-    def __init__(self, thresholds: Any = None, name: str | None = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        thresholds: ArrayLike | None = None,
+        name: str | None = None,
+        dtype: PolicyLike = None,
+    ) -> None:
         default = 0.5 if self.top_k is None else -np.inf
         super().__init__(
             [default] if thresholds is None else listed_thresholds(thresholds), name, dtype
@@ -148,11 +161,11 @@ class FalseNegatives(_AtThresholds):
 class _Rate(_AtThresholds):
     def __init__(
         self,
-        thresholds: Any = None,
+        thresholds: ArrayLike | None = None,
         top_k: int | None = None,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         self.top_k = None if top_k is None else errors.whole_number("top_k", top_k)
         self.class_id = None if class_id is None else errors.whole_number("class_id", class_id, 0)
@@ -178,7 +191,12 @@ class _BestAt(_Thresholded):
     _given: ClassVar[str]
 
     def __init__(
-        self, value: float, num_thresholds: int, class_id: int | None, name: str | None, dtype: Any
+        self,
+        value: float,
+        num_thresholds: int,
+        class_id: int | None,
+        name: str | None,
+        dtype: PolicyLike,
     ) -> None:
         setattr(self, self._given, errors.in_range(self._given, value, 0, 1))
         count = self.num_thresholds = errors.whole_number("num_thresholds", num_thresholds)
@@ -207,7 +225,7 @@ class PrecisionAtRecall(_BestAt):
         num_thresholds: int = 200,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(recall, num_thresholds, class_id, name, dtype)
 
@@ -223,7 +241,7 @@ class RecallAtPrecision(_BestAt):
         num_thresholds: int = 200,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(precision, num_thresholds, class_id, name, dtype)
 
@@ -239,7 +257,7 @@ class SensitivityAtSpecificity(_BestAt):
         num_thresholds: int = 200,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(specificity, num_thresholds, class_id, name, dtype)
 
@@ -255,6 +273,6 @@ class SpecificityAtSensitivity(_BestAt):
         num_thresholds: int = 200,
         class_id: int | None = None,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: PolicyLike = None,
     ) -> None:
         super().__init__(sensitivity, num_thresholds, class_id, name, dtype)
