@@ -118,14 +118,10 @@ class EquinoxAdapter(Adapter[eqx.Module]):
                 axis_name=self._axis_name,
             )(arrays, keys)
 
-        whole = functools.partial(once, inputs, key)
-        ways: dict[bool | None, list[Callable[[], _Result]]] = {
-            None: [on_each, whole],
-            False: [on_each],
-            True: [whole],
-        }
+        whole: Callable[[], _Result] = functools.partial(once, inputs, key)
+        ways = [on_each, whole] if self._batched is None else [whole if self._batched else on_each]
         failures = []
-        for way in ways[self._batched]:
+        for way in ways:
             try:
                 outputs, new_state = way()
                 return outputs, state if new_state is None else new_state

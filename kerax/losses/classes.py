@@ -158,40 +158,30 @@ class Tversky(_BuiltIn):
         self.alpha, self.beta, self.axis = alpha, beta, axis
 
 
-class BinaryCrossentropy(_BuiltIn):
+class _DenseCrossentropy(_BuiltIn):
+    def __init__(
+        self,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: PolicyLike = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.from_logits, self.label_smoothing, self.axis = from_logits, label_smoothing, axis
+
+
+class BinaryCrossentropy(_DenseCrossentropy):
     """The crossentropy of independent yes-or-no targets."""
 
     fn = staticmethod(crossentropy.binary_crossentropy)
 
-    def __init__(
-        self,
-        from_logits: bool = False,
-        label_smoothing: float = 0.0,
-        axis: int = -1,
-        reduction: str | None = MEAN,
-        name: str | None = None,
-        dtype: PolicyLike = None,
-    ) -> None:
-        super().__init__(reduction, name, dtype)
-        self.from_logits, self.label_smoothing, self.axis = from_logits, label_smoothing, axis
 
-
-class CategoricalCrossentropy(_BuiltIn):
+class CategoricalCrossentropy(_DenseCrossentropy):
     """The crossentropy of one-hot or soft targets."""
 
     fn = staticmethod(crossentropy.categorical_crossentropy)
-
-    def __init__(
-        self,
-        from_logits: bool = False,
-        label_smoothing: float = 0.0,
-        axis: int = -1,
-        reduction: str | None = MEAN,
-        name: str | None = None,
-        dtype: PolicyLike = None,
-    ) -> None:
-        super().__init__(reduction, name, dtype)
-        self.from_logits, self.label_smoothing, self.axis = from_logits, label_smoothing, axis
 
 
 class SparseCategoricalCrossentropy(_BuiltIn):

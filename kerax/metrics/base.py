@@ -35,14 +35,14 @@ class Metric(serialization.Configurable):
 
     def add_weight(
         self,
-        shape: Sequence[int] = (),
+        shape: Sequence[int] | str = (),
         initializer: initializers.InitializerLike = None,
         dtype: DType | None = None,
         name: str | None = None,
     ) -> Variable:
         """A new variable of this metric, by default a scalar zero."""
         if isinstance(shape, str):  # Keras 2 took the name first.
-            shape, name = (), shape
+            name, shape = shape, ()
         return self.add_variable(shape, initializer, dtype, name=name)
 
     def add_variable(
