@@ -2,13 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from kerax.applications import hub
+from kerax.applications import bert_encoder, hub
 from kerax.callbacks.logs import say
 from kerax.core.variable import Variable
+from kerax.layers import Dense
 from kerax.support import errors
 
 _EMBEDDINGS = {
@@ -33,6 +34,11 @@ _OTHER_TASKS = re.compile(r"(classifier|qa_outputs)\.(weight|bias)")
 _BELOW_THE_HEAD = ("embeddings.", "encoder.", "pooler.")
 
 
+class _Classifier(Protocol):
+    encoder: bert_encoder._Encoder
+    classifier: Dense
+
+
 def read_tensors(path: Path) -> dict[str, np.ndarray]:
     """The tensors by name, without the prefix and the old LayerNorm names that some files have."""
     safetensors = errors.import_extra("safetensors", "bert")
@@ -46,7 +52,7 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
     }
 
 
-def _weights_by_name(model: Any) -> dict[str, Variable]:
+def _weights_by_name(model: _Classifier) -> dict[str, Variable]:
     encoder = model.encoder
     found = {f"embeddings.{theirs}": getattr(encoder, x) for theirs, x in _EMBEDDINGS.items()}
     for index, block in enumerate(encoder.blocks):
@@ -60,9 +66,9 @@ def _weights_by_name(model: Any) -> dict[str, Variable]:
 
 
 def load(
-    model: Any,
+    model: _Classifier,
     tensors: dict[str, np.ndarray],
-    source: Any,
+    source: hub.Source,
     keep_classifier: bool,
     wants_new_head: bool,
 ) -> None:

@@ -1,6 +1,7 @@
 """BERT's encoder, of kerax layers."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -8,27 +9,59 @@ import jax.numpy as jnp
 from kerax import initializers, layers
 from kerax.core import tensors
 from kerax.support import errors
+from kerax.support.dtypes import DTypePolicy
 from kerax.support.types import Tensor
 
+_Activation = str | Callable[[Tensor], Tensor]
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-ACTIVATIONS = {"gelu": "gelu", "gelu_new": jax.nn.gelu, "relu": "relu", "silu": "silu"}
+ACTIVATIONS: dict[str, _Activation] = {
+    "gelu": "gelu",
+    "gelu_new": jax.nn.gelu,
+    "relu": "relu",
+    "silu": "silu",
+}
 
 
-def dense(bert: Any, name: str, units: int, activation: Any = None, **kwargs: Any) -> layers.Dense:
-    """`bert` is the `BertClassifier`, which holds the sizes."""
+class Sizes(Protocol):
+    """What the encoder reads of the `BertClassifier` that holds it."""
+
+    vocab_size: int
+    hidden_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    intermediate_size: int
+    max_position_embeddings: int
+    type_vocab_size: int
+    hidden_act: str
+    hidden_dropout_prob: float
+    attention_probs_dropout_prob: float
+    layer_norm_eps: float
+    initializer_range: float
+
+    @property
+    def dtype_policy(self) -> DTypePolicy: ...
+
+
+def dense(
+    bert: Sizes,
+    name: str,
+    units: int,
+    activation: _Activation | None = None,
+    dtype: str | None = None,
+) -> layers.Dense:
     start = initializers.RandomNormal(stddev=bert.initializer_range)
-    kwargs.setdefault("dtype", bert.dtype_policy)
-    return layers.Dense(units, activation, kernel_initializer=start, name=name, **kwargs)
+    policy = dtype or bert.dtype_policy
+    return layers.Dense(units, activation, kernel_initializer=start, name=name, dtype=policy)
 
 
-def _norm(bert: Any, name: str) -> layers.Layer:
+def _norm(bert: Sizes, name: str) -> layers.Layer:
     return layers.LayerNormalization(
         epsilon=bert.layer_norm_eps, name=name, dtype=bert.dtype_policy
     )
 
 
 class _Block(layers.Layer):
-    def __init__(self, bert: Any, name: str) -> None:
+    def __init__(self, bert: Sizes, name: str) -> None:
         super().__init__(name=name, dtype=bert.dtype_policy)
         self.heads = bert.num_attention_heads
         self.query, self.key, self.value, self.attention_output = (
@@ -59,7 +92,7 @@ class _Block(layers.Layer):
 class _Encoder(layers.Layer):
     """Returns a dict of `last_hidden_state` and `pooler_output`."""
 
-    def __init__(self, bert: Any) -> None:
+    def __init__(self, bert: Sizes) -> None:
         super().__init__(name="encoder", dtype=bert.dtype_policy, autocast=False)
         self.words, self.positions, self.token_types = (
             layers.Embedding(
@@ -80,7 +113,7 @@ class _Encoder(layers.Layer):
         self.blocks = [_Block(bert, f"block_{index}") for index in range(bert.num_hidden_layers)]
         self.pooler = dense(bert, "pooler", bert.hidden_size, "tanh")
 
-    def call(self, inputs: Any) -> dict[str, Tensor]:
+    def call(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         ids, mask, types = _unpack(inputs)
         length, limit = ids.shape[1], self.positions.input_dim
         if length > limit:
@@ -95,7 +128,7 @@ class _Encoder(layers.Layer):
         return {"last_hidden_state": x, "pooler_output": self.pooler(x[:, 0])}
 
 
-def _unpack(inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _unpack(inputs: object) -> tuple[Tensor, Tensor, Tensor]:
     for name in inputs if isinstance(inputs, dict) else ():
         errors.one_of("input", name, _INPUTS)
     if isinstance(inputs, dict) and getattr(inputs.get("input_ids"), "ndim", 0) == 2:

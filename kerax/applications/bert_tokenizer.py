@@ -1,15 +1,22 @@
 """Texts as the inputs of BERT."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from kerax.applications import hub
 from kerax.layers.preprocessing import vocabulary_file
 from kerax.support import errors
+from kerax.support.types import Config
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 
@@ -20,7 +27,7 @@ class BertTokenizer:
     `tokenizer` is a `tokenizers.Tokenizer`.
     """
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
         self._compiled = tokenizer.compile()
 
     @classmethod
@@ -49,14 +56,15 @@ class BertTokenizer:
         `pairs` has a second text for each of `texts`. The longer of the two is cut first.
         """
         tokenizers = errors.import_extra("tokenizers", "bert")
-        rows: list[Any] = _strings("texts", texts)
+        rows: list[str] | list[tuple[str, str]]
+        rows = firsts = _strings("texts", texts)
         if pairs is not None:
             seconds = _strings("pairs", pairs)
             if len(seconds) != len(rows):
                 raise ValueError(
                     f"pairs must have a text for each of the {len(rows)} texts, got {len(seconds)}."
                 )
-            rows = list(zip(rows, seconds, strict=True))
+            rows = list(zip(firsts, seconds, strict=True))
         max_length = errors.whole_number("max_length", max_length, 3 if pairs is None else 5)
         pad_id = self._compiled.token_to_id("[PAD]") or 0
         encodings = self._compiled.encode_batch(
@@ -75,16 +83,18 @@ class BertTokenizer:
         }
 
 
-def _strings(argument: str, texts: Any) -> list[str]:
+def _strings(argument: str, texts: Iterable[object]) -> list[str]:
     is_column = isinstance(texts, Iterable) and not isinstance(texts, str | bytes | Mapping)
-    if getattr(texts, "ndim", 1) > 1:
-        raise TypeError(f"{argument} must be one column of strings, got shape {texts.shape}.")
-    rows = [x.decode() if isinstance(x, bytes) else x for x in (texts if is_column else [texts])]
-    for index, row in enumerate(rows):
+    if len(shape := getattr(texts, "shape", ())) > 1:
+        raise TypeError(f"{argument} must be one column of strings, got shape {shape}.")
+    rows = []
+    for index, given in enumerate(texts if is_column else [texts]):
+        row = given.decode() if isinstance(given, bytes) else given
         if not isinstance(row, str):
             raise TypeError(
                 f"{argument} must hold strings, but row {index} is {row!r}. Drop or fill that row."
             )
+        rows.append(row)
     return rows
 
 
@@ -104,7 +114,7 @@ def _read_pieces(path: Path, vocab_size: int | None) -> list[str]:
     return pieces
 
 
-def _from_vocabulary(tokenizers: Any, pieces: list[str], config: dict[str, Any]) -> Any:
+def _from_vocabulary(tokenizers: ModuleType, pieces: list[str], config: Config) -> Tokenizer:
     vocabulary = {piece: index for index, piece in enumerate(pieces)}
     if missing := [token for token in _SPECIAL[:4] if token not in vocabulary]:
         raise ValueError(

@@ -3,9 +3,9 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 from kerax.support import errors
+from kerax.support.types import Config
 
 Source = str | os.PathLike[str]
 
@@ -30,7 +30,7 @@ def fetch(source: Source, name: str) -> Path:
         ) from error
 
 
-def read_json(source: Source, name: str) -> dict[str, Any]:
+def read_json(source: Source, name: str) -> Config:
     path = fetch(source, name)
     try:
         return json.loads(path.read_bytes())

@@ -7,7 +7,7 @@ import pickle
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -77,7 +77,7 @@ def _read_array(archive: zipfile.ZipFile, member: str) -> np.ndarray:
 class ArrayUnpickler(pickle.Unpickler):
     """Makes arrays and plain containers, and refuses to call anything else."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         if (module, name) == ("_codecs", "encode"):
             return codecs.encode
         if (module, name) == ("numpy", "ndarray"):

@@ -1,7 +1,5 @@
 """Shuffling, splitting and numbering words, as several datasets do."""
 
-from typing import Any
-
 import numpy as np
 
 from kerax.support import errors
@@ -39,7 +37,7 @@ def number_words(
         kept.append(([start + [w + index_from for w in x] for x in texts[fits]], labels[fits]))
     end = num_words or max(max(text, default=0) for texts, _ in kept for text in texts)
 
-    def known(text: list[Any]) -> list[Any]:
+    def known(text: list[int]) -> list[int]:
         if oov_char is None:
             return [word for word in text if skip_top <= word < end]
         return [word if skip_top <= word < end else oov_char for word in text]

@@ -22,14 +22,16 @@ def _require_comments(before: cst.CSTNode, *after: cst.CSTNode) -> None:
         raise Unportable("a comment inside this call would be lost. Move it out and port again.")
 
 
-def fill(template: str, replaced: cst.CSTNode, spell: Spell, **values: Any) -> Any:
+def fill(
+    template: str, replaced: cst.CSTNode, spell: Spell, **values: cst.BaseExpression
+) -> cst.BaseExpression:
     """The expression `template`, with `values` in its braces."""
     _require_comments(replaced, *values.values())
     for name, value in values.items():
         is_plain = re.fullmatch(r"[\w.]+", code_of(value))
         if template.count(f"{{{name}}}") > 1 and not is_plain:
             raise Unportable(f"the port reads {name} twice. Put it in a variable and port again.")
-    return parse_template_expression(spell(template), **values)
+    return parse_template_expression(spell(template), cst.PartialParserConfig(), **values)
 
 
 class Arguments:
@@ -64,7 +66,7 @@ class Arguments:
     def code(self, name: str) -> str:
         return code_of(self.given[name].value) if name in self.given else ""
 
-    def take_literal(self, name: str, default: Any = None) -> Any:
+    def take_literal(self, name: str, default: object = None) -> Any:
         """The value of an argument that decides what the call becomes, and is not passed on."""
         code = self.code(name)
         if self.given.pop(name, None) is None:
@@ -77,7 +79,7 @@ class Arguments:
                 "again, or port the call by hand."
             ) from None
 
-    def apply(self, target: str, spell: Spell) -> Any:
+    def apply(self, target: str, spell: Spell) -> cst.BaseExpression:
         """The new call. `target` is a function's name, or an expression with `{parameters}`."""
         if "{" not in target:
             call = self.call if "*" in self.order else self._renamed(target)
@@ -91,6 +93,7 @@ class Arguments:
 
     def _renamed(self, target: str) -> cst.Call:
         function = names.exported(re.sub(r"^ops\.", "kerax.ops.", target))
+        assert callable(function)
         parameters = list(inspect.signature(function).parameters)
         absent = {n: code for n, code in self.defaults.items() if n not in self.given}
         added = {name: cst.Arg(cst.parse_expression(code)) for name, code in absent.items()}

@@ -3,7 +3,7 @@
 import builtins
 import re
 import sys
-from typing import Any
+from collections.abc import Sequence
 
 import libcst as cst
 from libcst import matchers as m
@@ -11,19 +11,19 @@ from libcst.helpers import get_full_name_for_node
 
 from kerax.port import advice, names
 from kerax.port.layout import Tidying
-from kerax.port.source import Source
+from kerax.port.source import Import, Source
 
 _BUILT_ON_THEM = re.compile(r"(tensorflow|keras|tf)_\w+|scikeras|autokeras|kerastuner")
 _FROM_IPYTHON = ("display", "get_ipython", "In", "Out")
 
 
-def _module_of(statement: Any) -> str:
+def _module_of(statement: Import) -> str:
     if isinstance(statement, cst.Import):
         return ""
     return "." * len(statement.relative) + (get_full_name_for_node(statement.module or "") or "")
 
 
-def _bound(statement: Any, alias: cst.ImportAlias) -> tuple[str, str]:
+def _bound(statement: Import, alias: cst.ImportAlias) -> tuple[str, str]:
     """The name that an alias binds, and the canonical path that it stands for."""
     path = alias.evaluated_name
     if module := _module_of(statement):
@@ -32,7 +32,7 @@ def _bound(statement: Any, alias: cst.ImportAlias) -> tuple[str, str]:
     return alias.evaluated_alias or path, names.of_import(path)
 
 
-def paths_of(statement: Any) -> list[str]:
+def paths_of(statement: Import) -> list[str]:
     if isinstance(statement.names, cst.ImportStar):
         return [names.of_import(_module_of(statement))]
     return [_bound(statement, alias)[1] for alias in statement.names]
@@ -44,7 +44,7 @@ def rebound(path: str) -> str | None:
     return target if target and (target.rpartition(".")[0] or target) in sys.modules else None
 
 
-def _statement(module: str, *pairs: tuple[str, str]) -> Any:
+def _statement(module: str, *pairs: tuple[str, str]) -> cst.BaseSmallStatement:
     listed = ", ".join(name if name == local else f"{name} as {local}" for name, local in pairs)
     code = f"from {module} import {listed}" if module else f"import {listed}"
     return cst.ensure_type(cst.parse_statement(code), cst.SimpleStatementLine).body[0]
@@ -68,19 +68,23 @@ def check_unbound_names(source: Source) -> None:
 
 
 class ImportRewriter(Tidying):
-    def __init__(self, source: Source, originals: dict[Any, Any]) -> None:
+    def __init__(self, source: Source, originals: dict[Import, Import]) -> None:
         super().__init__()
         self._source, self._originals = source, originals
         self._imported_at_top: set[str] = set()
 
-    def leave_Import(self, original_node: Any, updated_node: Any) -> Any:
+    def leave_Import(
+        self, original_node: Import, updated_node: Import
+    ) -> cst.FlattenSentinel[cst.BaseSmallStatement] | cst.RemovalSentinel:
         source, original = self._source, self._originals[original_node]
         needs = sorted(source.needs[original] - self._imported_at_top)
         if source.is_top_level(original):
             self._imported_at_top.update(needs)
         added = [_statement("kerax" * (n == "ops"), (n, source.spellings[n])) for n in needs]
-        port = self._star if isinstance(original.names, cst.ImportStar) else self._named
-        statements = [*added, *port(original, updated_node)]
+        if isinstance(original.names, cst.ImportStar):
+            statements = [*added, self._star(original, updated_node)]
+        else:
+            statements = [*added, *self._named(original, updated_node, original.names)]
         if not statements:
             return cst.RemoveFromParent()
         *first, last = [s.with_changes(semicolon=cst.MaybeSentinel.DEFAULT) for s in statements]
@@ -88,18 +92,20 @@ class ImportRewriter(Tidying):
 
     leave_ImportFrom = leave_Import
 
-    def _star(self, original: Any, updated: Any) -> list[Any]:
+    def _star(self, original: Import, updated: Import) -> Import:
         (path,) = paths_of(original)
         if (target := names.in_kerax(path)) in sys.modules:
-            return [updated.with_changes(module=cst.parse_expression(str(target)))]
+            return updated.with_changes(module=cst.parse_expression(str(target)))
         if names.library_of(path) not in (None, "kerax"):
             self._source.leave(original, "import the names that the code uses, and port again.")
-        return [updated]
+        return updated
 
-    def _named(self, original: Any, updated: Any) -> list[Any]:
+    def _named(
+        self, original: Import, updated: Import, listed: Sequence[cst.ImportAlias]
+    ) -> list[cst.BaseSmallStatement]:
         # The aliases that go on in each statement, by its module. None is the original statement.
-        groups: dict[str | None, list[Any]] = {}
-        for alias in original.names:
+        groups: dict[str | None, list[cst.ImportAlias]] = {}
+        for alias in listed:
             local, path = _bound(original, alias)
             target = None if names.library_of(path) == "kerax" else rebound(path)
             if target:
@@ -109,12 +115,14 @@ class ImportRewriter(Tidying):
                 groups.setdefault(home, []).append(ported)
             elif self._stays(original, alias, local, path):
                 groups.setdefault(None, []).append(alias)
-        if len(groups.get(None, ())) == len(original.names):
+        if len(groups.get(None, ())) == len(listed):
             return [updated]
-        is_whole = [len(aliases) for aliases in groups.values()] == [len(original.names)]
+        is_whole = [len(aliases) for aliases in groups.values()] == [len(listed)]
         if is_whole and isinstance(original, cst.ImportFrom) and (module := next(iter(groups))):
             return [updated.with_changes(module=cst.parse_expression(module), names=groups[module])]
-        self.comments_above += m.findall(original, m.Comment())
+        self.comments_above += [
+            cst.ensure_type(c, cst.Comment) for c in m.findall(original, m.Comment())
+        ]
         return [
             _statement(
                 _module_of(original) if module is None else module,
@@ -123,7 +131,7 @@ class ImportRewriter(Tidying):
             for module, aliases in groups.items()
         ]
 
-    def _stays(self, statement: Any, alias: Any, local: str, path: str) -> bool:
+    def _stays(self, statement: Import, alias: cst.ImportAlias, local: str, path: str) -> bool:
         source, library = self._source, names.library_of(path)
         if library == "keras" and local not in source.replaced[statement] - source.kept[statement]:
             source.leave(alias, advice.missing(path), path)

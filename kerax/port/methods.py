@@ -1,14 +1,12 @@
 """Methods that TensorFlow's tensors and datasets have, and JAX's and kerax's do not."""
 
-from typing import Any
-
 import libcst as cst
 from libcst import matchers as m
 
 from kerax.port import imports, names
 from kerax.port.advice import Unportable
 from kerax.port.arguments import fill
-from kerax.port.source import Source, code_of
+from kerax.port.source import Import, Source, code_of
 
 _DATASET_METHODS = (
     "group_by_window", "ignore_errors", "ragged_batch", "rebatch", "rejection_resample",
@@ -25,8 +23,9 @@ _TAKES_ARRAY = m.Attribute() | m.Subscript() | m.BinaryOperation() | m.Compariso
 _CONVERTS = m.Call(m.Name("float") | m.Name("int") | m.Name("print") | m.Name("len"))
 
 
-def port_method(source: Source, original: Any, call: Any) -> Any:
-    method, receiver = call.func.attr.value, call.func.value
+def port_method(source: Source, original: cst.Call, call: cst.Call) -> cst.BaseExpression:
+    function = cst.ensure_type(call.func, cst.Attribute)
+    method, receiver = function.attr.value, function.value
     if method not in ("numpy", "get_shape", "as_list", *_ADVICE, *_DATASET_METHODS):
         return call
     ours = [i for i in source.imports if any(map(names.library_of, imports.paths_of(i)))]
@@ -46,7 +45,9 @@ def port_method(source: Source, original: Any, call: Any) -> Any:
     return _numpy(source, original, call, ours) if method == "numpy" else call
 
 
-def _numpy(source: Source, original: Any, call: Any, ours: list[Any]) -> Any:
+def _numpy(
+    source: Source, original: cst.Call, call: cst.Call, ours: list[Import]
+) -> cst.BaseExpression:
     others = {p.partition(".")[0] for i in source.imports for p in imports.paths_of(i)}
     visible = sorted(
         source.visible_imports(original, ours), key=lambda i: not source.is_top_level(i)
@@ -57,7 +58,7 @@ def _numpy(source: Source, original: Any, call: Any, ours: list[Any]) -> Any:
     if m.matches(source.parents[original], m.Attribute(attr=m.Name("decode"))):
         raise Unportable("text in a kerax Dataset may be a str already. Use the element itself.")
     anchors = visible[:1] if source.is_top_level(visible[0]) else visible
-    parent, receiver = source.parents[original], call.func.value
+    parent, receiver = source.parents[original], cst.ensure_type(call.func, cst.Attribute).value
     takes_array = m.matches(parent, _TAKES_ARRAY | m.FormattedStringExpression()) or (
         isinstance(parent, cst.Arg) and m.matches(source.parents[parent], _CONVERTS)
     )

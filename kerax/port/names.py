@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from typing import Any
+from collections.abc import Callable
 
 import kerax
 from kerax.keras2 import old_paths
@@ -17,7 +17,8 @@ _SPELLINGS = {
     r"tensorflow_datasets(\.public_api)?": "tfds",
 }
 _ENGINE = r"kerax\.engine(\.(base_layer|input_layer|input_spec|topology|network|saving))?"
-_MOVES = (
+_Replacement = str | Callable[[re.Match[str]], str]
+_MOVES: tuple[tuple[str, _Replacement], ...] = (
     *((re.escape(old), home) for old, home in old_paths.MOVED.items()),
     (r"kerax\.layers\.(pooling|merging|preprocessing|rnn|normalization\w*|\w+_v2)", "kerax.layers"),
     (r"kerax\.utils\.\w+_utils?", "kerax.utils"),
@@ -40,7 +41,7 @@ _MOVES = (
 _OLD_NAMESPACES = ("experimental", "legacy", "preprocessing")
 
 
-def _moved(path: str, start: str, replacement: Any) -> str:
+def _moved(path: str, start: str, replacement: _Replacement) -> str:
     return re.sub(rf"^({start})(?!\w)", replacement, path)
 
 
@@ -61,12 +62,12 @@ def library_of(path: str) -> str | None:
     return root if root in ("keras", "kerax", "tf", "tfds") else None
 
 
-def exported(path: str) -> Any:
+def exported(path: str) -> object:
     """The object at a dotted name. Raises AttributeError unless kerax offers it to users."""
     root, *parts = path.split(".")
     if root != "kerax":
         raise AttributeError(path)
-    found: Any = kerax
+    found: object = kerax
     for part in parts:
         public, found = getattr(found, "__all__", ()), getattr(found, part)
         if inspect.ismodule(found) and part not in (*public, *_OLD_NAMESPACES):

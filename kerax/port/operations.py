@@ -51,9 +51,8 @@ def _is_used_as_array(source: Source, node: cst.CSTNode, depth: int = 0) -> bool
     parent = source.parents[node]
     if m.matches(parent, m.Subscript(slice=[m.SubscriptElement(m.Slice())])):
         return _is_used_as_array(source, parent, depth)
-    if m.matches(parent, m.Assign([m.AssignTarget(m.Name())])) and depth < 5:
-        uses = source.uses(parent.targets[0].target)
-        return any(_is_used_as_array(source, use, depth + 1) for use in uses)
+    if (name := source.name_given(node)) and depth < 5:
+        return any(_is_used_as_array(source, use, depth + 1) for use in source.uses(name))
     return isinstance(parent, cst.BinaryOperation | cst.UnaryOperation | cst.AugAssign) or (
         isinstance(parent, cst.Element)
         and key_of(source.path(getattr(source.enclosing(parent, cst.Call), "func", None)))

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from typing import Any
 
 import libcst as cst
 from libcst import matchers as m
@@ -10,7 +9,7 @@ from libcst import matchers as m
 from kerax.port import advice, imports, layout, methods, names, operations, strategies, tapes
 from kerax.port.advice import Unportable
 from kerax.port.arguments import Arguments
-from kerax.port.source import Reference, Source
+from kerax.port.source import Import, Reference, Source
 
 _MAY_CONCERN_US = re.compile(r"tensorflow|kera[sx]|\btf(\.|_)")
 _FREE_OF_TENSORFLOW = re.compile(r"tfds\.(disable_progress_bar|Split|list_builders|even_splits)\b")
@@ -28,7 +27,7 @@ def port_code(module: cst.Module) -> tuple[str, list[tuple[int, str]]]:
     return ported.code, sorted(source.left)
 
 
-def _in_place_of(old: Any, new: Any) -> Any:
+def _in_place_of(old: cst.BaseExpression, new: cst.BaseExpression) -> cst.BaseExpression:
     return new if new is old or not old.lpar else new.with_changes(lpar=old.lpar, rpar=old.rpar)
 
 
@@ -37,24 +36,26 @@ class _Rewriter(layout.Tidying):
         super().__init__()
         self._source = source
         self._strategy_parts = strategies.needless(source)
-        self._watched: dict[Any, Any] = {}
-        self.original_imports: dict[Any, Any] = {}
+        self._watched: dict[cst.CSTNode, cst.BaseAssignTargetExpression | None] = {}
+        self.original_imports: dict[Import, Import] = {}
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         if isinstance(node, cst.If | cst.While | cst.IfExp):
             tapes.check_branch(self._source, node)
-        return not (isinstance(node, cst.Import | cst.ImportFrom) or node in self._strategy_parts)
+        return not (isinstance(node, Import) or node in self._strategy_parts)
 
-    def leave_Import(self, original_node: Any, updated_node: Any) -> Any:
+    def leave_Import(self, original_node: Import, updated_node: Import) -> Import:
         self.original_imports[updated_node] = original_node
         return updated_node
 
     leave_ImportFrom = leave_Import
 
-    def leave_Assign(self, original_node: Any, updated_node: Any) -> Any:
+    def leave_Assign(
+        self, original_node: cst.Assign, updated_node: cst.Assign
+    ) -> cst.Assign | cst.RemovalSentinel:
         return cst.RemoveFromParent() if original_node in self._strategy_parts else updated_node
 
-    def leave_With(self, original_node: Any, updated_node: Any) -> Any:
+    def leave_With(self, original_node: cst.With, updated_node: cst.With) -> layout.Lines:
         pairs = zip(original_node.items, updated_node.items, strict=True)
         items = [item for original, item in pairs if original not in self._strategy_parts]
         if not items:
@@ -62,17 +63,19 @@ class _Rewriter(layout.Tidying):
         items[-1] = items[-1].with_changes(comma=updated_node.items[-1].comma)
         return updated_node.with_changes(items=items)
 
-    def leave_Expr(self, original_node: Any, updated_node: Any) -> Any:
+    def leave_Expr(self, original_node: cst.Expr, updated_node: cst.Expr) -> cst.Expr | cst.Assign:
         if watched := self._watched.get(original_node.value):
             target = cst.AssignTarget(watched.deep_clone())
             return cst.Assign([target], updated_node.value, updated_node.semicolon)
         return updated_node
 
-    def leave_Attribute(self, original_node: Any, updated_node: Any) -> Any:
+    def leave_Attribute(
+        self, original_node: cst.Attribute | cst.Name, updated_node: cst.Attribute | cst.Name
+    ) -> cst.BaseExpression:
         source, node = self._source, original_node
         if node in self._strategy_parts:
-            code: str | None = source.spell("jax.device_count()", node, self._strategy_parts[node])
-            return _in_place_of(updated_node, cst.parse_expression(str(code)))
+            count = source.spell("jax.device_count()", node, self._strategy_parts[node])
+            return _in_place_of(updated_node, cst.parse_expression(count))
         reference = (
             None if isinstance(source.parents[node], cst.Attribute) else source.resolve(node)
         )
@@ -80,7 +83,7 @@ class _Rewriter(layout.Tidying):
             return updated_node
         try:
             code = self._counterpart(node, reference)
-            ported = code and cst.parse_expression(self._spell(code, node, reference))
+            ported = cst.parse_expression(self._spell(code, node, reference)) if code else None
         except Unportable as reason:
             source.leave(node, reason)
             return updated_node
@@ -88,7 +91,7 @@ class _Rewriter(layout.Tidying):
 
     leave_Name = leave_Attribute
 
-    def _counterpart(self, node: Any, reference: Reference) -> str | None:
+    def _counterpart(self, node: cst.CSTNode, reference: Reference) -> str | None:
         """The code for a dotted name, or None if it is right as it stands or ported as a call."""
         source, path = self._source, reference.path
         base, target = imports.rebound(reference.base), names.in_kerax(path)
@@ -126,8 +129,8 @@ class _Rewriter(layout.Tidying):
         return user == "tf.function" or (user.startswith("tf.") and not is_known)
 
     def _is_only_printed(self, node: cst.CSTNode) -> bool:
-        line = self._source.enclosing(node, cst.BaseSmallStatement, cst.BaseStatement)
-        return m.matches(line, m.Expr(m.Call(m.Name("print"))))
+        line = self._source.enclosing(node, cst.Expr)
+        return line is not None and m.matches(line, m.Expr(m.Call(m.Name("print"))))
 
     def _spell(self, code: str, node: cst.CSTNode, reference: Reference) -> str:
         anchors = self._source.visible_imports(node, reference.imports)
@@ -137,7 +140,7 @@ class _Rewriter(layout.Tidying):
             self._source.replaced[statement].add(reference.root)
         return self._source.spell(code, node, anchors)
 
-    def leave_Call(self, original_node: Any, updated_node: Any) -> Any:
+    def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.BaseExpression:
         source, function = self._source, original_node.func
         reference = source.resolve(function)
         try:
@@ -153,12 +156,14 @@ class _Rewriter(layout.Tidying):
         except Unportable as reason:
             if reference:
                 source.leave(function, reason)
-            else:
+            elif isinstance(function, cst.Attribute):
                 source.leave(function.attr, reason, f".{function.attr.value}()")
             return updated_node
         return _in_place_of(updated_node, ported)
 
-    def _operation(self, original: cst.Call, call: cst.Call, reference: Reference) -> Any:
+    def _operation(
+        self, original: cst.Call, call: cst.Call, reference: Reference
+    ) -> cst.BaseExpression:
         rule = operations.OPERATIONS.get(operations.key_of(reference.path))
         if rule is None:
             return call

@@ -1,7 +1,5 @@
 """Distribution strategies, which go when all that they do is what kerax does by itself."""
 
-from typing import Any
-
 import libcst as cst
 from libcst import matchers as m
 
@@ -14,32 +12,32 @@ _ON_ALL_DEVICES = (
 )
 
 
-def needless(source: Source) -> dict[Any, list[Any]]:
+def needless(source: Source) -> dict[cst.CSTNode, list[cst.CSTNode]]:
     """The assignments, `with` items and replica counts to replace, each with its imports."""
-    found: dict[Any, list[Any]] = {}
+    found: dict[cst.CSTNode, list[cst.CSTNode]] = {}
     for call in filter(lambda call: _is_strategy(source, call), source.find(cst.Call)):
-        parent, uses, assignments = source.parents[call], [call], []
-        if m.matches(parent, m.Assign([m.AssignTarget(m.Name())])):
-            name = parent.targets[0].target
+        uses: list[cst.CSTNode] = [call]
+        assignments = []
+        if name := source.name_given(call):
             if not all(
                 _is_strategy(source, source.assigned(b)) for b in source.scopes[name][name.value]
             ):
                 continue
-            uses, assignments = source.uses(name), [parent]
+            uses, assignments = source.uses(name), [source.parents[call]]
         replaced = [_needless_use(source, use) for use in uses]
         reference = source.resolve(call.func)
         if reference and all(replaced):
-            found |= dict.fromkeys([*assignments, *replaced], reference.imports)
+            found |= dict.fromkeys([*assignments, *filter(None, replaced)], reference.imports)
     return found
 
 
-def _is_strategy(source: Source, node: Any) -> bool:
-    if source.path(getattr(node, "func", None)) not in _ON_ALL_DEVICES:
+def _is_strategy(source: Source, node: cst.CSTNode | None) -> bool:
+    if not isinstance(node, cst.Call) or source.path(node.func) not in _ON_ALL_DEVICES:
         return False
     return all(m.matches(each, m.Arg(keyword=m.Name("cross_device_ops"))) for each in node.args)
 
 
-def _needless_use(source: Source, node: cst.CSTNode) -> Any:
+def _needless_use(source: Source, node: cst.CSTNode) -> cst.CSTNode | None:
     attribute, item = source.parents[node], source.enclosing(node, cst.WithItem)
     if m.matches(attribute, m.Attribute(attr=m.Name("num_replicas_in_sync"))):
         return attribute

@@ -1,7 +1,6 @@
 """Gradient tapes, which in kerax work only in compiled steps, and what else differs there."""
 
 import re
-from typing import Any
 
 import libcst as cst
 from libcst import matchers as m
@@ -15,7 +14,9 @@ _STEPS = ("train_step", "test_step", "predict_step", "compute_loss", "call")
 _KNOWN_WHILE_TRACING = ("shape", "rank", "ndim", "size", "dtype", "is_tensor", "executing_eagerly")
 
 
-def is_compiled(source: Source, node: cst.CSTNode, callers: tuple[Any, ...] = ()) -> bool:
+def is_compiled(
+    source: Source, node: cst.CSTNode, callers: tuple[cst.FunctionDef, ...] = ()
+) -> bool:
     """Whether this file runs `node` only inside steps that kerax compiles."""
     function = source.enclosing(node, cst.FunctionDef)
     if function is None or function in callers:
@@ -49,7 +50,7 @@ def _is_layer(source: Source, owner: cst.ClassDef) -> bool:
 
 def _is_passed_to_compiler(source: Source, node: cst.CSTNode) -> bool:
     call = source.enclosing(node, cst.Call)
-    return bool(call) and source.path(call.func) in _COMPILERS
+    return call is not None and source.path(call.func) in _COMPILERS
 
 
 def require_compiled(source: Source, tape: cst.CSTNode) -> None:
@@ -65,7 +66,9 @@ def is_ported_tape(source: Source, node: cst.CSTNode) -> bool:
     for binding in source.referents(node):
         item = source.parents.get(source.parents[binding.node])
         made = item.item if isinstance(item, cst.WithItem) else source.assigned(binding)
-        path = source.path(getattr(made, "func", None))
+        if not isinstance(made, cst.Call):
+            continue
+        path = source.path(made.func)
         if path == "kerax.GradientTape" or (
             path == "tf.GradientTape" and is_compiled(source, made)
         ):
@@ -73,9 +76,9 @@ def is_ported_tape(source: Source, node: cst.CSTNode) -> bool:
     return False
 
 
-def port_method(source: Source, call: Any) -> Any:
+def port_method(source: Source, call: cst.Call) -> cst.BaseAssignTargetExpression | None:
     """Checks a call on a tape. Returns what its result must be assigned to, if anything."""
-    method = call.func.attr.value
+    method = cst.ensure_type(call.func, cst.Attribute).attr.value
     if not names.is_exported(f"kerax.GradientTape.{method}"):
         raise Unportable("kerax's tape has only watch and gradient. Use jax.jacobian or jax.vjp.")
     if method == "gradient" and len(call.args) > 2:
@@ -87,7 +90,8 @@ def port_method(source: Source, call: Any) -> Any:
     if all(_is_variable(source, part) for part in parts):
         return None
     scope = source.scopes[call]
-    if not all(isinstance(p, cst.Name) and p.value in scope.assignments for p in parts):
+    is_local = all(isinstance(p, cst.Name) and p.value in scope.assignments for p in parts)
+    if not (is_local and isinstance(watched, cst.BaseAssignTargetExpression)):
         raise Unportable(
             "kerax follows the array that watch returns. Write `x = tape.watch(...)` with a new "
             "local x, and use that x from there on."
@@ -102,7 +106,7 @@ def _is_variable(source: Source, node: cst.CSTNode) -> bool:
     return bool(re.search(r"\.((trainable_)?(variables|weights)|kernel|bias)$", code_of(node)))
 
 
-def check_branch(source: Source, statement: Any) -> None:
+def check_branch(source: Source, statement: cst.If | cst.While | cst.IfExp) -> None:
     """Lists an `if` or `while` on a tensor, which AutoGraph compiles and JAX does not."""
     for call in m.findall(statement.test, m.Call()):
         path = source.path(cst.ensure_type(call, cst.Call).func)

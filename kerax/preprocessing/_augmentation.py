@@ -2,12 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kerax.support import dtypes, errors
+from kerax.support.types import DType, TensorLike
 from kerax.utils.images import channel_axis
+
+# A generator, or the module `np.random`, which stands for the global one.
+Draws = np.random.RandomState | ModuleType
+Shifts = float | Sequence[float] | np.ndarray
 
 _EPSILON = 1e-6
 _STATISTICS = {
@@ -26,22 +33,22 @@ class _Augmenter:
     zca_whitening: bool = False
     zca_epsilon: float = 1e-6
     rotation_range: float = 0
-    width_shift_range: Any = 0.0
-    height_shift_range: Any = 0.0
+    width_shift_range: Shifts = 0.0
+    height_shift_range: Shifts = 0.0
     brightness_range: Sequence[float] | None = None
     shear_range: float = 0.0
-    zoom_range: Any = 0.0
+    zoom_range: float | Sequence[float] | np.ndarray = 0.0
     channel_shift_range: float = 0.0
     fill_mode: str = "nearest"
     cval: float = 0.0
     horizontal_flip: bool = False
     vertical_flip: bool = False
     rescale: float | None = None
-    preprocessing_function: Callable[[np.ndarray], Any] | None = None
+    preprocessing_function: Callable[[np.ndarray], TensorLike] | None = None
     data_format: str | None = None
     validation_split: float = 0.0
     interpolation_order: int = 1
-    dtype: Any = None
+    dtype: DType | None = None
 
     def __post_init__(self) -> None:
         self._channels = channel_axis(self.data_format)
@@ -50,8 +57,8 @@ class _Augmenter:
         errors.one_of("interpolation_order", self.interpolation_order, range(6))
         modes = "nearest", "constant", "reflect", "mirror", "wrap"
         errors.one_of("fill_mode", self.fill_mode, modes)
-        if np.ndim(self.zoom_range) == 0:
-            self.zoom_range = [1 - self.zoom_range, 1 + self.zoom_range]
+        if (zoom := np.asarray(self.zoom_range)).ndim == 0:
+            self.zoom_range = [(1 - zoom).item(), (1 + zoom).item()]
         for name in ("zoom_range", "brightness_range"):
             if (pair := getattr(self, name)) is not None and np.shape(pair) != (2,):
                 raise ValueError(f"{name} must be (lowest, highest), got {pair!r}.")
@@ -60,11 +67,13 @@ class _Augmenter:
             self.featurewise_std_normalization = False
         self.featurewise_center |= self.zca_whitening or self.featurewise_std_normalization
         self.samplewise_center |= self.samplewise_std_normalization
-        self.mean: Any = None
-        self.std: Any = None
-        self.zca_whitening_matrix: Any = None
+        self.mean: ArrayLike | None = None
+        self.std: ArrayLike | None = None
+        self.zca_whitening_matrix: np.ndarray | None = None
 
-    def fit(self, x: Any, augment: bool = False, rounds: int = 1, seed: int | None = None) -> None:
+    def fit(
+        self, x: TensorLike, augment: bool = False, rounds: int = 1, seed: int | None = None
+    ) -> None:
         """Measures what the featurewise options and `zca_whitening` need on sample images."""
         originals, rng = as_images(x, self.dtype), random_state(seed)
         samples = (
@@ -86,7 +95,7 @@ class _Augmenter:
             gains[spreads <= spreads[0] * 10 * np.finfo("float32").eps] = 0
             self.zca_whitening_matrix = directions.T * gains @ directions
 
-    def standardize(self, x: Any) -> np.ndarray:
+    def standardize(self, x: np.ndarray) -> np.ndarray:
         """Applies `preprocessing_function`, `rescale` and the normalizations."""
         for option, statistic in _STATISTICS.items():
             if getattr(self, option) and getattr(self, statistic) is None:
@@ -97,10 +106,9 @@ class _Augmenter:
         result = self._prepare(x)
         if self.featurewise_center:
             result -= self.mean
-        if self.featurewise_std_normalization:
+        if self.featurewise_std_normalization and self.std is not None:
             result /= np.add(self.std, _EPSILON)
-        if self.zca_whitening:
-            whiten = self.zca_whitening_matrix
+        if self.zca_whitening and (whiten := self.zca_whitening_matrix) is not None:
             result = (result.reshape(-1, len(whiten)) @ whiten).reshape(result.shape)
         # Scripts count on their array changing in place.
         if isinstance(x, np.ndarray) and x.flags.writeable and _alike(x, result):
@@ -117,7 +125,9 @@ class _Augmenter:
             result /= result.std() + _EPSILON
         return result
 
-    def get_random_transform(self, img_shape: Sequence[int], seed: Any = None) -> dict[str, Any]:
+    def get_random_transform(
+        self, img_shape: Sequence[int], seed: int | Draws | None = None
+    ) -> dict[str, Any]:
         """Draws the numbers that `apply_transform` takes."""
         rng = random_state(seed)
         height, width = img_shape[:2] if self._channels == -1 else img_shape[1:]
@@ -125,11 +135,13 @@ class _Augmenter:
         def within(limit: float) -> float:
             return rng.uniform(-limit, limit) if limit else 0
 
-        def shift(choices: Any, side: int) -> float:
+        def shift(choices: Shifts, side: int) -> float:
             if not np.any(choices):
                 return 0
-            is_limit = isinstance(choices, float | np.floating)
-            drawn = within(choices) if is_limit else rng.choice(choices) * rng.choice([-1, 1])
+            if isinstance(choices, float | np.floating):
+                drawn = within(choices)
+            else:
+                drawn = rng.choice(choices) * rng.choice([-1, 1])
             return drawn * side if np.abs(choices).max() < 1 else drawn
 
         # The order of the draws decides what a seed gives.
@@ -137,15 +149,17 @@ class _Augmenter:
         drawn["tx"] = shift(self.width_shift_range, width)
         drawn["ty"] = shift(self.height_shift_range, height)
         drawn["shear"] = within(self.shear_range)
-        low, high = self.zoom_range
+        low, high = np.asarray(self.zoom_range)
         drawn["zx"], drawn["zy"] = (1, 1) if low == high == 1 else rng.uniform(low, high, 2)
         drawn["flip_horizontal"] = bool(rng.random() < 0.5 and self.horizontal_flip)
         drawn["flip_vertical"] = bool(rng.random() < 0.5 and self.vertical_flip)
         drawn["channel_shift_intensity"] = within(self.channel_shift_range) or None
         factors = self.brightness_range
-        return drawn | {"brightness": None if factors is None else rng.uniform(*factors)}
+        return drawn | {
+            "brightness": None if factors is None else rng.uniform(factors[0], factors[1])
+        }
 
-    def apply_transform(self, x: Any, transform_parameters: Mapping[str, Any]) -> np.ndarray:
+    def apply_transform(self, x: TensorLike, transform_parameters: Mapping[str, Any]) -> np.ndarray:
         """Warps, shifts, flips and brightens one image. Missing entries change nothing."""
         change, image = transform_parameters, np.moveaxis(np.asarray(x), self._channels, -1)
         image = _warp(image, change, self.interpolation_order, self.fill_mode, self.cval)
@@ -157,19 +171,20 @@ class _Augmenter:
             image = _brighten(image.astype("float32"), float(change["brightness"]))
         return np.moveaxis(image, -1, self._channels)
 
-    def random_transform(self, x: Any, seed: Any = None) -> np.ndarray:
+    def random_transform(self, x: TensorLike, seed: int | Draws | None = None) -> np.ndarray:
         """Applies a newly drawn transform to one image."""
-        return self.apply_transform(x, self.get_random_transform(np.shape(x), seed))
+        image = np.asarray(x)
+        return self.apply_transform(image, self.get_random_transform(image.shape, seed))
 
 
-def random_state(seed: Any) -> Any:
+def random_state(seed: int | Draws | None) -> Draws:
     """A generator of its own for a seed, and NumPy's global one for None."""
     if isinstance(seed, int | np.integer):
         return np.random.RandomState(seed)
     return np.random if seed is None else seed
 
 
-def as_images(x: Any, dtype: Any) -> np.ndarray:
+def as_images(x: TensorLike, dtype: DType | None) -> np.ndarray:
     images = np.asarray(x, dtype)
     if images.ndim != 4 or not len(images):
         raise ValueError(
@@ -183,7 +198,9 @@ def _alike(first: np.ndarray, second: np.ndarray) -> bool:
     return (first.shape, first.dtype) == (second.shape, second.dtype)
 
 
-def _warp(image: np.ndarray, change: Mapping[str, Any], order: int, mode: str, cval: float) -> Any:
+def _warp(
+    image: np.ndarray, change: Mapping[str, Any], order: int, mode: str, cval: float
+) -> np.ndarray:
     turn, shear = np.radians([change.get("theta", 0), change.get("shear", 0)])
     rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
     zoom = [change.get("zx", 1), change.get("zy", 1)]

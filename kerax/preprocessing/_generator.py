@@ -1,18 +1,24 @@
 """`ImageDataGenerator`: from arrays, folders and tables to streams of augmented images."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kerax.data.batches import pack_x_y_sample_weight
 from kerax.preprocessing._augmentation import _Augmenter, as_images
-from kerax.preprocessing._iterator import ImageIterator
+from kerax.preprocessing._iterator import Batch, ImageIterator, Order, Saving
 from kerax.support import errors
 from kerax.support.files import PathLike
+from kerax.support.types import TensorLike
 from kerax.utils import folders
 from kerax.utils.images import COLOR_MODES, height_and_width, img_to_array, load_img, pillow
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".tif", ".tiff"
 _MODES_WITH_CLASSES = "categorical", "binary", "sparse"
@@ -23,11 +29,11 @@ class ImageDataGenerator(_Augmenter):
 
     def flow(
         self,
-        x: Any,
-        y: Any = None,
+        x: TensorLike,
+        y: TensorLike | None = None,
         batch_size: int = 32,
         shuffle: bool = True,
-        sample_weight: Any = None,
+        sample_weight: TensorLike | None = None,
         seed: int | None = None,
         save_to_dir: PathLike | None = None,
         save_prefix: str = "",
@@ -36,25 +42,24 @@ class ImageDataGenerator(_Augmenter):
         subset: str | None = None,
     ) -> ImageIterator:
         """Batches from arrays. In `x=(images, others)`, the other inputs pass through unchanged."""
-        others: list[Any] = []
-        if isinstance(x, tuple | list) and len(x) == 2 and np.ndim(x[0]) == 4:
-            x, others = x[0], x[1] if isinstance(x[1], list) else [x[1]]
-        x = as_images(x, self.dtype)
-        chosen = self._subset(len(x), subset)
+        others: list[TensorLike] = []
+        if isinstance(x, tuple | list) and len(x) == 2 and np.asarray(x[0]).ndim == 4:
+            x, second = x
+            others = second if isinstance(second, list) else [second]
+        every = as_images(x, self.dtype)
+        chosen = self._subset(len(every), subset)
 
-        def rows_of(argument: str, array: Any) -> Any:
-            if array is not None and len(array) != len(x):
+        def rows_of(argument: str, values: TensorLike) -> np.ndarray:
+            if len(array := np.asarray(values)) != len(every):
                 raise ValueError(
-                    f"{argument} has {len(array)} rows for {len(x)} images. Give it one each."
+                    f"{argument} has {len(array)} rows for {len(every)} images. Give it one each."
                 )
-            return None if array is None else np.asarray(array)[chosen]
+            return array[chosen]
 
-        images, targets = x[chosen], rows_of("y", y)
-        weights, others = (
-            rows_of("sample_weight", sample_weight),
-            [rows_of("x[1]", o) for o in others],
-        )
-        if subset and y is not None and not ignore_class_split:
+        images, targets = every[chosen], None if y is None else rows_of("y", y)
+        weights = None if sample_weight is None else rows_of("sample_weight", sample_weight)
+        extras = [rows_of("x[1]", other) for other in others]
+        if subset and targets is not None and not ignore_class_split:
             rest = np.delete(np.asarray(y), chosen, axis=0)
             if not np.array_equal(np.unique(targets), np.unique(rest)):
                 raise ValueError(
@@ -62,9 +67,9 @@ class ImageDataGenerator(_Augmenter):
                     "of y. Shuffle the arrays first, or pass ignore_class_split=True."
                 )
 
-        def complete(batch: np.ndarray, rows: np.ndarray) -> Any:
-            inputs = [batch, *(other[rows] for other in others)] if others else batch
-            return _packed(inputs, None if y is None else targets[rows], weights, rows)
+        def complete(batch: np.ndarray, rows: np.ndarray) -> Batch:
+            inputs = [batch, *(other[rows] for other in extras)] if extras else batch
+            return _packed(inputs, None if targets is None else targets[rows], weights, rows)
 
         order = _not_empty(len(images), subset), batch_size, shuffle, seed
         saving = save_to_dir, save_prefix, save_format
@@ -108,10 +113,10 @@ class ImageDataGenerator(_Augmenter):
 
     def flow_from_dataframe(
         self,
-        dataframe: Any,
+        dataframe: DataFrame,
         directory: PathLike | None = None,
         x_col: str = "filename",
-        y_col: Any = "class",
+        y_col: Hashable | list[Hashable] = "class",
         weight_col: str | None = None,
         target_size: Sequence[int] = (256, 256),
         color_mode: str = "rgb",
@@ -149,7 +154,7 @@ class ImageDataGenerator(_Augmenter):
         chosen = self._subset(len(frame), subset)
         frame, labels = frame.iloc[chosen], labels and labels[chosen]
         if class_mode == "multi_output":
-            labels = [_numbers(frame, "y_col", name) for name in np.atleast_1d(y_col).tolist()]
+            labels = [_numbers(frame, "y_col", name) for name in np.array(y_col, ndmin=1).tolist()]
         elif class_mode == "raw":
             labels = _numbers(frame, "y_col", y_col)
         weights = None if weight_col is None else _numbers(frame, "weight_col", weight_col)
@@ -165,7 +170,13 @@ class ImageDataGenerator(_Augmenter):
         return slice(cut) if subset == "validation" else slice(cut if subset else 0, None)
 
     def _from_files(
-        self, root: str, names: list[str], reading: Any, labelling: Any, order: Any, saving: Any
+        self,
+        root: str,
+        names: list[str],
+        reading: tuple[str, Sequence[int], str, bool],
+        labelling: tuple[str | None, Sequence[str] | None, Any, np.ndarray | None],
+        order: Order,
+        saving: Saving,
     ) -> ImageIterator:
         (color_mode, target_size, *_), (class_mode, classes, labels, weights) = reading, labelling
         paths, size = (
@@ -177,10 +188,10 @@ class ImageDataGenerator(_Augmenter):
         def image_at(row: int) -> np.ndarray:
             return img_to_array(load_img(paths[row], *reading), self.data_format)
 
-        def complete(images: np.ndarray, rows: np.ndarray) -> Any:
-            targets: Any = images.copy() if class_mode == "input" else None
+        def complete(images: np.ndarray, rows: np.ndarray) -> Batch:
+            targets: Batch | None = images.copy() if class_mode == "input" else None
             if class_mode == "categorical":
-                targets = np.zeros((len(rows), len(classes)), self.dtype)
+                targets = np.zeros((len(rows), len(classes or ())), self.dtype)
                 for target, row in zip(targets, rows, strict=True):
                     target[labels[row]] = 1
             elif class_mode in ("binary", "sparse"):
@@ -211,7 +222,9 @@ def _is_image(path: str) -> bool:
     return True
 
 
-def _packed(inputs: Any, targets: Any, weights: Any, rows: np.ndarray) -> Any:
+def _packed(
+    inputs: Batch, targets: Batch | None, weights: np.ndarray | None, rows: np.ndarray
+) -> Batch:
     if targets is None:
         return inputs
     return pack_x_y_sample_weight(inputs, targets, None if weights is None else weights[rows])
@@ -224,7 +237,7 @@ def _not_empty(count: int, subset: str | None) -> int:
     return count
 
 
-def _column(frame: Any, argument: str, name: Any, kinds: tuple[type, ...]) -> list[Any]:
+def _column(frame: DataFrame, argument: str, name: object, kinds: tuple[type, ...]) -> list[Any]:
     column = frame[errors.one_of(argument, name, frame.columns)]
     for row, value in column.items():
         if not isinstance(value, kinds):
@@ -235,8 +248,8 @@ def _column(frame: Any, argument: str, name: Any, kinds: tuple[type, ...]) -> li
     return list(column)
 
 
-def _numbers(frame: Any, argument: str, names: Any) -> np.ndarray:
-    for name in np.atleast_1d(names).tolist():
+def _numbers(frame: DataFrame, argument: str, names: Hashable | list[Hashable]) -> np.ndarray:
+    for name in np.array(names, ndmin=1).tolist():
         errors.one_of(argument, name, frame.columns)
     values = np.array(frame[names].to_numpy().tolist())
     if values.dtype.kind not in "biuf":
@@ -244,18 +257,20 @@ def _numbers(frame: Any, argument: str, names: Any) -> np.ndarray:
     return values
 
 
-def _number_classes(frame: Any, y_col: Any, classes: Any, class_mode: Any) -> tuple[Any, Any, Any]:
+def _number_classes(
+    frame: DataFrame, y_col: object, classes: Sequence[str] | None, class_mode: str | None
+) -> tuple[DataFrame, list[str], list[int | list[int]]]:
     """The rows that have one of the classes, the classes, and each row's number or list of them."""
     given = _column(
         frame, "y_col", y_col, (str, list, tuple) if class_mode == "categorical" else (str,)
     )
     lists = [[names] if isinstance(names, str) else names for names in given]
-    is_chosen = classes is not None and len(classes)
-    classes = list(dict.fromkeys(classes)) if is_chosen else sorted(set().union(*lists))
+    chosen = [] if classes is None else list(dict.fromkeys(classes))
+    classes = chosen or sorted(set().union(*lists))
     if class_mode == "binary" and len(classes) != 2:
         raise ValueError(f"class_mode='binary' needs two classes, got {classes}. Pass 'sparse'.")
     number_of = {name: number for number, name in enumerate(classes)}
     numbers = [[number_of[name] for name in names if name in number_of] for names in lists]
-    kept = [row for row, found in enumerate(numbers) if found or not is_chosen]
+    kept = [row for row, found in enumerate(numbers) if found or not chosen]
     labels = [numbers[row][0] if isinstance(given[row], str) else numbers[row] for row in kept]
     return frame.iloc[kept], classes, labels

@@ -4,14 +4,22 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from kerax.data.py_dataset import PyDataset
 from kerax.preprocessing._augmentation import _Augmenter, random_state
 from kerax.support import errors
+from kerax.support.files import PathLike
+from kerax.support.types import Nest
 from kerax.utils.images import save_img
+
+Batch = Nest[np.ndarray]
+# The number of images, batch_size, shuffle and seed.
+Order = tuple[int, int, bool, int | None]
+# save_to_dir, save_prefix and save_format.
+Saving = tuple[PathLike | None, str, str]
 
 # One for each process, since a forked worker would inherit a lock that is held.
 _lending: dict[int, contextlib.AbstractContextManager[bool]] = {}
@@ -27,10 +35,10 @@ class ImageIterator(PyDataset):
         self,
         generator: _Augmenter,
         image_at: Callable[[int], np.ndarray],
-        complete: Callable[[np.ndarray, np.ndarray], Any],
-        order: tuple[int, int, bool, int | None],
-        saving: tuple[Any, str, str],
-        **attributes: Any,
+        complete: Callable[[np.ndarray, np.ndarray], Batch],
+        order: Order,
+        saving: Saving,
+        **attributes: object,
     ) -> None:
         super().__init__()
         vars(self).update(attributes)
@@ -40,13 +48,13 @@ class ImageIterator(PyDataset):
         self.save_to_dir, self.save_prefix, self.save_format = saving
         self._counting = threading.Lock()
         self.batch_index = self.total_batches_seen = 0
-        self.index_array: Any = None
-        self._own_rng: Any = None
+        self.index_array: np.ndarray | None = None
+        self._own_rng: np.random.RandomState | None = None
 
     def __len__(self) -> int:
         return -(-self.n // self.batch_size)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Batch:
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no batch {index}: the iterator has {len(self)}.")
         with self._counting:
@@ -56,7 +64,7 @@ class ImageIterator(PyDataset):
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Batch:
         with self._counting:
             rows, rng = self._begin_batch(self.batch_index, reorder=self.batch_index == 0)
             self.batch_index = (self.batch_index + 1) % len(self)
@@ -72,24 +80,29 @@ class ImageIterator(PyDataset):
         rng = random_state(self._own_rng)
         self.index_array = rng.permutation(self.n) if self.shuffle else np.arange(self.n)
 
-    def _begin_batch(self, index: int, reorder: bool) -> tuple[np.ndarray, Any]:
+    def _begin_batch(
+        self, index: int, reorder: bool
+    ) -> tuple[np.ndarray, np.random.RandomState | None]:
         if self.seed is not None:
-            self._own_rng = random_state(self.seed + self.total_batches_seen)
+            self._own_rng = np.random.RandomState(self.seed + self.total_batches_seen)
         self.total_batches_seen += 1
         if reorder:
             self.on_epoch_end()
+        assert self.index_array is not None
         first = index * self.batch_size
         return self.index_array[first : first + self.batch_size], self._own_rng
 
-    def _batch(self, rows: np.ndarray, rng: Any) -> Any:
+    def _batch(self, rows: np.ndarray, rng: np.random.RandomState | None) -> Batch:
         generator = self.image_data_generator
         changed = [generator.random_transform(self._image_at(row), rng) for row in rows]
-        is_seeded = rng is not None and generator.preprocessing_function is not None
-        with _as_global_generator(rng) if is_seeded else contextlib.nullcontext():
+        lent = None if generator.preprocessing_function is None else rng
+        with _as_global_generator(lent) if lent else contextlib.nullcontext():
             images = np.array(list(map(generator.standardize, changed)), generator.dtype)
-        for row, image in zip(rows, images, strict=True) if self.save_to_dir else ():
-            name = f"{self.save_prefix}_{row}_{random_state(rng).randint(10**7)}.{self.save_format}"
-            save_img(os.path.join(self.save_to_dir, name), image, generator.data_format)
+        if self.save_to_dir:
+            for row, image in zip(rows, images, strict=True):
+                name = f"{self.save_prefix}_{row}_{random_state(rng).randint(10**7)}"
+                path = os.path.join(self.save_to_dir, f"{name}.{self.save_format}")
+                save_img(path, image, generator.data_format)
         return self._complete(images, rows)
 
 

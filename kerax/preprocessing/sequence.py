@@ -1,14 +1,21 @@
 """Keras 2's tools for sequences."""
 
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from kerax.data.py_dataset import PyDataset
 from kerax.support import errors
+from kerax.support.types import TensorLike
 from kerax.utils.arrays import pad_sequences
 
 __all__ = ["TimeseriesGenerator", "pad_sequences"]
+
+
+class _Workers(TypedDict, total=False):
+    workers: int
+    use_multiprocessing: bool
+    max_queue_size: int
 
 
 class TimeseriesGenerator(PyDataset):
@@ -19,8 +26,8 @@ class TimeseriesGenerator(PyDataset):
 
     def __init__(
         self,
-        data: Any,
-        targets: Any,
+        data: TensorLike,
+        targets: TensorLike,
         length: int,
         sampling_rate: int = 1,
         stride: int = 1,
@@ -29,7 +36,7 @@ class TimeseriesGenerator(PyDataset):
         shuffle: bool = False,
         reverse: bool = False,
         batch_size: int = 128,
-        **kwargs: Any,
+        **kwargs: Unpack[_Workers],
     ) -> None:
         super().__init__(**kwargs)
         self.data, self.targets = np.asarray(data), np.asarray(targets)
@@ -39,15 +46,17 @@ class TimeseriesGenerator(PyDataset):
         self.batch_size = errors.whole_number("batch_size", batch_size)
         self.shuffle, self.reverse = shuffle, reverse
         self.start_index = errors.whole_number("start_index", start_index, 0) + self.length
-        self.end_index = len(data) - 1 if end_index is None else end_index
-        if len(data) != len(targets):
+        self.end_index = len(self.data) - 1 if end_index is None else end_index
+        if len(self.data) != len(self.targets):
             raise ValueError(
-                f"data has {len(data)} rows and targets has {len(targets)}. Give each row a target."
+                f"data has {len(self.data)} rows and targets has {len(self.targets)}. Give each "
+                "row a target."
             )
-        if not self.start_index <= self.end_index < len(data):
+        if not self.start_index <= self.end_index < len(self.data):
             raise ValueError(
                 f"No window of length={length} with a target fits between start_index="
-                f"{start_index} and end_index={self.end_index} of {len(data)} rows. Change them."
+                f"{start_index} and end_index={self.end_index} of {len(self.data)} rows. "
+                "Change them."
             )
         self._ends = range(self.start_index, self.end_index + 1, self.stride)
 

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from kerax.support import errors
+from kerax.support.types import Config, TensorLike
 
 __all__ = ["Tokenizer", "hashing_trick", "one_hot", "text_to_word_sequence", "tokenizer_from_json"]
 
 Analyzer = Callable[[str], Iterable[str]]
+Texts = Iterable[str | bytes | list[str]]
 
 _PUNCTUATION = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 _SETTINGS = "num_words", "filters", "lower", "split", "char_level", "oov_token", "document_count"
@@ -79,7 +81,7 @@ class Tokenizer:
         lower: bool = True,
         split: str = " ",
         char_level: bool = False,
-        oov_token: Any = None,
+        oov_token: str | None = None,
         analyzer: Analyzer | None = None,
         document_count: int = 0,
     ) -> None:
@@ -92,7 +94,7 @@ class Tokenizer:
         self.word_index: dict[str, int] = {}
         self.index_word: dict[int, str] = {}
 
-    def _words_of(self, texts: Iterable[Any]) -> Iterator[list[str]]:
+    def _words_of(self, texts: Texts) -> Iterator[list[str]]:
         for row, text in enumerate(texts):
             text = text.decode() if isinstance(text, bytes) else text
             if isinstance(text, list):
@@ -109,7 +111,7 @@ class Tokenizer:
             else:
                 yield text_to_word_sequence(text, self.filters, self.lower, self.split)
 
-    def fit_on_texts(self, texts: Iterable[Any]) -> None:
+    def fit_on_texts(self, texts: Texts) -> None:
         """Adds the texts' words to the counts, and numbers all words afresh."""
         uses, documents, rows = collections.Counter[str](), collections.Counter[str](), 0
         for words in self._words_of(texts):
@@ -133,35 +135,38 @@ class Tokenizer:
             for index in set(map(int, sequence)):
                 self.index_docs[index] += 1
 
-    def _within_vocabulary(self, ids: Iterable[Any]) -> list[int]:
-        end, unknown = self.num_words or math.inf, self.word_index.get(self.oov_token)
+    def _within_vocabulary(self, ids: Iterable[int | None]) -> list[int]:
+        end = self.num_words or math.inf
+        unknown = None if self.oov_token is None else self.word_index.get(self.oov_token)
         replaced = (index if index is not None and index < end else unknown for index in ids)
         return [index for index in replaced if index is not None]
 
-    def texts_to_sequences_generator(self, texts: Iterable[Any]) -> Iterator[list[int]]:
+    def texts_to_sequences_generator(self, texts: Texts) -> Iterator[list[int]]:
         """Yields the ids of each text."""
         for words in self._words_of(texts):
             yield self._within_vocabulary(map(self.word_index.get, words))
 
-    def texts_to_sequences(self, texts: Iterable[Any]) -> list[list[int]]:
+    def texts_to_sequences(self, texts: Texts) -> list[list[int]]:
         """A list of ids for each text."""
         return list(self.texts_to_sequences_generator(texts))
 
-    def sequences_to_texts_generator(self, sequences: Iterable[Any]) -> Iterator[str]:
+    def sequences_to_texts_generator(self, sequences: Iterable[TensorLike]) -> Iterator[str]:
         """Yields the words of each list of ids, joined by spaces."""
         for sequence in sequences:
             ids = (i if i in self.index_word else None for i in np.asarray(sequence).tolist())
             yield " ".join(self.index_word[index] for index in self._within_vocabulary(ids))
 
-    def sequences_to_texts(self, sequences: Iterable[Any]) -> list[str]:
+    def sequences_to_texts(self, sequences: Iterable[TensorLike]) -> list[str]:
         """A text for each list of ids."""
         return list(self.sequences_to_texts_generator(sequences))
 
-    def texts_to_matrix(self, texts: Iterable[Any], mode: str = "binary") -> np.ndarray:
+    def texts_to_matrix(self, texts: Texts, mode: str = "binary") -> np.ndarray:
         """A row for each text and a column for each id: "binary", "count", "freq" or "tfidf"."""
         return self.sequences_to_matrix(self.texts_to_sequences(texts), mode)
 
-    def sequences_to_matrix(self, sequences: Sequence[Any], mode: str = "binary") -> np.ndarray:
+    def sequences_to_matrix(
+        self, sequences: Sequence[TensorLike] | np.ndarray, mode: str = "binary"
+    ) -> np.ndarray:
         """Like `texts_to_matrix`, for lists of ids."""
         errors.one_of("mode", mode, ("binary", "count", "freq", "tfidf"))
         if not (self.num_words or self.word_index) or (mode == "tfidf" and not self.document_count):
@@ -177,7 +182,7 @@ class Tokenizer:
                 row[ids] = 1 if mode == "binary" else counts / (len(given) if mode == "freq" else 1)
         return matrix
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         """The settings, and each table as a JSON string. An `analyzer` is not included."""
         tables = {name: json.dumps(getattr(self, name)) for name in _TABLES}
         return {name: getattr(self, name) for name in _SETTINGS} | tables

@@ -1,7 +1,7 @@
 """Encoding labels, scaling rows and padding sequences."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeGuard
 
 import jax
 import numpy as np
@@ -9,14 +9,17 @@ import numpy as np
 from kerax import ops
 from kerax.core import tracing
 from kerax.support import errors
+from kerax.support.types import DType, HasArray, Tensor, TensorLike
 from kerax.symbolic import KerasTensor
 
 
-def _has_no_values(x: Any) -> bool:
+def _has_no_values(x: object) -> TypeGuard[Tensor | KerasTensor]:
     return isinstance(x, KerasTensor) or tracing.is_traced(x)
 
 
-def to_categorical(x: Any, num_classes: int | None = None, dtype: Any = None) -> Any:
+def to_categorical(
+    x: TensorLike | KerasTensor, num_classes: int | None = None, dtype: DType | None = None
+) -> Any:
     """One-hot rows for class numbers. A last axis of size one is replaced, not kept."""
     if _has_no_values(x):
         depth = errors.whole_number("num_classes", num_classes)
@@ -43,22 +46,22 @@ def to_categorical(x: Any, num_classes: int | None = None, dtype: Any = None) ->
     return rows
 
 
-def normalize(x: Any, axis: int | None = -1, order: Any = 2) -> Any:
+def normalize(x: TensorLike | KerasTensor, axis: int | None = -1, order: float = 2) -> Any:
     """Divides by the norm along `axis`, and leaves rows of zeros as they are."""
     if isinstance(x, jax.Array | KerasTensor):
         return ops.normalize(x, axis=axis, order=order)
-    x = np.asarray(x)
-    norms = np.linalg.norm(x, order, axis, keepdims=True)
-    return x / np.where(norms == 0, 1, norms)
+    rows = np.asarray(x)
+    norms = np.linalg.norm(rows, order, axis, keepdims=True)
+    return rows / np.where(norms == 0, 1, norms)
 
 
 def pad_sequences(
-    sequences: Iterable[Any],
+    sequences: Iterable[Sequence[object] | HasArray],
     maxlen: int | None = None,
-    dtype: Any = "int32",
+    dtype: DType = "int32",
     padding: str = "pre",
     truncating: str = "pre",
-    value: Any = 0.0,
+    value: object = 0.0,
 ) -> np.ndarray:
     """Pads and cuts sequences to one length, at their start ("pre") or their end ("post")."""
     errors.one_of("padding", padding, ("pre", "post"))
@@ -85,7 +88,7 @@ def pad_sequences(
     return padded.astype(dtype, copy=False)
 
 
-def _as_row(index: int, sequence: Any, dtype: Any) -> np.ndarray:
+def _as_row(index: int, sequence: object, dtype: DType) -> np.ndarray:
     try:
         row = np.asarray(sequence, dtype)
     except (TypeError, ValueError, OverflowError) as error:

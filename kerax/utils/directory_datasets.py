@@ -10,6 +10,7 @@ import numpy as np
 
 from kerax.support import errors
 from kerax.support.files import PathLike
+from kerax.support.types import TensorLike
 from kerax.utils import images, resizing
 from kerax.utils.labelled_files import LabelledFiles
 
@@ -21,12 +22,12 @@ _BYTE_ORDER_MARKS = {
 
 def image_dataset_from_directory(
     directory: PathLike,
-    labels: Any = "inferred",
+    labels: str | TensorLike | None = "inferred",
     label_mode: str | None = "int",
     class_names: Sequence[str] | None = None,
     color_mode: str = "rgb",
     batch_size: int | None = 32,
-    image_size: Any = (256, 256),
+    image_size: images.Size = (256, 256),
     shuffle: bool = True,
     seed: int | None = None,
     validation_split: float | None = None,
@@ -51,7 +52,7 @@ def image_dataset_from_directory(
         raise ValueError("crop_to_aspect_ratio and pad_to_aspect_ratio are both True. Choose one.")
 
     def read(path: str) -> np.ndarray:
-        pixels = np.atleast_3d(images.decode(path, color_mode))
+        pixels = np.atleast_3d(np.asarray(images.decode(path, color_mode)))
         pixels = resizing.resize(pixels, size, method, crop_to_aspect_ratio, pad_to_aspect_ratio)
         return np.moveaxis(pixels, -1, axis)
 
@@ -64,7 +65,7 @@ def image_dataset_from_directory(
 
 def text_dataset_from_directory(
     directory: PathLike,
-    labels: Any = "inferred",
+    labels: str | TensorLike | None = "inferred",
     label_mode: str | None = "int",
     class_names: Sequence[str] | None = None,
     batch_size: int | None = 32,
@@ -96,7 +97,7 @@ def text_dataset_from_directory(
 
 def audio_dataset_from_directory(
     directory: PathLike,
-    labels: Any = "inferred",
+    labels: str | TensorLike | None = "inferred",
     label_mode: str | None = "int",
     class_names: Sequence[str] | None = None,
     batch_size: int | None = 32,

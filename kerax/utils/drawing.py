@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import collections
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kerax.support import errors
 from kerax.utils.diagram import INK, Box, Diagram
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.font_manager import FontProperties
+
+# A box, or where the arrow between two boxes passes a rank.
+_Place = Box | tuple[Box, Box, int]
+
 # Lengths are in points, and y grows downwards.
 _FONT, _LINE, _PADDING, _BESIDE, _BETWEEN_RANKS = 9, 12, 7, 16, 24
 _MOST_PIXELS = 30_000
 
 
-def paint(diagram: Diagram, rankdir: str, splines: str, dpi: float) -> Any:
+def paint(diagram: Diagram, rankdir: str, splines: str, dpi: float) -> Figure:
     """A figure that pyplot does not know of, so that a script's own plots are left alone."""
     figure_class = errors.import_extra("matplotlib.figure", "plot").Figure
     layout = _Layout(diagram, rankdir)
@@ -29,7 +37,7 @@ def paint(diagram: Diagram, rankdir: str, splines: str, dpi: float) -> Any:
     return figure
 
 
-def _font(is_title: bool) -> Any:
+def _font(is_title: bool) -> FontProperties:
     from matplotlib.font_manager import FontProperties
 
     return FontProperties(family="DejaVu Sans", weight="bold" if is_title else "normal", size=_FONT)
@@ -41,13 +49,13 @@ class _Layout:
     def __init__(self, diagram: Diagram, rankdir: str) -> None:
         self.rankdir, self.boxes = rankdir, diagram.boxes
         self.inner = {box: _Layout(box.inner, rankdir) for box in self.boxes if box.inner}
-        self.sizes: dict[Any, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+        self.sizes: dict[_Place, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         self.sizes.update({box: self._turned(self._measure(box)) for box in self.boxes})
-        self.ranks: list[list[Any]] = [[] for _ in range(max(b.rank for b in self.boxes) + 1)]
+        self.ranks: list[list[_Place]] = [[] for _ in range(max(b.rank for b in self.boxes) + 1)]
         for box in self.boxes:
             self.ranks[box.rank].append(box)
         # An arrow takes a place of no size in each rank that it passes.
-        self.routes = []
+        self.routes: list[list[_Place]] = []
         for start, end in diagram.arrows:
             places = [(start, end, rank) for rank in range(start.rank + 1, end.rank)]
             for place in places:
@@ -65,7 +73,7 @@ class _Layout:
         self.across = {x: c - (min(sides) + max(sides)) / 2 for x, c in self.across.items()}
         self.size = self._turned(np.array([np.ptp(sides), ends[-1]]))
 
-    def _turned(self, pair: Any) -> Any:
+    def _turned(self, pair: np.ndarray) -> np.ndarray:
         return pair[::-1] if self.rankdir in ("LR", "RL") else pair
 
     def _on_page(self, across: float, along: float) -> np.ndarray:
@@ -80,7 +88,7 @@ class _Layout:
         wide, tall = self.inner[box].size + _PADDING if box.inner else (0, 0)
         return np.array([max(width + _PADDING, wide, 60), _LINE * len(lines) + tall]) + 2 * _PADDING
 
-    def _spread(self) -> dict[Any, float]:
+    def _spread(self) -> dict[_Place, float]:
         """Sweeps down and up, and moves each place as near to its neighbours as there is room."""
         from scipy.optimize import isotonic_regression
 
@@ -101,7 +109,7 @@ class _Layout:
                 across.update(zip(rank, packed + shifts, strict=True))
         return across
 
-    def paint(self, axes: Any, centre: np.ndarray, splines: str) -> None:
+    def paint(self, axes: Axes, centre: np.ndarray, splines: str) -> None:
         from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
         from matplotlib.path import Path
 
@@ -113,7 +121,11 @@ class _Layout:
             axes.add_artist(FancyBboxPatch(corner, wide, tall, style, facecolor=box.fill, **pen))
             for row, line in enumerate([box.title, *box.lines]):
                 baseline = corner[1] + _PADDING + _LINE * row + _FONT
-                font = {"font": _font(row == 0), "parse_math": False, "usetex": False}
+                font: dict[str, Any] = {
+                    "font": _font(row == 0),
+                    "parse_math": False,
+                    "usetex": False,
+                }
                 axes.text(x, baseline, line, ha="center", color=INK, **font)
             if box.inner:
                 below_text = y + _LINE * (1 + len(box.lines)) / 2
@@ -126,7 +138,7 @@ class _Layout:
             arrow = FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=8, fc=INK, **pen)
             axes.add_artist(arrow)
 
-    def _port(self, place: Any, other: Any, neighbours: list[Any]) -> float:
+    def _port(self, place: _Place, other: _Place, neighbours: list[_Place]) -> float:
         """Arrows meet a box side by side, and run straight where they can."""
         room, straight = self.sizes[place][0] / 2, self.across[other] - self.across[place]
         if len(neighbours) > 1 and not isinstance(other, Box) and abs(straight) < room - _PADDING:
@@ -134,8 +146,9 @@ class _Layout:
         position = sorted(neighbours, key=self.across.__getitem__).index(other)
         return self.across[place] + room * (2 * (position + 1) / (len(neighbours) + 1) - 1)
 
-    def _trace(self, route: list[Any], splines: str) -> list[tuple[float, float]]:
+    def _trace(self, route: list[_Place], splines: str) -> list[tuple[float, float]]:
         start, end = route[0], route[-1]
+        assert isinstance(start, Box) and isinstance(end, Box)
         points = []
         for rank, (first, second) in enumerate(itertools.pairwise(route), start.rank):
             leaves = self._port(first, second, self.after[first])

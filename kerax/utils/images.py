@@ -1,19 +1,29 @@
 """Images between files, Pillow and arrays."""
 
+from __future__ import annotations
+
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from kerax.support import dtypes, errors
-from kerax.support.files import atomic_write
+from kerax.support.files import PathLike, atomic_write
+from kerax.support.types import DType, TensorLike
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Size = int | Sequence[int] | np.ndarray
 
 COLOR_MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
 _FILTERS = "nearest", "bilinear", "bicubic", "hamming", "box", "lanczos"
 
 
-def pillow() -> Any:
+def pillow() -> ModuleType:
     return errors.import_extra("PIL.Image", "images")
 
 
@@ -23,14 +33,14 @@ def channel_axis(data_format: str | None) -> int:
     return -3 if data_format == "channels_first" else -1
 
 
-def height_and_width(argument: str, size: Any) -> tuple[int, int]:
-    sides = [size, size] if np.ndim(size) == 0 else list(size)
+def height_and_width(argument: str, size: Size) -> tuple[int, int]:
+    sides = [size, size] if np.ndim(size) == 0 else np.asarray(size, object).tolist()
     if len(sides) != 2:
         raise ValueError(f"{argument} must be (height, width), without channels, got {size!r}.")
     return errors.whole_number(argument, sides[0]), errors.whole_number(argument, sides[1])
 
 
-def decode(source: Any, color_mode: str, keep_depth: bool = False) -> Any:
+def decode(source: PathLike | IO[bytes], color_mode: str, keep_depth: bool = False) -> Image:
     """Reads a file as a Pillow image with 8 bits a channel, or with `keep_depth` as deep grey."""
     mode, library = COLOR_MODES[errors.one_of("color_mode", color_mode, COLOR_MODES)], pillow()
     try:
@@ -54,13 +64,13 @@ def decode(source: Any, color_mode: str, keep_depth: bool = False) -> Any:
 
 
 def load_img(
-    path: Any,
+    path: PathLike | IO[bytes],
     color_mode: str = "rgb",
-    target_size: Any = None,
+    target_size: Size | None = None,
     interpolation: str = "nearest",
     keep_aspect_ratio: bool = False,
     grayscale: bool = False,
-) -> Any:
+) -> Image:
     """Reads a path or a binary stream as a Pillow image, resized to `(height, width)`.
 
     `keep_aspect_ratio` crops around the centre instead of stretching.
@@ -72,7 +82,7 @@ def load_img(
     if target_size is None:
         return image
     # Scripts pass a model's input shape, channels included.
-    sides = target_size[:2] if np.shape(target_size) == (3,) else target_size
+    sides = np.asarray(target_size, object)[:2] if np.shape(target_size) == (3,) else target_size
     rows, columns = height_and_width("target_size", sides)
     box = None
     if keep_aspect_ratio:
@@ -89,7 +99,9 @@ def centre_crop(height: int, width: int, rows: int, columns: int) -> tuple[slice
     return slice(top, top + tall), slice(left, left + wide)
 
 
-def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) -> np.ndarray:
+def img_to_array(
+    img: Image | TensorLike, data_format: str | None = None, dtype: DType | None = None
+) -> np.ndarray:
     """The pixels as floats with three axes. A grey image gets a channel axis."""
     pixels = np.asarray(img, dtype or dtypes.floatx())
     if pixels.ndim not in (2, 3):
@@ -98,8 +110,8 @@ def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) ->
 
 
 def array_to_img(
-    x: Any, data_format: str | None = None, scale: bool = True, dtype: Any = None
-) -> Any:
+    x: TensorLike, data_format: str | None = None, scale: bool = True, dtype: DType | None = None
+) -> Image:
     """A Pillow image. `scale` stretches the values to run from 0 to 255."""
     pixels, axis = np.asarray(x, dtype or dtypes.floatx()), channel_axis(data_format)
     if pixels.ndim != 3 or pixels.shape[axis] not in (1, 3, 4):
@@ -117,22 +129,22 @@ def array_to_img(
 
 
 def save_img(
-    path: Any,
-    x: Any,
+    path: PathLike | IO[bytes],
+    x: TensorLike,
     data_format: str | None = None,
     file_format: str | None = None,
     scale: bool = True,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> None:
     """Writes an array as an image, to a path or a binary stream. `kwargs` go to Pillow's `save`."""
-    image, is_stream = array_to_img(x, data_format, scale), hasattr(path, "write")
+    image = array_to_img(x, data_format, scale)
     formats = {suffix[1:]: name for suffix, name in pillow().registered_extensions().items()}
-    wanted = (file_format or ("" if is_stream else Path(path).suffix[1:])).lower()
+    wanted = (file_format or ("" if hasattr(path, "write") else Path(path).suffix[1:])).lower()
     name = formats[errors.one_of("file_format", wanted, formats)]
     if name == "JPEG" and image.mode == "RGBA":
         errors.warn("JPEG has no transparency, so the fourth channel is dropped. PNG keeps it.")
         image = image.convert("RGB")
-    if is_stream:
+    if hasattr(path, "write"):
         image.save(path, name, **kwargs)
     else:
         with atomic_write(path) as draft:

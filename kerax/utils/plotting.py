@@ -1,16 +1,24 @@
 """`plot_model` and `model_to_dot`."""
 
+from __future__ import annotations
+
 import html
 import io
 import itertools
 import sys
 from collections.abc import Iterator
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
+from kerax.models import Model
 from kerax.support import errors
 from kerax.support.files import PathLike, as_path, atomic_write
 from kerax.utils import drawing
 from kerax.utils.diagram import INK, Box, Captions, Diagram, diagram_of
+
+if TYPE_CHECKING:
+    from IPython.display import Image
+    from pydot import Graph
 
 _PICTURES = ".png", ".jpg", ".jpeg", ".svg", ".pdf", ".eps", ".ps", ".tif", ".tiff", ".webp"
 
@@ -22,7 +30,7 @@ def _check_style(rankdir: str, dpi: float, splines: str) -> None:
 
 
 def plot_model(
-    model: Any,
+    model: Model,
     to_file: PathLike | None = "model.png",
     show_shapes: bool = False,
     show_dtype: bool = False,
@@ -33,7 +41,7 @@ def plot_model(
     show_layer_activations: bool = False,
     show_trainable: bool = False,
     splines: str = "ortho",
-) -> Any:
+) -> Image | None:
     """Draws the layers and their connections to a file, without Graphviz.
 
     Under IPython it returns the picture, which a notebook shows.
@@ -63,7 +71,7 @@ def plot_model(
 
 
 def model_to_dot(
-    model: Any,
+    model: Model,
     show_shapes: bool = False,
     show_dtype: bool = False,
     show_layer_names: bool = True,
@@ -74,7 +82,7 @@ def model_to_dot(
     show_layer_activations: bool = False,
     show_trainable: bool = False,
     splines: str = "ortho",
-) -> Any:
+) -> Graph:
     """The same diagram as a `pydot.Dot`, or with `subgraph` as a cluster for another graph."""
     _check_style(rankdir, dpi, splines)
     pydot = errors.import_extra("pydot", "plot")
@@ -91,7 +99,7 @@ def model_to_dot(
     return graph
 
 
-def _add(pydot: Any, graph: Any, diagram: Diagram, ids: Iterator[str]) -> tuple[str, str]:
+def _add(pydot: ModuleType, graph: Graph, diagram: Diagram, ids: Iterator[str]) -> tuple[str, str]:
     """Adds the diagram, and returns the nodes where it starts and ends."""
     ends: dict[Box, tuple[str, str]] = {}
     for box in diagram.boxes:
