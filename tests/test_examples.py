@@ -1,8 +1,10 @@
+import gzip
 import re
 import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -46,6 +48,38 @@ def test_penguins(run_example, shared):
 def test_imdb_raw_text(run_example, shared):
     output = run_example("imdb_raw_text.py", shared / "data/imdb", "--rows=2000", "--epochs=10")
     assert _accuracy(output) > 0.75
+
+
+@pytest.mark.parametrize("name", ["mnist_convnet.py", "tfds_grain.py"])
+def test_an_image_example_learns_made_up_images(run_example, tmp_path, name):
+    labels = np.arange(144) % 2
+    images = np.random.default_rng(0).integers(0, 60, (144, 28, 28), "uint8")
+    images[labels == 0, :12] = images[labels == 1, 16:] = 255
+    train = {"x_train": images[:128], "y_train": labels[:128]}
+    np.savez(tmp_path / "bands.npz", **train, x_test=images[128:], y_test=labels[128:])
+    assert _accuracy(run_example(name, tmp_path / "bands.npz", "--epochs=5")) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("imdb_linen_lstm.py", ["--length=4"]), ("imdb_raw_text.py", [])]
+)
+def test_a_text_example_learns_made_up_reviews(run_example, tmp_path, name, options):
+    rng, moods = np.random.default_rng(0), [["dull", "bad", "weak"], ["fine", "good", "fun"]]
+    for split, count in ("train", 320), ("test", 32):
+        rows = (f"A {' '.join(rng.choice(moods[i % 2], 2))} film,{i % 2}\n" for i in range(count))
+        with gzip.open(tmp_path / f"{split}.csv.gz", "wt") as file:
+            file.writelines(["text,label\n", *rows])
+    assert _accuracy(run_example(name, tmp_path, "--epochs=3", *options)) > 0.9
+
+
+def test_penguins_learns_a_made_up_table_with_gaps(run_example, tmp_path):
+    rows = ["species,island,sex,bill_length_mm,bill_depth_mm,flipper_length_mm,body_mass_g"]
+    for i in range(280):
+        # The island tells the first species from the others, and the bill tells those two apart.
+        kind = ["Adelie,Dream,male,40", "Gentoo,Biscoe,NA,40", "Chinstrap,Biscoe,NA,50"][i % 3]
+        rows.append(f"{kind},{15 + i % 4},{180 + i % 7},{4000 + i % 11 if i % 5 else 'NA'}")
+    (tmp_path / "birds.csv").write_text("\n".join(rows))
+    assert _accuracy(run_example("penguins.py", tmp_path / "birds.csv", "--epochs=8")) > 0.9
 
 
 def test_gan(run_example):

@@ -64,9 +64,17 @@ def test_every_name_in_the_ranking_is_there(ranking):
     assert missing == expected | THEIR_OWN_ROWS
 
 
-def test_what_is_left_out_says_so_by_attribute_and_by_import(ranking):
+def test_what_is_left_out_says_so_by_attribute_and_by_import():
+    _assert_said_to_be_left_out(["applications.ResNet50", *LEFT_OUT[1:]])
+
+
+def test_what_the_ranking_has_and_kerax_leaves_out_says_so(ranking):
+    _assert_said_to_be_left_out([name for _, name in ranking if name.startswith(LEFT_OUT)])
+
+
+def _assert_said_to_be_left_out(names):
     says_so = "only in TensorFlow|not part of kerax"
-    for name in (name for _, name in ranking if name.startswith(LEFT_OUT)):
+    for name in names:
         with pytest.raises(AttributeError, match=says_so):
             operator.attrgetter(name)(kerax)
         with pytest.raises(ImportError, match=says_so):

@@ -135,6 +135,15 @@ def test_arrays_pickled_with_numbers_for_flags_are_read_quietly():
     assert _files.ArrayUnpickler(io.BytesIO(old), encoding="bytes").load().tolist() == [0, 1, 2]
 
 
+def test_a_file_of_ones_own_is_read_in_place(tmp_path, mirror, cache):
+    x, y = np.arange(3 * 28 * 28).reshape(3, 28, 28).astype("uint8"), np.array([7, 1, 2], "uint8")
+    np.savez(tmp_path / "own.npz", x_train=x[:2], y_train=y[:2], x_test=x[2:], y_test=y[2:])
+    loaded = datasets.mnist.load_data(tmp_path / "own.npz")
+    np.testing.assert_equal(loaded, ((x[:2], y[:2]), (x[2:], y[2:])))
+    assert not mirror.requests
+    assert not list(cache.glob("*"))
+
+
 def test_real_mnist_is_read_in_place(shared):
     (x, y), (x_test, _) = datasets.mnist.load_data(shared / "data/mnist/mnist.npz")
     assert (x.shape, x_test.shape, y[:3].tolist()) == ((60000, 28, 28), (10000, 28, 28), [5, 0, 4])
