@@ -51,7 +51,9 @@ def test_imdb_raw_text(run_example, shared):
 
 
 @pytest.mark.parametrize("name", ["mnist_convnet.py", "tfds_grain.py"])
-def test_an_image_example_learns_made_up_images(run_example, tmp_path, name):
+def test_an_image_example_learns_made_up_images(run_example, tmp_path, monkeypatch, name):
+    # TFDS lets a process define a builder once, and another test runs the same script.
+    monkeypatch.setattr("tensorflow_datasets.core.registered._DATASET_REGISTRY", {})
     labels = np.arange(144) % 2
     images = np.random.default_rng(0).integers(0, 60, (144, 28, 28), "uint8")
     images[labels == 0, :12] = images[labels == 1, 16:] = 255

@@ -2,6 +2,7 @@ import csv
 import inspect
 import operator
 
+import numpy as np
 import pytest
 
 import kerax
@@ -81,6 +82,24 @@ def _assert_said_to_be_left_out(names):
             exec("from {0} import {2}".format(*f"kerax.{name}".rpartition(".")))
     with pytest.raises(ImportError, match=says_so):
         from kerax import estimator  # noqa: F401
+
+
+def test_a_regularizer_of_ones_own_and_a_lone_metric_name_reach_the_logs():
+    class Total(kerax.regularizers.Regularizer):
+        def __call__(self, x):
+            return x.sum()
+
+    dense = layers.Dense(1, kernel_initializer="ones", kernel_regularizer=Total())
+    model = kerax.Sequential([kerax.Input((3,)), dense])
+    model.compile("sgd", "mse", metrics="rmse")
+    assert model.evaluate(np.ones((2, 3)), np.ones((2, 1)), verbose=0) == [4 + 3, 2]
+
+
+def test_old_names_for_noise_and_for_pictures():
+    noise = np.asarray(kerax.backend.random_normal((4000,), mean=5, stddev=2))
+    np.testing.assert_allclose([noise.mean(), noise.std()], [5, 2], atol=0.15)
+    picture = kerax.preprocessing.image.array_to_img([[[1.0], [2.0], [6.0]]])
+    assert (picture.mode, np.asarray(picture).tolist()) == ("L", [[0, 51, 255]])
 
 
 def _public(module):
