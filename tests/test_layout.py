@@ -21,7 +21,7 @@ ROWS = [
     "layers",
     "distribution",
     "data",
-    "saving checkpoints",
+    "saving checkpoints export",
     "callbacks",
     "engine",
     "models",

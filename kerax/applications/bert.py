@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from kerax import layers
 from kerax.applications import bert_checkpoint, bert_encoder, hub
+from kerax.layers.invocation import rehearse
 from kerax.models import Model
 from kerax.support import errors
 from kerax.support.types import Tensor
@@ -58,7 +59,7 @@ class BertClassifier(Model):
         rate = hidden_dropout_prob if classifier_dropout is None else classifier_dropout
         self.dropout = layers.Dropout(rate, dtype=self.dtype_policy)
         self.classifier = bert_encoder.dense(self, "classifier", num_classes, dtype=self.dtype)
-        self._rehearse({"input_ids": shapes.Placeholder((1, 1), "int32")})
+        rehearse(self, {"input_ids": shapes.Placeholder((1, 1), "int32")})
         self.trainable = self.trainable
 
     def call(self, inputs: Any) -> Tensor:  # type: ignore[override]

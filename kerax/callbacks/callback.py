@@ -16,8 +16,6 @@ class Callback:
     params: Any = None
     # True if the callback ends a run whose loss is NaN, which `fit` then leaves to it.
     _handles_nan = False
-    # True for a callback that records what all the others have done.
-    _runs_last = False
     # The attributes that make up a built-in callback's state.
     _remembered: tuple[str, ...] = ()
 

@@ -1,45 +1,47 @@
-"""Calling several callbacks as one, and knowing which of them need every batch."""
+"""Calling several callbacks as one."""
 
-import contextlib
 import itertools
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from kerax.callbacks.callback import Callback
+from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.history import History
 from kerax.callbacks.progress import ProgbarLogger
-from kerax.configs import registry
 from kerax.core import tensors
+from kerax.support.types import Nest
 
 
 def _to_all(hook: str, takes_index: bool = False) -> Callable[..., None]:
-    def with_index(self: "CallbackList", index: int, logs: Any = None) -> None:
+    def with_index(self: "CallbackList", index: int, logs: Logs = None) -> None:
         logs = {} if logs is None else logs
         for callback in self.callbacks:
             getattr(callback, hook)(index, logs)
 
-    def without_index(self: "CallbackList", logs: Any = None) -> None:
+    def without_index(self: "CallbackList", logs: Logs = None) -> None:
         logs = {} if logs is None else logs
         for callback in self.callbacks:
             getattr(callback, hook)(logs)
 
+    with_index.__doc__ = f"Calls each callback's `{hook}` with the `index` and `logs`."
+    without_index.__doc__ = f"Calls each callback's `{hook}` with the `logs`."
     return with_index if takes_index else without_index
 
 
 class CallbackList(Callback):
-    """Passes each hook on to a list of callbacks, for use in a loop of your own."""
+    """Passes each hook on to a list of `callbacks`, for use in a loop of your own.
+
+    `add_history` and `add_progbar` add those two. Each callback is given `model` and `params`.
+    """
 
     def __init__(
         self,
-        callbacks: Any = None,
+        callbacks: Nest[Callback | None] = None,
         add_history: bool = False,
         add_progbar: bool = False,
-        model: Any = None,
-        **params: Any,
+        model: object = None,
+        **params: object,
     ) -> None:
-        self.callbacks: list[Any] = []
-        self._seeing_all: dict[str, list[bool]] = {}
+        self.callbacks: list[Callback] = []
         for callback in tensors.leaves(callbacks):
             self.append(callback)
         for wanted, kind in ((add_progbar, ProgbarLogger), (add_history, History)):
@@ -51,17 +53,15 @@ class CallbackList(Callback):
             self.set_params(params)
 
     def append(self, callback: Callback) -> None:
-        """Adds a callback at the end."""
+        """Adds a `callback` at the end."""
         if isinstance(callback, type) or not hasattr(callback, "on_epoch_end"):
             raise TypeError(
                 f"callbacks must hold Callback objects, got {callback!r}. Create one from its "
                 "class, or wrap a function in LambdaCallback."
             )
         self.callbacks += callback.callbacks if isinstance(callback, CallbackList) else [callback]
-        self.callbacks.sort(key=lambda each: getattr(each, "_runs_last", False))
-        self._seeing_all.clear()
 
-    def set_model(self, model: Any) -> None:
+    def set_model(self, model: object) -> None:
         self.model = model
         for callback in self.callbacks:
             callback.set_model(model)
@@ -70,10 +70,6 @@ class CallbackList(Callback):
         self.params = params
         for callback in self.callbacks:
             callback.set_params(params)
-
-    @property
-    def _nan_stops(self) -> bool:
-        return not any(getattr(each, "_handles_nan", False) for each in self.callbacks)
 
     def _by_key(self) -> dict[str, Callback]:
         """Keyed by class and rank within it, so that a resumed run may add or drop others."""
@@ -92,34 +88,6 @@ class CallbackList(Callback):
             if key in state:
                 callback.set_state(state[key])
 
-    def _close(self) -> None:
-        with contextlib.ExitStack() as closing:
-            for callback in self._by_key().values():
-                closing.callback(callback._close)
-
-    def _who_sees_all(self, mode: str) -> list[bool]:
-        if mode not in self._seeing_all:
-            self._seeing_all[mode] = [_has_own_batch_hook(each, mode) for each in self.callbacks]
-        return self._seeing_all[mode]
-
-    def _sees_every_batch(self, mode: str) -> bool:
-        return any(self._who_sees_all(mode))
-
-    def _steps_until_due(self, mode: str, batch: int) -> int:
-        if self._sees_every_batch(mode):
-            return 1
-        ours = (each for each in self.callbacks if isinstance(each, Callback))
-        return min((each._steps_until_due(mode, batch) for each in ours), default=sys.maxsize)
-
-    def _batch_begin(self, mode: str, batch: int) -> None:
-        for callback in self.callbacks:
-            getattr(callback, f"on_{mode}_batch_begin")(batch, {})
-
-    def _batch_end(self, mode: str, batch: int, logs: Mapping[str, Any]) -> None:
-        logs = dict(logs) if self._sees_every_batch(mode) else logs
-        for callback in self.callbacks:
-            getattr(callback, f"on_{mode}_batch_end")(batch, logs)
-
     on_train_begin, on_train_end = _to_all("on_train_begin"), _to_all("on_train_end")
     on_test_begin, on_test_end = _to_all("on_test_begin"), _to_all("on_test_end")
     on_predict_begin, on_predict_end = _to_all("on_predict_begin"), _to_all("on_predict_end")
@@ -130,9 +98,3 @@ class CallbackList(Callback):
     on_test_batch_end = _to_all("on_test_batch_end", True)
     on_predict_batch_begin = _to_all("on_predict_batch_begin", True)
     on_predict_batch_end = _to_all("on_predict_batch_end", True)
-
-
-def _has_own_batch_hook(callback: Any, mode: str) -> bool:
-    prefixes = [f"on_{mode}_batch", "on_batch"] if mode == "train" else [f"on_{mode}_batch"]
-    hooks = [f"{prefix}_{moment}" for prefix in prefixes for moment in ("begin", "end")]
-    return not all(registry.is_built_in(getattr(callback, hook, None)) for hook in hooks)

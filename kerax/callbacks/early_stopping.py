@@ -8,6 +8,7 @@ from kerax.callbacks.averages import SwapEMAWeights
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.logs import say
 from kerax.callbacks.monitor import _Monitoring
+from kerax.callbacks.runs import run_of
 from kerax.support import errors
 
 
@@ -63,8 +64,8 @@ class EarlyStopping(_Monitoring):
             self.model.stop_training = True
 
     def _monitored_weights(self) -> list[Any]:
-        fit = getattr(self.model, "_fit", None)
-        for callback in fit.callbacks.callbacks if fit and self.monitor.startswith("val_") else ():
+        run = run_of(self.model)
+        for callback in run.listeners if run and self.monitor.startswith("val_") else ():
             if isinstance(callback, SwapEMAWeights):
                 return callback._validated_weights()
         return self.model.get_weights()

@@ -14,6 +14,7 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.graph_pb2 import GraphDef
 from tensorboardX.proto.summary_pb2 import Summary
 
+from kerax.layers.tree import connections
 from kerax.support import files
 
 
@@ -57,10 +58,9 @@ class EventFile:
 
     def graph(self, model: Any) -> None:
         """A node for each layer, joined where the model knows how its layers connect."""
-        graph = model._graph
         sources: dict[Any, set[str]] = {each: set() for each in model.layers}
-        for node in graph.nodes if graph else ():
-            names = (graph.node_of(tensor).operation.name for tensor in node.inputs)
+        for node, parents in connections(model).items():
+            names = (parent.operation.name for parent in parents)
             sources.setdefault(node.operation, set()).update(names)
         definition = GraphDef()
         for each, inputs in sources.items():

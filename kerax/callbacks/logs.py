@@ -7,6 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
+# Logs on the host: floats, and arrays for figures with several values.
+Figures = dict[str, Any]
+
 
 def is_first_process() -> bool:
     """Whether this is the process that prints and writes logs."""

@@ -1,11 +1,12 @@
 """Following one logged figure and knowing when it improves."""
 
 import math
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 
 from kerax.callbacks.callback import Callback, Logs
+from kerax.callbacks.runs import run_of
 from kerax.support import errors
 
 _HIGHER_IS_BETTER = (
@@ -42,17 +43,15 @@ class _Monitoring(Callback):
             )
         return float(np.asarray(logs[self.monitor]).item())
 
-    def _lacks_validation(self, logs: Any) -> bool:
+    def _lacks_validation(self, logs: Collection[str]) -> bool:
         return self.monitor.startswith("val_") and not any(n.startswith("val_") for n in logs)
 
-    def _awaits_validation(self, logs: Any) -> bool:
+    def _awaits_validation(self, logs: Collection[str]) -> bool:
         """Whether this is an epoch between two validations."""
-        fit = self.model._fit
-        return bool(fit and fit.validation and not fit.is_mid_epoch) and self._lacks_validation(
-            logs
-        )
+        run = run_of(self.model)
+        return bool(run and run.awaits_validation) and self._lacks_validation(logs)
 
-    def _warn_of_absence(self, logs: Any) -> None:
+    def _warn_of_absence(self, logs: Collection[str]) -> None:
         if self._lacks_validation(logs):
             errors.warn(
                 f"monitor='{self.monitor}' is not logged, as validation figures come only at the "
@@ -65,7 +64,9 @@ class _Monitoring(Callback):
         if self.mode != "auto":
             return self.mode
         name = self.monitor.removeprefix("val_")
-        kinds = [type(m).__name__ for m in self.model._logged_metrics() if m.name == name]
+        compiled = self.model.compiled_metrics
+        groups = (each.metrics if each is compiled else [each] for each in self.model.metrics)
+        kinds = [type(m).__name__ for group in groups for m in group if m.name == name]
         for text in (name.lower(), *map(str.lower, kinds)):
             if text.endswith("loss"):
                 return "min"

@@ -1,10 +1,11 @@
-"""The callback that prints progress."""
+"""The callbacks that print progress."""
 
 from typing import Any
 
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.logs import say
 from kerax.callbacks.progbar import Progbar
+from kerax.callbacks.runs import run_of
 
 
 class ProgbarLogger(Callback):
@@ -35,8 +36,8 @@ class ProgbarLogger(Callback):
         if self.params.get("verbose", 1) and self.params.get("epochs", 1) > 1:
             say(f"Epoch {epoch + 1}/{self.params['epochs']}")
         self._start()
-        if fit := getattr(self.model, "_fit", None):
-            self._steps = self._bar._resumed_at = fit.step
+        if run := run_of(self.model):
+            self._steps = self._bar._resumed_at = run.step
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         self._advance(batch, logs)
@@ -65,3 +66,29 @@ class ProgbarLogger(Callback):
 
     def on_predict_end(self, logs: Logs = None) -> None:
         self._bar._show(self._steps, {}, final=True)
+
+
+class RunProgress(Callback):
+    """A Trainer's one bar, which leaves a line behind each time the figures are logged."""
+
+    _bar: Any = None
+
+    def start(self, step: int, total: int | None) -> None:
+        if self._bar and (self._bar.target, self._bar._current) == (total, step):
+            return
+        verbose = self.params["verbose"]
+        self._bar = Progbar(
+            total, verbose=2 if verbose and total is None else verbose, interval=0.1
+        )
+        self._bar._resumed_at = step
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        self._bar._show(batch + 1, logs or {}, final=False)
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        figures = dict(logs or {})
+        step = figures.pop("step")
+        self._bar._show(step, figures, final=True, goes_on=step != self._bar.target)
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._bar = None

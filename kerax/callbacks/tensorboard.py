@@ -9,6 +9,8 @@ import jax
 from kerax.callbacks.callback import Logs
 from kerax.callbacks.interval import _BatchCounting, batches_between
 from kerax.callbacks.logs import is_first_process
+from kerax.callbacks.runs import run_of
+from kerax.layers.tree import all_layers
 from kerax.support import errors, files
 
 
@@ -117,7 +119,7 @@ class TensorBoard(_BatchCounting):
         if self.embeddings_freq and epoch % self.embeddings_freq == 0:
             from kerax.callbacks.events import write_embeddings
 
-            layers = [x for x in self.model._all_layers() if hasattr(x, "embeddings_initializer")]
+            layers = [x for x in all_layers(self.model) if hasattr(x, "embeddings_initializer")]
             tables = {layer.name: layer.weights[0].numpy() for layer in layers if layer.weights}
             given = self.embeddings_metadata or {}
             paths = given if isinstance(given, dict) else dict.fromkeys(tables, given)
@@ -130,7 +132,7 @@ class TensorBoard(_BatchCounting):
         step = int(optimizer.iterations) if optimizer is not None else 0
         if is_first_process():
             self._run("validation").scalars("evaluation_{}_vs_iterations", logs or {}, step)
-        if not self.model._fit:
+        if not run_of(self.model):
             self._close()
 
     def on_train_end(self, logs: Logs = None) -> None:

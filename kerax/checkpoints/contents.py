@@ -1,23 +1,24 @@
-"""What a checkpoint holds of a run, and putting it back. A run is the engine's `Fit`."""
+"""What a checkpoint holds of a run, and putting it back."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import jax
 
 from kerax.checkpoints import identity
 from kerax.checkpoints.format import Groups, Stored, layout_of, require_storable
+from kerax.checkpoints.identity import Identity
 from kerax.core import seeds
 from kerax.core.variable import Variable
 from kerax.optimizers import Optimizer
 from kerax.support import errors, processes, tracking
 from kerax.support.context import setting
 from kerax.support.interrupts import uninterrupted
+from kerax.support.types import Config
 
-_POSITION = ("epoch", "step", "first_batch", "logs")
 # Variables that only carry an argument or a signal to the step.
 _NO_STATE = ("outdated", "class_weight")
 _MAY_DIFFER = {
@@ -27,16 +28,45 @@ _MAY_DIFFER = {
 }
 
 
-def variables_of(fit: Any) -> Groups:
+class Trained(Protocol):
+    @property
+    def layers(self) -> Sequence[object]: ...
+    @property
+    def weights(self) -> list[Variable]: ...
+    @property
+    def variables(self) -> list[Variable]: ...
+    def reset_metrics(self) -> None: ...
+
+
+class _Measured(Protocol):
+    def metric_variables(self) -> list[Variable]: ...
+
+
+class Resumable(Protocol):
+    # What drives it: "fit" or "Trainer".
+    loop: str
+
+    @property
+    def model(self) -> Trained: ...
+    @property
+    def trainee(self) -> _Measured: ...
+    @property
+    def is_mid_epoch(self) -> bool: ...
+    def step_variables(self) -> list[Variable]: ...
+    def identity(self) -> Identity: ...
+    def get_state(self) -> Config: ...
+    def set_state(self, state: Config) -> None: ...
+
+
+def variables_of(run: Resumable) -> Groups:
     """All that a training step reads or assigns, created first if no step has run yet."""
-    used = dict.fromkeys(fit.step_variables())
+    used = dict.fromkeys(run.step_variables())
     with setting(tracking.order, tracking.Order.ATTRIBUTES):
-        return _grouped(fit.model, used)
+        return _grouped(run.model, run.trainee.metric_variables(), used)
 
 
-def _grouped(model: Any, used: dict[Variable, None]) -> Groups:
+def _grouped(model: Trained, metrics: list[Variable], used: dict[Variable, None]) -> Groups:
     rank = {weight: index for index, weight in enumerate(model.weights)}
-    metrics = tracking.unique(v for metric in model._every_metric() for v in metric.variables)
     groups = {
         "weights": model.weights,
         "optimizer": tracking.unique(
@@ -47,7 +77,7 @@ def _grouped(model: Any, used: dict[Variable, None]) -> Groups:
             for variable in sorted(optimizer.variables, key=_owner_rank(optimizer, rank))
         ),
         "random": model.variables[len(model.weights) :],
-        "metrics": [variable for variable in metrics if variable in used],
+        "metrics": [variable for variable in tracking.unique(metrics) if variable in used],
     }
     known = {*itertools.chain(*groups.values()), seeds.global_seed_generator().state}
     groups["other"] = [v for v in used if v not in known and v.name not in _NO_STATE]
@@ -59,10 +89,10 @@ def _owner_rank(optimizer: Any, rank: dict[Any, int]) -> Callable[[Variable], in
     return lambda variable: rank.get(owners.get(variable), -1)
 
 
-def _kinds(model: Any) -> list[str]:
+def _kinds(model: Trained) -> list[str]:
     """What tells models apart whose variables have the same shapes."""
 
-    def kind(part: Any) -> str:
+    def kind(part: object) -> str:
         activation = getattr(getattr(part, "activation", None), "__name__", None)
         return type(part).__name__.lstrip("_") + (f"({activation})" if activation else "")
 
@@ -70,24 +100,9 @@ def _kinds(model: Any) -> list[str]:
         return [kind(part) for part in [*model.layers, *tracking.held_by(model, Optimizer)]]
 
 
-def _loop(fit: Any) -> str:
-    return "Trainer" if fit.counts_on else "fit"
-
-
-def _identity(fit: Any) -> identity.Identity:
-    if fit.data_identity is None:
-        fit.data_identity = identity.of_data(fit.feed.source)
-    compiled = fit.model._compilation
-    found = fit.data_identity | compiled.loss_identity
-    found["other class weights"] = repr(sorted(fit.class_weights))
-    if compiled.starting_rate is not None:
-        found["another learning rate"] = f"{compiled.starting_rate:.6g}"
-    return found
-
-
-def other_run_error(fit: Any, stored: Stored) -> ValueError | None:
+def other_run_error(run: Resumable, stored: Stored) -> ValueError | None:
     """Why this run must not go on from a checkpoint that it was not told to load."""
-    difference = identity.difference(stored.entry("identity") or {}, _identity(fit))
+    difference = identity.difference(stored.entry("identity") or {}, run.identity())
     if jax.process_count() > 1 and processes.any_says(difference is not None):
         difference = difference or "other data"
     if difference is None:
@@ -99,35 +114,27 @@ def other_run_error(fit: Any, stored: Stored) -> ValueError | None:
     )
 
 
-def capture(fit: Any, callback_states: dict[str, Any]) -> tuple[Groups, dict[str, Any]]:
-    for name, state in callback_states.items():
+def capture(run: Resumable) -> tuple[Groups, Config]:
+    state = run.get_state()
+    for name, callback_state in state["callbacks"].items():
         # History only records logs, which may hold anything.
         if not name.startswith("History/"):
-            require_storable(name.partition("/")[0], state)
-    fit.executor.settle()
-    groups = variables_of(fit)
-    if not fit.is_mid_epoch:
+            require_storable(name.partition("/")[0], callback_state)
+    groups = variables_of(run)
+    if not run.is_mid_epoch:
         del groups["metrics"]
-    return groups, {
-        "model": _kinds(fit.model),
-        "loop": _loop(fit),
-        "identity": _identity(fit),
-        **{name: getattr(fit, name) for name in _POSITION},
-        "running_logs": list(fit.running_logs().items()),
-        "data": fit.bookmark.get_state(),
-        "callbacks": callback_states,
-        "seeds": seeds.global_state(),
-    }
+    known_by = {"model": _kinds(run.model), "loop": run.loop, "identity": run.identity()}
+    return groups, known_by | state | {"seeds": seeds.global_state()}
 
 
-def require_same_model(fit: Any, stored: Stored) -> Groups:
-    if (loop := stored.entry("loop")) != _loop(fit):
+def require_same_model(run: Resumable, stored: Stored) -> Groups:
+    if (loop := stored.entry("loop")) != run.loop:
         raise ValueError(
-            f"The checkpoint '{stored.name}' was made by {loop}, so {_loop(fit)} cannot go on "
+            f"The checkpoint '{stored.name}' was made by {loop}, so {run.loop} cannot go on "
             "from it. Give this run a folder of its own."
         )
-    groups = variables_of(fit)
-    kinds = itertools.zip_longest(stored.entry("model"), _kinds(fit.model), fillvalue="nothing")
+    groups = variables_of(run)
+    kinds = itertools.zip_longest(stored.entry("model"), _kinds(run.model), fillvalue="nothing")
     differences = [
         _difference(stored, "weights", groups),
         *(
@@ -158,9 +165,9 @@ def _fits(stored: list[Any], own: list[Any]) -> bool:
     return stored[2] == own[2] and stored[1] in (own[1], own[1].replace("64", "32"))
 
 
-def restore(fit: Any, stored: Stored) -> dict[str, Any]:
-    """Changes all or nothing, and returns the state, whose "callbacks" the caller hands on."""
-    groups = require_same_model(fit, stored)
+def restore(run: Resumable, stored: Stored) -> None:
+    """Changes all or nothing."""
+    groups = require_same_model(run, stored)
     groups = {name: group for name, group in groups.items() if name in stored.layouts}
     for name, what in _MAY_DIFFER.items():
         if name in groups and (difference := _difference(stored, name, groups)):
@@ -168,12 +175,8 @@ def restore(fit: Any, stored: Stored) -> dict[str, Any]:
             del groups[name]
     values, state = stored.read(groups)
     with uninterrupted():
-        fit.model.reset_metrics()
+        run.model.reset_metrics()
         for variable, value in values.items():
             variable.assign(value)
-        for name in _POSITION:
-            setattr(fit, name, state[name])
-        fit.outputs = dict(state["running_logs"])
-        fit.bookmark.set_state(state["data"])
+        run.set_state(state)
         seeds.set_global_state(state["seeds"])
-    return state

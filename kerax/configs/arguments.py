@@ -16,6 +16,7 @@ _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONL
 class _Rules:
     omit: tuple[str, ...]
     if_set: tuple[str, ...] | None
+    beside: tuple[str, ...]
     read: Mapping[str, Callable[[Any], object]]
 
 
@@ -25,16 +26,18 @@ _rules: dict[type, _Rules] = {}
 def config_rules(
     omit: tuple[str, ...] = (),
     if_set: tuple[str, ...] | None = None,
+    beside: tuple[str, ...] = (),
     **read: Callable[[Any], object],
 ) -> Callable[[C], C]:
     """For a class, and its subclasses, whose config is not simply its arguments by attribute.
 
-    Those in `omit` are left out, and those in `if_set` put back unless they are None. Each other
+    Those in `omit` are left out, and those in `if_set` put back unless they are None. A file holds
+    the settings named in `beside` outside the config, where Keras passes over them. Each other
     keyword gives the function that reads an argument's value from an instance.
     """
 
     def declare(cls: C) -> C:
-        _rules[cls] = _Rules(omit, if_set, read)
+        _rules[cls] = _Rules(omit, if_set, beside, read)
         return cls
 
     return declare
@@ -52,6 +55,10 @@ def value_of(owner: object, name: str) -> object:
 
 def optional_names(cls: type) -> tuple[str, ...]:
     return next((rules.if_set for rules in _rules_of(cls) if rules.if_set is not None), ())
+
+
+def names_beside(cls: type) -> list[str]:
+    return [name for rules in _rules_of(cls)[::-1] for name in rules.beside]
 
 
 def parameters_of(cls: type[object]) -> list[inspect.Parameter]:

@@ -22,6 +22,10 @@ class Assignments:
 
     latest = 0
 
+    @classmethod
+    def note(cls) -> None:
+        cls.latest = next(tracking.clock)
+
 
 class Configurable:
     """Derives `get_config` and `from_config`.
@@ -40,7 +44,7 @@ class Configurable:
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
-        Assignments.latest = next(tracking.clock)
+        Assignments.note()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -160,15 +164,26 @@ def _entry(source: Any, class_name: str, config: Any) -> dict[str, Any]:
     }
 
 
+@functools.singledispatch
+def extras_of(obj: object) -> dict[str, Any] | None:
+    """What a layer's entry holds beside its config, and None for anything else."""
+    return None
+
+
+@functools.singledispatch
+def restore_extras(obj: object, entry: Mapping[str, Any]) -> None:
+    pass
+
+
 def _object_entry(obj: Any, config: Any, writing: _Writing) -> dict[str, Any]:
     entry = _entry(type(obj), type(obj).__name__, serialize(config))
     # JSON makes lists of tuples, which a user's class may not take as well.
     tuples = [key for key, value in (config or {}).items() if isinstance(value, tuple)]
     if tuples and not registry.is_built_in(type(obj)):
         entry["tuples"] = tuples
-    if hasattr(obj, "_entry_extras"):
-        entry |= serialize(obj._entry_extras())
-        for key in obj._kept_beside_config if registry.is_built_in(type(obj)) else ():
+    if (extras := extras_of(obj)) is not None:
+        entry |= serialize(extras)
+        for key in arguments.names_beside(type(obj)) if registry.is_built_in(type(obj)) else ():
             entry["config"].pop(key, None)
         if id(obj) in writing.layers and type(obj).__name__ != "InputLayer":
             writing.shared.add(id(obj))
@@ -221,8 +236,7 @@ def _object_from(entry: Mapping[str, Any], family: str | None) -> Any:
     if not hasattr(found, "from_config"):
         return foreign.instance_of(found, name, deserialize(config))
     obj = found.from_config(config)
-    if hasattr(obj, "_restore_extras"):
-        obj._restore_extras(entry)
+    restore_extras(obj, entry)
     return obj
 
 

@@ -36,13 +36,12 @@ _CALLED = frozenset([
 ])  # fmt: skip
 # What kerax's objects compute with, beside their constructors' arguments.
 _SETTINGS = frozenset([
-    "_dtype_policy", "_trainable", "activity_regularizer", "aligns_mask", "graphdef",
-    "loss_weights", "masks_given_state", "supports_masking",
+    "activity_regularizer", "aligns_mask", "dtype_policy", "graphdef", "loss_weights",
+    "masks_given_state", "supports_masking", "trainable",
 ])  # fmt: skip
 # What they keep about runs and symbolic calls.
 _RECORDS = frozenset([
-    "_arrivals", "_compiled_update", "_executors", "_fit", "_input_nodes",
-    "_layouts", "_nodes", "_placement", "_programs", "_slots", "_tensors", "history", "node",
+    "_compiled_update", "_input_nodes", "_layouts", "_programs", "_slots", "history", "node",
     "nodes",
 ])  # fmt: skip
 
@@ -242,12 +241,10 @@ class _Walk:
             held = getattr(owner, "__dict__", {}).values() if is_mapping else ()
             self._pending += ((x, type(owner).__name__) for x in held if isinstance(x, dict))
             return
-        if refresh := getattr(type(owner), "_refresh_for_step", None):
-            self.refreshers.append(functools.partial(refresh, owner))
         attributes = dict(getattr(owner, "__dict__", {}))
         for name in attributes.keys() & _settings_of(type(owner)):  # type: ignore[arg-type]
             if is_open or attributes[name] is not None:
-                self._watch(getattr, owner, name, f"{type(owner).__name__}.{name.lstrip('_')}")
+                self._watch(getattr, owner, name, f"{type(owner).__name__}.{name}")
         self._follow([value for name, value in attributes.items() if name not in _RECORDS])
 
     def _visit_attribute(self, owner: object, name: str) -> None:

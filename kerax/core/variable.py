@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, ClassVar, Protocol
 
@@ -17,6 +17,7 @@ from kerax.core.operators import Operators
 from kerax.keras2 import old_arguments
 from kerax.support import dtypes, names, processes, tracking
 from kerax.support.context import setting
+from kerax.support.interrupts import uninterrupted
 
 # The dtype that a mixed-precision layer reads its float variables in.
 autocast_dtype: ContextVar[str | None] = ContextVar("autocast_dtype", default=None)
@@ -332,6 +333,22 @@ def copies_of(variables: Sequence[Variable]) -> dict[Variable, jax.Array]:
 @jax.jit
 def _copies(arrays: list[jax.Array]) -> list[jax.Array]:
     return [jnp.copy(array) for array in arrays]
+
+
+@contextlib.contextmanager
+def values_kept(variables: Iterable[Variable]) -> Iterator[None]:
+    saved = {variable: variable.value for variable in variables}
+    try:
+        yield
+    finally:
+        put_back(saved)
+
+
+def put_back(saved: Mapping[Variable, jax.Array]) -> None:
+    with uninterrupted():
+        for variable, value in saved.items():
+            if variable.value is not value:
+                variable.assign(value)
 
 
 @contextlib.contextmanager

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
 
-from kerax.callbacks.callback_list import CallbackList
+from kerax.callbacks.audience import Audience
 from kerax.callbacks.logs import LazyLogs
 from kerax.data.feed import Feed, Span
 from kerax.data.source import Block, CapacityOf
@@ -21,6 +21,13 @@ from kerax.engine.shares import SharedBlock, Shares
 from kerax.support import errors, processes
 
 _FEW_BATCHES = 16
+
+
+class Overseer(Protocol):
+    """Acts between dispatches, once the callbacks have."""
+
+    def steps_until_due(self) -> int: ...
+    def after_dispatch(self) -> None: ...
 
 
 class Steps:
@@ -34,14 +41,15 @@ class Steps:
         mode: str,
         executor: Executor,
         feed: Feed,
-        callbacks: CallbackList,
+        callbacks: Audience,
         limit: int | None,
         should_stop: Callable[[], bool] = lambda: False,
         done: int = 0,
+        overseer: Overseer | None = None,
     ) -> None:
         self.mode, self.executor, self.feed, self.callbacks = mode, executor, feed, callbacks
         self.limit, self.should_stop, self.done = limit, should_stop, done
-        self.ran_out = False
+        self.ran_out, self._overseer = False, overseer
 
     def __iter__(self) -> Iterator[tuple[Span, Any]]:
         if not self.executor.placement.spans_processes:
@@ -50,7 +58,7 @@ class Steps:
         with processes.naming_lost_processes():
             self.feed.shares = self.feed.shares or Shares(self.feed.source, self.executor.placement)
             # Only a user's batch hook can stop one process alone, and asking costs a round trip.
-            asks = processes.any_says(self.callbacks._sees_every_batch(self.mode))
+            asks = processes.any_says(self.callbacks.sees_every_batch(self.mode))
             yield from self._dispatches(
                 lambda: processes.any_says(self.should_stop()) if asks else self.should_stop()
             )
@@ -62,19 +70,19 @@ class Steps:
             # An error or Ctrl-C may have left steps owed.
             lookahead.catch_up()
             executor.begin()
-        looks_ahead = self.mode == "train" and self.callbacks._sees_every_batch("train")
+        looks_ahead = self.mode == "train" and self.callbacks.sees_every_batch("train")
         with contextlib.closing(
             Feedback(executor, self.feed, self._index, self.should_stop)
         ) as feedback:
             while ready := self._next_span(feedback):
-                due = self.callbacks._steps_until_due(self.mode, self.done)
+                due = self._until_due()
                 ready = ready._replace(stop=min(ready.stop, ready.start + self._left()))
                 early = ready.block.run_early
                 count = min(ready.stop - ready.start, sys.maxsize if early else executor.pace, due)
                 span = ready._replace(stop=ready.start + count)
                 if self.mode == "train" and not executor.is_introduced:
                     self._introduce_devices(span.block)
-                self.callbacks._batch_begin(self.mode, self.done)
+                self.callbacks.batch_begin(self.mode, self.done)
                 with executor.lock:
                     if early:
                         outputs = early.result()
@@ -88,12 +96,18 @@ class Steps:
                         executor.settle()
                 yield span, outputs
                 logs = _predict_logs(span, outputs) if self.mode == "predict" else LazyLogs(outputs)
-                self.callbacks._batch_end(self.mode, self.done - 1, logs)
+                self.callbacks.batch_end(self.mode, self.done - 1, logs)
+                if self._overseer:
+                    self._overseer.after_dispatch()
                 if should_stop():
                     break
         with executor.lock:
             lookahead.catch_up()
             executor.settle()
+
+    def _until_due(self) -> int:
+        due = self.callbacks.steps_until_due(self.mode, self.done)
+        return min(due, self._overseer.steps_until_due()) if self._overseer else due
 
     def _index(self) -> int:
         """Checks name a training step by its number in the whole run, not in the epoch."""
@@ -122,10 +136,10 @@ class Steps:
         is_brief = self.mode != "train" and (feed.source.steps or sys.maxsize) <= _FEW_BATCHES
         capacity_of: CapacityOf = executor.capacity_of_few if is_brief else executor.capacity_of
         # A stream may depend on what a callback or a step does, so it is not read ahead of one.
-        if self.callbacks._sees_every_batch(self.mode) or feed.is_in_step or executor.is_eager:
+        if self.callbacks.sees_every_batch(self.mode) or feed.is_in_step or executor.is_eager:
             read_ahead = 0
         else:
-            read_ahead = self.callbacks._steps_until_due(self.mode, self.done)
+            read_ahead = self._until_due()
             capacity_of = feedback.watching(capacity_of)
         while self._left() > 0:
             if span := feed.peek(min(self._left(), read_ahead), capacity_of):

@@ -17,7 +17,7 @@ _RENAMED_ARGUMENTS = {
         "mask_value": "mask_token",
         "oov_value": "oov_token",
     },
-    "_Network": {"input": "inputs", "output": "outputs"},
+    "Model": {"input": "inputs", "output": "outputs"},
     "Variable": {"initial_value": "initializer"},
     "L1": {"l": "l1"},
     "L2": {"l": "l2"},

@@ -10,6 +10,7 @@ from kerax.core import tags
 from kerax.core.tensors import as_tensor
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -75,7 +76,7 @@ class PReLU(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._describe_weight("alpha", alpha_initializer, alpha_regularizer, alpha_constraint)
+        describe_weight(self, "alpha", alpha_initializer, alpha_regularizer, alpha_constraint)
         if shared_axes is not None:
             shared_axes = [shared_axes] if isinstance(shared_axes, int) else list(shared_axes)
         self.shared_axes = shared_axes
@@ -84,7 +85,7 @@ class PReLU(Layer):
         axes = range(1, len(input_shape))
         shared = [errors.one_of("shared_axes entry", axis, axes) for axis in self.shared_axes or ()]
         sizes = {axis: input_shape[axis] for axis in axes if axis not in shared}
-        self.alpha = self._add_described_weight("alpha", [sizes.get(axis, 1) for axis in axes])
+        self.alpha = add_described_weight(self, "alpha", [sizes.get(axis, 1) for axis in axes])
         self.input_spec = InputSpec(ndim=len(input_shape), axes=sizes)
 
     def call(self, inputs: Tensor) -> Tensor:

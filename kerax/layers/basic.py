@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from kerax.configs.arguments import config_rules
 from kerax.core import scope, tensors
 from kerax.core.variable import Variable
-from kerax.layers import calling
+from kerax.layers import calling, invocation
+from kerax.layers.added_losses import added_losses
 from kerax.layers.layer import Layer
-from kerax.layers.weighted import added_losses
+from kerax.layers.record import Traits
 from kerax.support import errors
 from kerax.support.types import Tensor
 from kerax.symbolic import shapes
@@ -39,11 +40,11 @@ class Wrapper(Layer):
             self.layer.build(input_shape)
 
 
+@Traits(moves_values=True)
 class Masking(Layer):
     """Marks the steps whose features all equal `mask_value` as padding, and zeroes them."""
 
     supports_masking = True
-    _moves_values = True
 
     def __init__(self, mask_value: Any = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -57,14 +58,13 @@ class Masking(Layer):
 
 
 @config_rules(output_shape=lambda layer: layer._output_shape)
+@Traits(may_take_ids=True)
 class Lambda(Layer):
     """Computes `function(inputs, **arguments)`, passing `mask` and `training` if it takes them.
 
     `output_shape` is a sample's shape or a function of the input's shape, and is needed only where
     `function` cannot be traced on unknown sizes. `mask` is a function of `(inputs, mask)`.
     """
-
-    _may_take_ids = True
 
     def __init__(
         self,
@@ -122,7 +122,7 @@ class Lambda(Layer):
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """As for any layer, except that a declared `output_shape` is taken on trust."""
         if self._output_shape is None:
-            return shapes.infer(self._call_on_arrays, args, kwargs)
+            return invocation.rehearse(self, *args, **kwargs)
         declared = self.compute_output_shape(shapes.shapes_of(args[0]))
         return shapes.placeholders_for(declared, self.compute_dtype)
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from kerax import activations
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.ops import convolution, windows
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
@@ -49,7 +50,7 @@ class _Convolution(Layer):
                 f"{input_shape}. Give axis {axis} a fixed size."
             )
         filters = self._add_kernels(input_shape[axis])
-        self.bias = self._add_described_weight("bias", (filters,)) if self.use_bias else None
+        self.bias = add_described_weight(self, "bias", (filters,)) if self.use_bias else None
         self.input_spec = InputSpec(ndim=self.rank + 2, axes={axis: input_shape[axis]})
 
     def call(self, inputs: Tensor) -> Tensor:
@@ -87,8 +88,8 @@ class _Conv(_Convolution):
         self._require_whole_groups("filters", self.filters)
         self.activation, self.use_bias = activations.get(activation), use_bias
         self._describe_window(kernel_size, strides, padding, data_format, dilation_rate)
-        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
     def _require_whole_groups(self, what: str, count: int) -> None:
         if count % self.groups:
@@ -100,7 +101,7 @@ class _Conv(_Convolution):
     def _add_kernels(self, channels: int) -> int:
         self._require_whole_groups("input channels", channels)
         shape = (*self.kernel_size, channels // self.groups, self.filters)
-        self.kernel = self._add_described_weight("kernel", shape)
+        self.kernel = add_described_weight(self, "kernel", shape)
         return self.filters
 
     def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
@@ -139,15 +140,15 @@ class _ConvTranspose(_Convolution):
         self.output_padding = output_padding
         self.activation, self.use_bias = activations.get(activation), use_bias
         self._describe_window(kernel_size, strides, padding, data_format, dilation_rate)
-        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
     def _paddings(self) -> tuple[str, ...]:
         return windows.PADDINGS
 
     def _add_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, self.filters, channels)
-        self.kernel = self._add_described_weight("kernel", shape)
+        self.kernel = add_described_weight(self, "kernel", shape)
         return self.filters
 
     def _convolve(self, inputs: Tensor) -> Tensor:

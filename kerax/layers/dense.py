@@ -5,6 +5,7 @@ from typing import Any
 from kerax import activations
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -32,13 +33,13 @@ class Dense(Layer):
         self.units = errors.whole_number("units", units)
         self.activation = activations.get(activation)
         self.use_bias = use_bias
-        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
         self.input_spec = InputSpec(min_ndim=2)
 
     def build(self, input_shape: Shape) -> None:
-        self.kernel = self._add_described_weight("kernel", (input_shape[-1], self.units))
-        self.bias = self._add_described_weight("bias", (self.units,)) if self.use_bias else None
+        self.kernel = add_described_weight(self, "kernel", (input_shape[-1], self.units))
+        self.bias = add_described_weight(self, "bias", (self.units,)) if self.use_bias else None
         self.input_spec = InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
 
     def call(self, inputs: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from typing import Any
 
 from kerax import activations
 from kerax.layers.convolution import _Convolution
+from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.ops import convolution
 from kerax.support import errors
 from kerax.support.types import Tensor
@@ -33,14 +34,14 @@ class _DepthwiseConv(_Convolution):
         self.depth_multiplier = errors.whole_number("depth_multiplier", depth_multiplier)
         self.activation, self.use_bias = activations.get(activation), use_bias
         self._describe_window(kernel_size, strides, padding, data_format, dilation_rate)
-        self._describe_weight(
-            "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
+        describe_weight(
+            self, "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
         )
-        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
     def _add_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, channels, self.depth_multiplier)
-        self.kernel = self._add_described_weight("depthwise", shape, name="kernel")
+        self.kernel = add_described_weight(self, "depthwise", shape, name="kernel")
         return channels * self.depth_multiplier
 
     def _convolve(self, inputs: Tensor) -> Tensor:
@@ -76,21 +77,23 @@ class _SeparableConv(_Convolution):
         self.depth_multiplier = errors.whole_number("depth_multiplier", depth_multiplier)
         self.activation, self.use_bias = activations.get(activation), use_bias
         self._describe_window(kernel_size, strides, padding, data_format, dilation_rate)
-        self._describe_weight(
-            "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
+        describe_weight(
+            self, "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
         )
-        self._describe_weight(
-            "pointwise", pointwise_initializer, pointwise_regularizer, pointwise_constraint
+        describe_weight(
+            self, "pointwise", pointwise_initializer, pointwise_regularizer, pointwise_constraint
         )
-        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
     def _add_kernels(self, channels: int) -> int:
-        self.depthwise_kernel = self._add_described_weight(
+        self.depthwise_kernel = add_described_weight(
+            self,
             "depthwise",
             (*self.kernel_size, channels, self.depth_multiplier),
             name="depthwise_kernel",
         )
-        self.pointwise_kernel = self._add_described_weight(
+        self.pointwise_kernel = add_described_weight(
+            self,
             "pointwise",
             (*[1] * self.rank, channels * self.depth_multiplier, self.filters),
             name="pointwise_kernel",

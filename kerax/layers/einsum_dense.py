@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from kerax import activations, initializers
 from kerax.configs.arguments import config_rules
 from kerax.layers.layer import Layer
+from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.support.types import Shape, Tensor
 
 _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(\.\.\.)?([a-zA-Z]+)(\.\.\.)?")
@@ -52,8 +53,8 @@ class EinsumDense(Layer):
         is_size = isinstance(output_shape, int)
         self.partial_output_shape = (output_shape,) if is_size else tuple(output_shape)
         self.activation = activations.get(activation)
-        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
     def _sizes(self, input_shape: Shape) -> dict[str, Any]:
         """The size that each letter stands for."""
@@ -87,13 +88,13 @@ class EinsumDense(Layer):
             start.input_axes = [i for i, letter in enumerate(kernel) if letter not in outputs]
             start.output_axes = [i for i, letter in enumerate(kernel) if letter in outputs]
         shape = [sizes[letter] for letter in kernel]
-        self.kernel = self._add_described_weight("kernel", shape, initializer=start)
+        self.kernel = add_described_weight(self, "kernel", shape, initializer=start)
         self.bias = None
         if self.bias_axes:
             spanned = outputs[min(map(outputs.index, self.bias_axes)) :]
             shape = [sizes[letter] if letter in self.bias_axes else 1 for letter in spanned]
             trailing = len(input_shape) - len(inputs) if self._dots_last else 0
-            self.bias = self._add_described_weight("bias", shape + [1] * trailing)
+            self.bias = add_described_weight(self, "bias", shape + [1] * trailing)
 
     def call(self, inputs: Tensor) -> Tensor:
         outputs = jnp.einsum(self.equation, inputs, self.kernel.value)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from kerax.configs.arguments import config_rules
 from kerax.core import checks, tags, tensors
 from kerax.layers.layer import Layer
+from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.support import dtypes, errors
 from kerax.support.types import Shape, Tensor
 
@@ -30,8 +31,12 @@ class Embedding(Layer):
         self.input_dim = errors.whole_number("input_dim", input_dim)
         self.output_dim = errors.whole_number("output_dim", output_dim)
         self.mask_zero = self.supports_masking = mask_zero
-        self._describe_weight(
-            "embeddings", embeddings_initializer, embeddings_regularizer, embeddings_constraint
+        describe_weight(
+            self,
+            "embeddings",
+            embeddings_initializer,
+            embeddings_regularizer,
+            embeddings_constraint,
         )
         if weights is not None:
             self.build()
@@ -40,7 +45,7 @@ class Embedding(Layer):
     def build(self, input_shape: Shape | None = None) -> None:
         if not self.built:
             shape = (self.input_dim, self.output_dim)
-            self.embeddings = self._add_described_weight("embeddings", shape)
+            self.embeddings = add_described_weight(self, "embeddings", shape)
 
     def call(self, inputs: Tensor) -> Tensor:
         ids = tensors.unrounded(tensors.as_tensor(inputs))

@@ -1,24 +1,25 @@
 """Refusing a layer that another library's module holds, where nothing would ever train it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import FrameType
 
 from kerax.configs import foreign
+from kerax.configs.serialization import Configurable
 from kerax.core.scope import current_scope
 from kerax.layers import calling
-from kerax.layers.weighted import _Weighted
+from kerax.layers.record import LayerLike
 from kerax.support import tracking
 
 
-def refuse_if_hidden(layer: _Weighted) -> None:
+def refuse_if_hidden(layer: LayerLike) -> None:
     """Under a JAX transformation, looks among the callers for a module that holds `layer`."""
     enclosing = calling.frame.get()
     if not (enclosing.is_foreign if enclosing else current_scope() is None):
         return
     for module in _modules_on_stack(sys._getframe(1)):
         is_held = any(each is layer for each in _layers_in(module))
-        if is_held and layer.trainable and (layer.weights or not getattr(layer, "built", True)):
+        if is_held and layer.trainable and (layer.weights or not layer.built):
             raise ValueError(
                 f"The {type(module).__name__} module holds the kerax layer '{layer.name}', whose "
                 "weights it cannot see, so they would never train. In NNX hold "
@@ -33,5 +34,5 @@ def _modules_on_stack(frame: FrameType | None) -> Iterator[object]:
         frame = frame.f_back
 
 
-def _layers_in(module: object) -> list[_Weighted]:
-    return tracking.held_by(module, _Weighted) if hasattr(module, "__dict__") else []
+def _layers_in(module: object) -> Sequence[object]:
+    return tracking.held_by(module, Configurable) if hasattr(module, "__dict__") else []

@@ -39,7 +39,7 @@ class InputLayer(Layer):
         )
         self.built = True
         tensor = symbolic.KerasTensor(self.batch_shape, self.dtype, self.name)
-        self._nodes.append(symbolic.Node(self, (), {}, tensor))
+        self._kerax.nodes.append(symbolic.Node(self, (), {}, tensor))
 
     @property
     def input(self) -> Any:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from kerax.core import tensors
 from kerax.layers.layer import Layer
 from kerax.layers.normalization import unit_length
+from kerax.layers.record import Traits
 from kerax.support.types import Tensor
 
 
@@ -126,10 +127,9 @@ class Minimum(_SkipsMasked):
         return self._fold(jnp.minimum, inputs, mask)[0]
 
 
+@Traits(moves_values=True)
 class Concatenate(_Merge):
     """Joins a list of tensors along `axis`."""
-
-    _moves_values = True
 
     def __init__(self, axis: int = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,17 +16,21 @@ from kerax.core.variable import Variable, outside_scopes
 from kerax.interop import ids
 from kerax.interop.adapter import Live, NextKey, Use, Values
 from kerax.interop.detect import adapter_for
-from kerax.layers import calling
+from kerax.interop.linen import LinenAdapter
+from kerax.layers import building, calling, tree
 from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
+from kerax.layers.record import Traits
 from kerax.support import dtypes
 from kerax.support.context import setting
+from kerax.support.types import Nest
 from kerax.symbolic import shapes
 
 # The size that an unknown axis has while the module initializes.
 _SAMPLE_SIZE = 2
 
 
+@Traits(may_take_ids=True)
 class Module(Layer):
     """Wraps a linen, NNX, Haiku or Equinox module, with its mode, keys and statistics handled.
 
@@ -34,8 +38,6 @@ class Module(Layer):
     linen, `mutable` names the collections that training changes (all by default) and `rngs` more
     random streams. For Equinox, `batched` says whether the module takes a batch or one example.
     """
-
-    _may_take_ids = True
 
     def __init__(
         self,
@@ -53,16 +55,13 @@ class Module(Layer):
         self._seeds = seeds.SeedGenerator(seed)
         self._values = Values({}, {})
         self._first_use: Use | None = None
+        self._kerax.before_each_step.append(self._refresh_for_step)
         if not self._adapter.needs_inputs:
             self.build(None)
 
-    def _build_for(self, arguments: Arguments) -> None:
-        self._note_inputs(arguments.first)
-        self._build_by(lambda live, sample: live(sample), arguments.first)
-
     def get_build_config(self) -> dict[str, Any] | None:
         """The inputs, or where an objective made the weights, their own shapes and dtypes."""
-        if self._inputs_seen is not None or not self._adapter.needs_inputs:
+        if self._kerax.inputs_seen is not None or not self._adapter.needs_inputs:
             return super().get_build_config()
         return {"values": tensors.tree_map(lambda v: (v.dtype, *v.shape), [*self._values])}
 
@@ -93,7 +92,7 @@ class Module(Layer):
                     self._first_use(live)
                 else:
                     placeholders = shapes.placeholders_for(input_shape, self.compute_dtype)
-                    live(jax.tree.map(_sample_of, self._inputs_seen or placeholders))
+                    live(jax.tree.map(_sample_of, self._kerax.inputs_seen or placeholders))
 
         if not self.built:
             values = self._adapter.init(seeds.key_from(self._seeds), use)
@@ -108,15 +107,15 @@ class Module(Layer):
             self._as_variables(keys, trainable=False),
         )
 
-    def _as_variables(self, tree: Any, trainable: bool) -> Any:
+    def _as_variables(self, arrays: Any, trainable: bool) -> Any:
         variables = []
-        for path, array in tensors.named_leaves(tree):
+        for path, array in tensors.named_leaves(arrays):
             can_train = trainable and dtypes.is_float(dtypes.dtype_of(array))
             owner, _, name = f"{self.path}/{path}".rpartition("/")
             variable = Variable(array, None, None, can_train, trainable, name, owner=owner)
             variable.trainable = can_train and self.trainable
             variables.append(variable)
-        return jax.tree.unflatten(jax.tree.structure(tree), variables)
+        return jax.tree.unflatten(jax.tree.structure(arrays), variables)
 
     def __getstate__(self) -> dict[str, object]:
         self._refresh_for_step()
@@ -130,13 +129,6 @@ class Module(Layer):
                 for index, array in changed.items():
                     variables[index].assign(array)
 
-    def _own_weights(self) -> list[Variable]:
-        self._refresh_for_step()
-        return tensors.leaves((self._values.params, self._values.collections))
-
-    def _own_random_state(self) -> list[Variable]:
-        return [self._seeds.state, *tensors.leaves(self._values.keys)]
-
     def _current(self) -> Values:
         self._refresh_for_step()
         return tensors.tree_map(lambda variable: variable.value, self._values)
@@ -148,23 +140,6 @@ class Module(Layer):
 
         with setting(calling.frame, calling.Frame(self.path, training, is_foreign=True)):
             return self._run(lambda live: live(inputs), next_key, bool(training))
-
-    def _run_objective(
-        self, objective: Callable[..., Any], model: Any, batch: Any, key: Any, training: bool
-    ) -> Any:
-        def run(live: Live, batch: Any, key: Any) -> Any:
-            live._owner = model
-            return objective(live, batch, key)
-
-        if not self.built:
-            self._build_by(lambda live, sample: run(live, sample, jax.random.key(0)), batch)
-        # Keys are derived, since the objective may draw them under its own vmap or grad.
-        (key, own), count = jax.random.split(key), itertools.count()
-        return self._run(
-            lambda live: run(live, batch, key),
-            lambda: jax.random.fold_in(own, next(count)),
-            training,
-        )
 
     def _run(self, use: Use, next_key: NextKey, training: bool) -> Any:
         old = self._current()
@@ -180,9 +155,6 @@ class Module(Layer):
     @property
     def module(self) -> Any:
         """The wrapped module. An NNX or Equinox one holds the trained weights."""
-        return self._export()
-
-    def _export(self) -> Any:
         return self._adapter.export(self._current())
 
     @property
@@ -190,6 +162,67 @@ class Module(Layer):
         """The arrays by collection: linen's variables, or Haiku's "params" and "state"."""
         values = self._current()
         return {"params": values.params, **values.collections}
+
+
+@building.build_for.register(Module)
+def _build_on_inputs(layer: Module, arguments: Arguments) -> None:
+    building.note_inputs(layer, arguments.first)
+    layer._build_by(lambda live, sample: live(sample), arguments.first)
+
+
+@tree.own_weights.register(Module)
+def _weights_of(layer: Module) -> list[Variable]:
+    layer._refresh_for_step()
+    return tensors.leaves((layer._values.params, layer._values.collections))
+
+
+@tree.own_random_state.register(Module)
+def _random_state_of(layer: Module) -> list[Variable]:
+    return [layer._seeds.state, *tensors.leaves(layer._values.keys)]
+
+
+class FlaxView(NamedTuple):
+    """A wrapped module in the terms of a Flax `TrainState`, with variables for arrays."""
+
+    params: Nest[Variable]
+    collections: Mapping[str, Nest[Variable]]
+    statistics: Nest[Variable]
+    # Only a linen module has one.
+    apply: Callable[..., object] | None
+
+
+def flax_view(layer: Module) -> FlaxView:
+    adapter, (params, collections, _) = layer._adapter, layer._values
+    apply = adapter.module.apply if isinstance(adapter, LinenAdapter) else None
+    return FlaxView(params, collections, collections.get(adapter.statistics, {}), apply)
+
+
+def takes_keywords(layer: Module, names: set[str]) -> bool:
+    return layer._adapter.takes(names)
+
+
+def write_back(layer: object) -> None:
+    """Has the NNX module that a layer wraps, if any, hold the layer's weights."""
+    if isinstance(layer, Module):
+        layer._adapter.export(layer._current())
+
+
+def run_objective(
+    layer: Module, objective: Callable[..., Any], model: Any, batch: Any, key: Any, training: bool
+) -> Any:
+    def run(live: Live, batch: Any, key: Any) -> Any:
+        live.stand_for(model)
+        return objective(live, batch, key)
+
+    if not layer.built:
+        layer._build_by(lambda live, sample: run(live, sample, jax.random.key(0)), batch)
+    # Keys are derived, since the objective may draw them under its own vmap or grad.
+    (key, own), count = jax.random.split(key), itertools.count()
+    return layer._run(
+        lambda live: run(live, batch, key),
+        lambda: jax.random.fold_in(own, next(count)),
+        training,
+    )
 
 
 def to_nnx(layer: Layer) -> Any:

@@ -10,6 +10,7 @@ from flax import nnx
 from kerax.core import seeds
 from kerax.core.scope import nested_scope
 from kerax.core.variable import Variable
+from kerax.layers import tree
 from kerax.layers.layer import Layer
 
 
@@ -27,7 +28,7 @@ class NnxLayer(nnx.Module):
     def __init__(self, layer: Layer) -> None:
         if not isinstance(layer, Layer):
             raise TypeError(f"layer must be a kerax layer or model, got {layer!r}.")
-        waiting = (x for x in layer._all_layers() if type(x).build is not Layer.build)
+        waiting = (x for x in tree.all_layers(layer) if type(x).build is not Layer.build)
         if not layer.built and not all(each.built for each in waiting):
             raise ValueError(
                 f"'{layer.name}' has no weights yet, and an NNX module is created with its own. "

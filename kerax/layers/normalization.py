@@ -12,6 +12,7 @@ from kerax.core.tensors import as_tensor, widened
 from kerax.layers.calling import real_rows
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -90,7 +91,7 @@ class _Standardization(Layer):
         sizes = {axis: input_shape[axis] for axis in _axes_of(self.axis, input_shape)}
         shape = tuple(sizes.values())
         self.gamma, self.beta = (
-            self._add_described_weight(name, shape, autocast=False) if wanted else None
+            add_described_weight(self, name, shape, autocast=False) if wanted else None
             for name, wanted in (("gamma", self.scale), ("beta", self.center))
         )
         if len(sizes) > 1 or self.axis not in (-1, [-1]):
@@ -149,16 +150,16 @@ class BatchNormalization(_Standardization):
         self.momentum = float(errors.in_range("momentum", momentum, 0, 1))
         self.epsilon = float(errors.in_range("epsilon", epsilon, 0))
         self.center, self.scale, self.synchronized = center, scale, synchronized
-        self._describe_weight("beta", beta_initializer, beta_regularizer, beta_constraint)
-        self._describe_weight("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
-        self._describe_weight("moving_mean", moving_mean_initializer)
-        self._describe_weight("moving_variance", moving_variance_initializer)
+        describe_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
+        describe_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        describe_weight(self, "moving_mean", moving_mean_initializer)
+        describe_weight(self, "moving_variance", moving_variance_initializer)
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         shape = (input_shape[self.axis],)
         self.moving_mean, self.moving_variance = (
-            self._add_described_weight(name, shape, trainable=False, autocast=False)
+            add_described_weight(self, name, shape, trainable=False, autocast=False)
             for name in ("moving_mean", "moving_variance")
         )
 
@@ -199,8 +200,8 @@ class LayerNormalization(_Standardization):
         self.axis = _axis_or_axes(axis)
         self.epsilon = float(errors.in_range("epsilon", epsilon, 0))
         self.center, self.scale = center, scale
-        self._describe_weight("beta", beta_initializer, beta_regularizer, beta_constraint)
-        self._describe_weight("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        describe_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
+        describe_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
 
     def call(self, inputs: Tensor) -> Tensor:
         x = widened(inputs)
@@ -230,8 +231,8 @@ class GroupNormalization(_Standardization):
         self.axis = _one_axis(axis)
         self.epsilon = float(errors.in_range("epsilon", epsilon, 0))
         self.center, self.scale = center, scale
-        self._describe_weight("beta", beta_initializer, beta_regularizer, beta_constraint)
-        self._describe_weight("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        describe_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
+        describe_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
 
     def build(self, input_shape: Shape) -> None:
         channels = input_shape[_axes_of(self.axis, input_shape)[0]]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from kerax.core import tensors
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.record import Traits
 from kerax.ops import windows
 from kerax.support import errors
 from kerax.support.dtypes import is_float
@@ -16,10 +17,9 @@ from kerax.support.types import Tensor
 from kerax.symbolic.shapes import Placeholder
 
 
+@Traits(moves_values=True)
 class Flatten(Layer):
     """Makes each sample a vector. Channels come last in it, whatever `data_format` is."""
-
-    _moves_values = True
 
     def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -32,10 +32,9 @@ class Flatten(Layer):
         return inputs.reshape(inputs.shape[0], math.prod(inputs.shape[1:]))
 
 
+@Traits(moves_values=True)
 class Reshape(Layer):
     """Gives each sample the shape `target_shape`, in which one size may be -1."""
-
-    _moves_values = True
 
     def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -66,10 +65,9 @@ class Reshape(Layer):
         return Placeholder(shape, self.compute_dtype if is_float(inputs.dtype) else inputs.dtype)
 
 
+@Traits(moves_values=True)
 class Permute(Layer):
     """Reorders the axes after the batch axis. `dims` counts them from 1."""
-
-    _moves_values = True
 
     def __init__(self, dims: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -85,10 +83,9 @@ class Permute(Layer):
         return jnp.transpose(inputs, (0, *self.dims))
 
 
+@Traits(moves_values=True)
 class RepeatVector(Layer):
     """Turns each vector into a sequence of `n` copies."""
-
-    _moves_values = True
 
     def __init__(self, n: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -13,7 +13,9 @@ import numpy as np
 from kerax.configs import registry
 from kerax.core import tensors
 from kerax.core.function import function
+from kerax.layers import building, tree
 from kerax.layers.calling import Arguments
+from kerax.layers.record import traits_of
 from kerax.support import dtypes
 from kerax.support.context import setting
 from kerax.symbolic import KerasTensor, shapes
@@ -42,7 +44,7 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         by_id = dict(zip(map(id, given), values, strict=True))
         return tensors.tree_map(lambda leaf: by_id.get(id(leaf), leaf), (args, kwargs))
 
-    draws_size = any(getattr(each, "_draws_size", False) for each in layer._all_layers())
+    draws_size = any(getattr(each, "_draws_size", False) for each in tree.all_layers(layer))
     if any(x.shape.rank is None for x in given):
         dtype = getattr(layer, "output_dtype", layer.compute_dtype)
         spec = shapes.Placeholder(None, dtype)  # type: ignore[arg-type]
@@ -51,7 +53,7 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         trials = []
         for growth in (1, 2) if draws_size else (0,):
             with setting(trial_growth, growth):
-                layer._prepare(Arguments(layer.call, its_args, its_kwargs))
+                building.prepare(layer, Arguments(layer.call, its_args, its_kwargs))
                 trials.append(layer.compute_output_spec(*its_args, **its_kwargs))
         spec = tensors.tree_map(shapes.common_shape, *trials) if draws_size else trials[0]
     specs, structure = tensors.flatten(spec)
@@ -61,7 +63,7 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if natively and is_one_tensor and (result := natively(layer, tf, args[0])) is not None:
         return result
     # Models that share layers must take their locks in one order, or they would deadlock.
-    layers = sorted(layer._all_layers(), key=id)
+    layers = sorted(tree.all_layers(layer), key=id)
     locks = [_locks.setdefault(each, threading.RLock()) for each in layers]
 
     def apply(*arrays: Any) -> Any:
@@ -92,7 +94,7 @@ def _can_compile(layers: list[Any], given: list[Any]) -> bool:
     functions = [x for each in layers for x in (each, *vars(each).values()) if callable(x)]
     return (
         all(x.dtype.is_floating or x.dtype.name in ("uint8", "int32") for x in given)
-        and all(each._converts_inputs for each in layers)
+        and all(traits_of(each).converts_inputs for each in layers)
         and all(map(registry.is_built_in, functions))
     )
 

@@ -9,7 +9,9 @@ from kerax import symbolic
 from kerax.configs import serialization
 from kerax.core import tensors
 from kerax.layers.input_layer import InputLayer
+from kerax.models import configs
 from kerax.models.model import Model
+from kerax.models.record import ModelLike
 from kerax.models.sequential import Sequential
 
 
@@ -45,11 +47,13 @@ def clone_model(
 
 
 def _has_known_structure(layer: Any) -> bool:
-    return isinstance(layer, Sequential) or getattr(layer, "_graph", None) is not None
+    return isinstance(layer, Sequential) or (
+        isinstance(layer, Model) and bool(layer._kerax.structure.graph)
+    )
 
 
-def _replay(model: Any, given: Any, clone: Callable[[Any], Any], call: Any) -> Model:
-    graph = model._graph
+def _replay(model: ModelLike, given: Any, clone: Callable[[Any], Any], call: Any) -> Model:
+    graph = model._kerax.structure.graph
     if given is not None:
         inputs = symbolic.symbolic_leaves(given)
         if len(inputs) != (wanted := len(graph.flat_inputs) if graph else 1):
@@ -58,7 +62,8 @@ def _replay(model: Any, given: Any, clone: Callable[[Any], Any], call: Any) -> M
         inputs = [serialization.copy_of(x).output for x in graph.input_layers] if graph else []
     if isinstance(model, Sequential) and not call and not (graph and graph.extras):
         return Sequential([*inputs, *map(clone, model.layers)], name=model.name)
-    values = dict(zip(model._required_graph().flat_inputs, inputs, strict=True))
+    graph = model._kerax.structure.required_graph(model.name)
+    values = dict(zip(graph.flat_inputs, inputs, strict=True))
 
     def new(structure: Any) -> Any:
         is_tensor = symbolic.KerasTensor
@@ -73,9 +78,11 @@ def _replay(model: Any, given: Any, clone: Callable[[Any], Any], call: Any) -> M
             outputs = call(layer, *args, **kwargs) if call else layer(*args, **kwargs)
         values |= zip(tensors.leaves(node.outputs), tensors.leaves(outputs), strict=True)
     cls = (
-        type(model) if model._was_given_structure() and not isinstance(model, Sequential) else Model
+        type(model)
+        if configs.was_given_structure(model) and not isinstance(model, Sequential)
+        else Model
     )
     twin = cls(inputs=new(graph.inputs), outputs=new(graph.outputs), name=model.name)
-    for use, tensor in zip(model._extra_uses, graph.extras, strict=True):
-        twin._add_extra(values[tensor], use)
+    for use, tensor in zip(model._kerax.structure.extra_uses, graph.extras, strict=True):
+        twin.add_metric(values[tensor], use) if use else twin.add_loss(values[tensor])
     return twin

@@ -16,6 +16,7 @@ from kerax.data.feed import Feed
 from kerax.data.stream_source import StreamSource
 from kerax.models import host_stage
 from kerax.models.columns import batch_in_known_order, in_known_order
+from kerax.models.record import ModelLike
 from kerax.support import dtypes, errors
 
 # Beyond this, and in a stream, it is the step that looks for NaN.
@@ -24,7 +25,7 @@ _SCANNED_AT_ONCE = 2**17
 
 
 def feed(
-    model: Any,
+    model: ModelLike,
     x: Any,
     y: Any,
     sample_weight: Any,
@@ -36,13 +37,17 @@ def feed(
 ) -> Feed:
     learns = bool(loading and loading.is_training)
     x, y = _stack_rows(model, x, y, learns)
-    shapes = [each.shape[1:] for each in model._graph.flat_inputs] if model._graph else []
+    shapes = (
+        [each.shape[1:] for each in model._kerax.structure.graph.flat_inputs]
+        if model._kerax.structure.graph
+        else []
+    )
     options = batch_size, shuffle, argument, loading, shapes, size_argument
     source = inputs.make_source(x, y, sample_weight, *options)
     if isinstance(source, StreamSource):
-        source.arrange = functools.partial(batch_in_known_order, model._known_columns, learns)
+        source.arrange = functools.partial(batch_in_known_order, model._kerax.known_columns, learns)
     if loading and loading.is_training and not _is_known_finite(source):
-        model._compilation.has_unchecked_data = True
+        model._kerax.compilation.has_unchecked_data = True
     is_training = bool(shuffle) or (batch_size == sys.maxsize and y is not None)
     return Feed(host_stage.staged(model, source, rounds_every_length=is_training))
 
@@ -63,14 +68,20 @@ def _is_known_finite(source: Any) -> bool:
     )
 
 
-def single_batch(model: Any, x: Any, y: Any, weights: Any, loading: Loading | None = None) -> Feed:
+def single_batch(
+    model: ModelLike, x: Any, y: Any, weights: Any, loading: Loading | None = None
+) -> Feed:
     if not inputs.is_in_memory(x, y):
         raise TypeError(f"x must be the arrays of one batch, got a {type(x).__name__}.")
     return feed(model, x, y, weights, sys.maxsize, loading=loading)
 
 
 def validation_feed(
-    model: Any, data: Any, own_batch_size: Any, batch_size: Any, loading: Loading | None = None
+    model: ModelLike,
+    data: Any,
+    own_batch_size: Any,
+    batch_size: Any,
+    loading: Loading | None = None,
 ) -> Feed:
     is_parts = isinstance(data, tuple) or (isinstance(data, list) and inputs.is_in_memory(data))
     x, y, weights = unpack_x_y_sample_weight(data) if is_parts else (data, None, None)
@@ -80,7 +91,7 @@ def validation_feed(
     return feed(model, x, y, weights, size, False, "validation_data", loading, name)
 
 
-def split(model: Any, x: Any, y: Any, sample_weight: Any, fraction: float) -> tuple[Any, Any]:
+def split(model: ModelLike, x: Any, y: Any, sample_weight: Any, fraction: float) -> tuple[Any, Any]:
     x, y = _stack_rows(model, x, y, learns=True)
     training, held_out = inputs.split_off_validation(x, y, sample_weight, fraction)
     labels = (_class_labels(model, part[1]) for part in (held_out, training))
@@ -93,12 +104,12 @@ def split(model: Any, x: Any, y: Any, sample_weight: Any, fraction: float) -> tu
     return training, held_out
 
 
-def _class_labels(model: Any, y: Any) -> list[Any]:
+def _class_labels(model: ModelLike, y: Any) -> list[Any]:
     """The targets of the outputs that have a crossentropy."""
-    loss, graph = model._compilation.loss, model._graph
+    loss, graph = model._kerax.compilation.loss, model._kerax.structure.graph
     if not loss or y is None or not (graph or (is_array_like(y) and loss.is_for_classes())):
         return []
-    outputs = model._outputs_of(graph.outputs if graph else y)
+    outputs = model._kerax.structure.outputs_of(graph.outputs if graph else y)
     if not outputs.pairs_with(y):
         return []
     pairs = zip(outputs.arrays(y, "y"), loss.output_tags(outputs), strict=True)
@@ -121,10 +132,12 @@ def step_limit(feed: Feed, steps: Any, argument: str) -> int | None:
     return None if steps is None else errors.whole_number(argument, steps)
 
 
-def _stack_rows(model: Any, x: Any, y: Any, learns: bool) -> tuple[Any, Any]:
+def _stack_rows(model: ModelLike, x: Any, y: Any, learns: bool) -> tuple[Any, Any]:
     """A list of arrays means several inputs, unless the model has one and these are its rows."""
-    graph, x = model._graph, host_stage.as_columns(model, x)
-    x, y = (in_known_order(model._known_columns, *each, learns) for each in ((x, "x"), (y, "y")))
+    graph, x = model._kerax.structure.graph, host_stage.as_columns(model, x)
+    x, y = (
+        in_known_order(model._kerax.known_columns, *each, learns) for each in ((x, "x"), (y, "y"))
+    )
     if graph and len(graph.flat_inputs) == 1 and _are_rows(x, graph.flat_inputs[0].ndim):
         x = np.stack(x)
         if len(graph.flat_outputs) == 1 and _are_rows(y, None) and len(y) == len(x):

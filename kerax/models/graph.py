@@ -123,7 +123,7 @@ class Graph:
 def _input_node(tensor: Any) -> Node:
     if isinstance(tensor.node.operation, InputLayer):
         return tensor.node
-    return InputLayer(batch_shape=tensor.shape, dtype=tensor.dtype)._nodes[0]
+    return InputLayer(batch_shape=tensor.shape, dtype=tensor.dtype).output.node
 
 
 def _conform(given: Tensor, declared: KerasTensor) -> Tensor:

@@ -20,7 +20,7 @@ def describe(graph: Graph, extra_uses: list[str | None]) -> dict[str, Any]:
     for node in graph.nodes:
         calls[node.operation].append(node)
     for layer in graph.layers:
-        calls[layer] = sorted(calls[layer], key=layer._nodes.index)
+        calls[layer] = sorted(calls[layer], key=layer._kerax.nodes.index)
     names = {layer: layer.name for layer in graph.layers}
     taken = set(names.values())
     for operation in (each for each in graph.operations if each not in names):

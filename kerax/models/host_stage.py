@@ -26,15 +26,19 @@ from kerax.data.read_ahead import ReadAhead
 from kerax.data.source import Reader, Source
 from kerax.layers.preprocessing.base import is_wide
 from kerax.layers.preprocessing.columns import as_column
+from kerax.layers.record import traits_of
+from kerax.layers.tree import all_layers
 from kerax.models import padding, stateless
+from kerax.models.batch_parts import parts_of
+from kerax.models.record import ModelLike
 
 # Each length compiles the model again, so after these many, lengths go up to a power of two.
 _EXACT_LENGTHS = 4
 _SHORTEST_ROUNDED_LENGTH = 8
 
 
-def _has_stage(model: Any) -> bool:
-    return any(getattr(layer, "_reads_host_data", False) for layer in model._all_layers())
+def _has_stage(model: ModelLike) -> bool:
+    return any(traits_of(layer).reads_host_data for layer in all_layers(model))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,16 +91,16 @@ def as_model_sees(batch: Any) -> Any:
     return batch.plan.batch_of(batch.numbers, len(batch.results[0]), result_of)
 
 
-def _plan_for(model: Any, batch: Any) -> _Plan:
+def _plan_for(model: ModelLike, batch: Any) -> _Plan:
     columns, structure = jax.tree.flatten(batch)
     plan = _Plan(structure, tuple(x.shape[1:] if host.is_text(x) else None for x in columns))
-    key = "host stage", structure, tuple((x.ndim, host.is_text(x)) for x in columns)
-    if key not in model._executors:
-        model._executors[key] = _find_recipes(model, plan, columns)
-    return dataclasses.replace(plan, recipes=model._executors[key])
+    key = structure, tuple((x.ndim, host.is_text(x)) for x in columns)
+    if key not in model._kerax.host_recipes:
+        model._kerax.host_recipes[key] = _find_recipes(model, plan, columns)
+    return dataclasses.replace(plan, recipes=model._kerax.host_recipes[key])
 
 
-def _find_recipes(model: Any, plan: _Plan, columns: list[Any]) -> tuple[Recipe, ...]:
+def _find_recipes(model: ModelLike, plan: _Plan, columns: list[Any]) -> tuple[Recipe, ...]:
     recipes: dict[Recipe, Any] = {}
 
     def result_of(recipe: Recipe, shape: Any, dtype: str) -> Any:
@@ -109,7 +113,7 @@ def _find_recipes(model: Any, plan: _Plan, columns: list[Any]) -> tuple[Recipe, 
             run_replayable(lambda: step(plan.batch_of(numbers, len(columns[0]), result_of)))
 
     def forward(batch: Any) -> None:
-        model(model._parts_of(batch)[0], training=False)
+        model(parts_of(model, batch)[0], training=False)
 
     def own(name: str) -> Any:
         return functools.partial(stateless.call, model, name)
@@ -144,7 +148,7 @@ def _prepare(plan: _Plan, batch: Any) -> Any:
     return _Prepared(plan.numbers_among(columns), results, plan) if results else batch
 
 
-def staged(model: Any, source: Source, *, rounds_every_length: bool) -> Source:
+def staged(model: ModelLike, source: Source, *, rounds_every_length: bool) -> Source:
     """The source with the model's host layers applied: to all rows at once, if it has them."""
     if not _has_stage(model):
         return source
@@ -162,7 +166,9 @@ def staged(model: Any, source: Source, *, rounds_every_length: bool) -> Source:
 class _StagedSource(Source):
     """Prepares each batch of a stream, or takes the rows that `source` names from `prepared`."""
 
-    def __init__(self, model: Any, source: Source, rounds: bool, prepared: Any = None) -> None:
+    def __init__(
+        self, model: ModelLike, source: Source, rounds: bool, prepared: Any = None
+    ) -> None:
         self._model, self._source, self._prepared = model, source, prepared
         self._exact_lengths: set[int] = set()
         self._most_exact = 0 if rounds else _EXACT_LENGTHS
@@ -194,17 +200,17 @@ class _StagedSource(Source):
         def exact() -> Any:
             return jax.tree.map(functools.partial(_take_exactly, rows=rows), prepared)
 
-        known, key = self._model._executors, ("host stage", "ignores padding")
-        if known.get(key) is False:
+        known = self._model._kerax
+        if known.ignores_padding is False:
             return exact()
         rounded = jax.tree.map(functools.partial(self._take, rows=rows), prepared)
-        if key not in known and _shapes(rounded) != _shapes(batch := exact()):
-            known[key] = padding.is_ignored(self._model, self._forward, batch, rounded)
-            return rounded if known[key] else batch
+        if known.ignores_padding is None and _shapes(rounded) != _shapes(batch := exact()):
+            known.ignores_padding = padding.is_ignored(self._model, self._forward, batch, rounded)
+            return rounded if known.ignores_padding else batch
         return rounded
 
     def _forward(self, batch: object) -> object:
-        return self._model(self._model._parts_of(as_model_sees(batch))[0], training=False)
+        return self._model(parts_of(self._model, as_model_sees(batch))[0], training=False)
 
     def _take(self, column: Any, rows: np.ndarray) -> Any:
         if not isinstance(column, Rows):
@@ -228,7 +234,7 @@ def _shapes(batch: object) -> list[tuple[int, ...]]:
     return [array.shape for array in jax.tree.leaves(batch)]
 
 
-def for_direct_call(model: Any, inputs: Any) -> Any:
+def for_direct_call(model: ModelLike, inputs: Any) -> Any:
     """The inputs of `model(x)`, with lists of text as arrays and wide ids kept for the host."""
     is_ready = all(isinstance(x, jax.Array | HostColumn) for x in tensors.leaves(inputs))
     if is_ready or not _has_stage(model):
@@ -247,12 +253,12 @@ def for_direct_call(model: Any, inputs: Any) -> Any:
     return jax.tree.map(convert, as_columns(model, inputs), is_leaf=is_array_like)
 
 
-def as_columns(model: Any, inputs: Any) -> Any:
+def as_columns(model: ModelLike, inputs: Any) -> Any:
     """A frame as a dict if the model has several inputs, and lists of text as arrays of objects."""
     if not _has_stage(model):
         return inputs
     is_frame = hasattr(inputs, "iloc") and inputs.ndim == 2
-    if is_frame and model._graph and model._graph.flat_inputs[1:]:
+    if is_frame and model._kerax.structure.graph and model._kerax.structure.graph.flat_inputs[1:]:
         return dict(inputs)
 
     def convert(leaf: Any) -> Any:

@@ -12,7 +12,11 @@ from kerax import metrics
 from kerax.core import seeds, tensors
 from kerax.core.scope import nested_scope
 from kerax.layers import calling
-from kerax.layers.weighted import added_losses
+from kerax.layers.added_losses import added_losses
+from kerax.layers.module import run_objective
+from kerax.layers.tree import all_layers
+from kerax.models.batch_parts import parts_of
+from kerax.models.record import ModelLike
 from kerax.support.context import setting
 from kerax.support.types import Tensor
 
@@ -42,20 +46,20 @@ def validate(objective: Any, validation_objective: Any, **replaced: Any) -> None
         )
 
 
-def build(model: Any, batch: Any) -> None:
+def build(model: ModelLike, batch: Any) -> None:
     """Creates the weights that the objective reaches. A call on the batch might make others."""
 
     def rehearse() -> None:
         with nested_scope():
-            _run(model, model._compilation.objective, batch, jax.random.key(0), True)
+            _run(model, model._kerax.compilation.objective, batch, jax.random.key(0), True)
 
-    if not all(layer.built for layer in model._all_layers()):
+    if not all(layer.built for layer in all_layers(model)):
         jax.eval_shape(rehearse)
 
 
-def loss_of(model: Any, batch: Any, training: bool) -> Tensor:
+def loss_of(model: ModelLike, batch: Any, training: bool) -> Tensor:
     """Runs the objective, and updates the means of its loss and of its aux."""
-    compiled, generator = model._compilation, model._objective_seeds
+    compiled, generator = model._kerax.compilation, model._kerax.objective_seeds
     if training:
         function, key = compiled.objective, seeds.key_from(generator)
     else:
@@ -72,24 +76,24 @@ def loss_of(model: Any, batch: Any, training: bool) -> Tensor:
         compiled.aux[name].update_state(jnp.mean(value), rows)
     compiled.latest_aux = set(aux)
     if not compiled.metrics.is_empty:
-        x, y, sample_weight = model._parts_of(batch)
+        x, y, sample_weight = parts_of(model, batch)
         compiled.metrics.update_state(y, model(x, training=False), sample_weight)
     return loss
 
 
-def logs_of(model: Any) -> dict[str, Tensor]:
+def logs_of(model: ModelLike) -> dict[str, Tensor]:
     """The running figures, without those that only the other objective returns."""
-    others = model._compilation.aux.keys() - model._compilation.latest_aux
+    others = model._kerax.compilation.aux.keys() - model._kerax.compilation.latest_aux
     return {name: x for name, x in model.get_metrics_result().items() if name not in others}
 
 
-def _run(model: Any, function: Any, batch: Any, key: Any, training: bool) -> Any:
-    for layer in model._all_layers():
+def _run(model: ModelLike, function: Any, batch: Any, key: Any, training: bool) -> Any:
+    for layer in all_layers(model):
         added_losses().pop(layer, None)
     with setting(calling.frame, calling.Frame(model.path, training)):
-        if not model._wrapped:
+        if not (wrapped := model._kerax.structure.wrapped):
             return function(model, batch, key)
-        result = model._wrapped._run_objective(function, model, batch, key, training)
+        result = run_objective(wrapped, function, model, batch, key, training)
         model.built = True
         return result
 

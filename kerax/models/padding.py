@@ -9,16 +9,17 @@ from kerax.core.scope import nested_scope
 from kerax.core.variable import Variable
 from kerax.data.batches import narrowed
 from kerax.layers.embedding import Embedding
-from kerax.layers.layer import Layer
+from kerax.layers.tree import all_layers
+from kerax.models.record import ModelLike
 
 _LOUD = 50.0
 
 
 def is_ignored(
-    model: Layer, forward: Callable[[object], object], batch: object, padded: object
+    model: ModelLike, forward: Callable[[object], object], batch: object, padded: object
 ) -> bool:
     """Tries both batches, on weights that are shaken and a padding vector that cannot hide."""
-    tables = [layer for layer in model._all_layers() if isinstance(layer, Embedding)]
+    tables = [layer for layer in all_layers(model) if isinstance(layer, Embedding)]
     if not any(table.mask_zero for table in tables):
         return False
     generator = np.random.default_rng(0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax.numpy as jnp
@@ -17,19 +17,23 @@ from kerax.core.placement import default_placement
 from kerax.core.scope import current_scope
 from kerax.engine import finite
 from kerax.engine.executor import Executor
-from kerax.models import feeding, host_stage, reporting, stateless
+from kerax.layers.tree import all_layers
+from kerax.models import feeding, forward, host_stage, reporting, stateless
+from kerax.models.batch_parts import parts_of
 from kerax.models.class_weights import ClassWeights, classes_of, weights_by_class
 from kerax.models.compiled_metrics import flatten_logs
+from kerax.models.record import ModelLike
 from kerax.support import dtypes, errors
 from kerax.support.locks import Lock
+from kerax.support.types import Nest, Tensor
 
 
-def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True) -> Executor:
-    guards = nan_stops and model._compilation.has_unchecked_data
+def for_training(model: ModelLike, class_weights: ClassWeights, nan_stops: bool = True) -> Executor:
+    guards = nan_stops and model._kerax.compilation.has_unchecked_data
     classes = classes_of(class_weights)
 
-    def step(batch: Any, index: Any) -> Any:
-        x, y, weights = model._parts_of(batch) if classes else (None,) * 3
+    def step(batch: Nest[Tensor], index: Tensor) -> Nest[Tensor]:
+        x, y, weights = parts_of(model, batch) if classes else (None,) * 3
         if any(leaf.shape[:1] == (0,) for leaf in tensors.leaves(batch)):
             raise ValueError(
                 "A training batch has no rows. Stop the data one batch sooner: n rows make "
@@ -37,8 +41,8 @@ def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True
             )
         _build_on(model, batch)
         if classes:
-            values = model._compilation.class_weights.variable_for(classes).value
-            batch = x, y, weights_by_class(classes, values, y, model._rehearse(x), weights)
+            values = model._kerax.compilation.class_weights.variable_for(classes).value
+            batch = x, y, weights_by_class(classes, values, y, forward.rehearse(model, x), weights)
         logs = _checked(model, "train_step", batch, index, nan_stops)
         if guards:
             _guard_weights([weight.value for weight in model.trainable_weights], batch, index)
@@ -47,7 +51,7 @@ def for_training(model: Any, class_weights: ClassWeights, nan_stops: bool = True
     return _executor(model, ("train", classes, nan_stops, guards, model.optimizer), step)
 
 
-def _guard_weights(weights: list[Any], batch: Any, index: Any) -> None:
+def _guard_weights(weights: list[Tensor], batch: Nest[Tensor], index: Tensor) -> None:
     """A saturated unit or an `ops.where` can keep NaN out of the loss, but not the gradients."""
     checks.require(
         finite.or_finite(finite.are_finite(batch), weights),
@@ -57,24 +61,24 @@ def _guard_weights(weights: list[Any], batch: Any, index: Any) -> None:
     )
 
 
-def for_testing(model: Any) -> Executor:
-    def step(batch: Any, index: Any) -> Any:
+def for_testing(model: ModelLike) -> Executor:
+    def step(batch: Nest[Tensor], index: Tensor) -> Nest[Tensor]:
         return _checked(model, "test_step", batch, index, nan_stops=False)
 
     return _executor(model, "test", step)
 
 
-def for_report(model: Any) -> Executor:
-    def step(batch: Any, index: Any) -> Any:
-        x, y, weights = model._parts_of(batch)
-        outputs = model._outputs_of(model(x, training=False))
-        return reporting.outcomes(model._compilation.loss, y, outputs, weights)
+def for_report(model: ModelLike) -> Executor:
+    def step(batch: Nest[Tensor], index: Tensor) -> Nest[Tensor]:
+        x, y, weights = parts_of(model, batch)
+        outputs = model._kerax.structure.outputs_of(model(x, training=False))
+        return reporting.outcomes(model._kerax.compilation.loss, y, outputs, weights)
 
     return _executor(model, "report", step)
 
 
-def for_predicting(model: Any) -> Executor:
-    def step(batch: Any, index: Any) -> Any:
+def for_predicting(model: ModelLike) -> Executor:
+    def step(batch: Nest[Tensor], index: Tensor) -> Nest[Tensor]:
         # JAX would sort the keys of a plain dict.
         outputs = stateless.call(model, "predict_step", batch)
         return tensors.map_as_written(lambda x: x, outputs, collections.OrderedDict)
@@ -82,14 +86,14 @@ def for_predicting(model: Any) -> Executor:
     return _executor(model, "predict", step)
 
 
-def predict_again(model: Any, x: Any, max_rows: int) -> Any:
+def predict_again(model: ModelLike, x: object, max_rows: int) -> Any:
     """The outputs for a small numeric array of a shape that has been predicted, or else None."""
     if type(x) is not np.ndarray or x.dtype.kind not in "biuf" or current_scope():
         return None
     return for_predicting(model).run_again(x) if x.ndim and len(x) <= max_rows else None
 
 
-def checked_predictions(model: Any, x: Any, outputs: Any) -> Any:
+def checked_predictions(model: ModelLike, x: object, outputs: Any) -> Any:
     """Warns of NaN, and of infinity other than a masked logit's."""
     is_plain = type(outputs) is np.ndarray
     for output in [outputs] if is_plain else tensors.leaves(outputs):
@@ -107,26 +111,29 @@ def checked_predictions(model: Any, x: Any, outputs: Any) -> Any:
     return outputs if is_plain else tensors.map_as_written(lambda x: x, outputs, dict)
 
 
-def _executor(model: Any, kind: Any, step: Callable[[Any, Any], Any]) -> Executor:
-    placement = placements.chosen() or model._placement or default_placement()
+def _executor(
+    model: ModelLike, kind: Hashable, step: Callable[[Nest[Tensor], Tensor], Nest[Tensor]]
+) -> Executor:
+    record = model._kerax
+    placement = placements.chosen() or record.placement or default_placement()
     fused = model.steps_per_execution
     key = kind, placement, model.run_eagerly, fused
-    if (executor := model._executors.get(key)) is None:
+    if (executor := record.executors.get(key)) is None:
         executor = (reporting.ReportExecutor if kind == "report" else Executor)(
             lambda batch, index: step(host_stage.as_model_sees(batch), index),
             placement,
             collects=kind in ("predict", "report"),
             eager=model.run_eagerly,
-            max_fused=None if fused == "auto" else fused,
-            lock=Lock() if kind == "predict" else model._metrics_lock,
+            max_fused=None if fused == "auto" else int(fused),
+            lock=Lock() if kind == "predict" else record.metrics_lock,
         )
-        executor = model._executors.setdefault(key, executor)
+        executor = record.executors.setdefault(key, executor)
     return executor
 
 
-def precision_of(model: Any) -> contextlib.AbstractContextManager[object]:
+def precision_of(model: ModelLike) -> contextlib.AbstractContextManager[object]:
     """JAX's 64-bit mode for a model with a float64 layer, whose data must not be narrowed."""
-    layers = model._all_layers() if dtypes.has_doubles() else ()
+    layers = all_layers(model) if dtypes.has_doubles() else ()
     return dtypes.exact_for(*{layer.compute_dtype for layer in layers} & {"float64"})
 
 
@@ -134,7 +141,7 @@ def entry_point(method: errors.F) -> errors.F:
     """For the methods of a model that read data."""
 
     @functools.wraps(method)
-    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
+    def call(model: ModelLike, *args: object, **kwargs: object) -> object:
         if not dtypes.has_doubles():
             return method(model, *args, **kwargs)
         with precision_of(model):
@@ -143,14 +150,16 @@ def entry_point(method: errors.F) -> errors.F:
     return errors.entry_point(call)  # type: ignore[return-value]
 
 
-def _build_on(model: Any, batch: Any) -> None:
+def _build_on(model: ModelLike, batch: Nest[Tensor]) -> None:
     has_parts = isinstance(batch, dict) or (isinstance(batch, tuple) and len(batch) <= 3)
-    if model._compilation.objective is None:
-        model._build_on(model._parts_of(batch)[0] if has_parts else batch)
+    if model._kerax.compilation.objective is None:
+        forward.build_ahead(model, parts_of(model, batch)[0] if has_parts else batch)
 
 
-def _checked(model: Any, method: str, batch: Any, index: Any, nan_stops: bool) -> Any:
-    earlier_loss = None if nan_stops else model._compilation.loss_tracker.result()
+def _checked(
+    model: ModelLike, method: str, batch: Nest[Tensor], index: Tensor, nan_stops: bool
+) -> Any:
+    earlier_loss = None if nan_stops else model._kerax.compilation.loss_tracker.result()
     logs = stateless.call(model, method, batch)
     if not isinstance(logs, dict):
         raise TypeError(
@@ -167,23 +176,3 @@ def _checked(model: Any, method: str, batch: Any, index: Any, nan_stops: bool) -
             loss = jnp.where(jnp.isfinite(earlier_loss), loss, 0)
         finite.check_loss(loss, batch, index, stops=nan_stops)
     return logs
-
-
-@contextlib.contextmanager
-def trainable_as_compiled(model: Any) -> Iterator[None]:
-    """Thaws a model that was frozen whole after `compile`, as a Keras 2 GAN does its critic."""
-    if model.trainable or not model._compilation.trainable_layers:
-        yield
-        return
-    if not model._compilation.has_warned_of_freezing:
-        model._compilation.has_warned_of_freezing = True
-        errors.warn(
-            f"Model '{model.name}' was frozen after it was compiled. It stays frozen inside other "
-            "models, but trains on its own. To freeze it fully, compile it again."
-        )
-    try:
-        for layer in model._compilation.trainable_layers:
-            layer._set_own_trainable(True)
-        yield
-    finally:
-        model.trainable = False

@@ -6,24 +6,24 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from kerax.core import tensors
 from kerax.core.scope import nested_scope, run_stateless
 from kerax.core.variable import Variable
 from kerax.layers.calling import signature_of
+from kerax.models.batch_parts import parts_of
+from kerax.models.figures import Part, loss_in_mode, total_loss
+from kerax.models.record import ModelLike
 from kerax.support import errors
-from kerax.support.types import Tensor
-
-if TYPE_CHECKING:
-    from kerax.models.steps import _Stepping
+from kerax.support.types import Nest, Tensor
 
 T = TypeVar("T")
 State = tuple[list[Tensor], ...]
 STEPS = ("train_step", "test_step", "predict_step")
 
 
-def variables_for(model: _Stepping, step: str) -> list[list[Variable]]:
+def variables_for(model: ModelLike, step: str) -> list[list[Variable]]:
     """The groups of variables whose values make up the `state` of a step."""
     groups = [model.trainable_variables, model.non_trainable_variables]
     if step == "train_step":
@@ -46,7 +46,7 @@ def also_with_state(step: errors.F) -> errors.F:
     """Lets a subclass's stateless step call ours, as `super().train_step(state, data)`."""
 
     @functools.wraps(step)
-    def either(model: _Stepping, *args: Any, **kwargs: Any) -> Any:
+    def either(model: ModelLike, *args: Any, **kwargs: Any) -> Any:
         if len(args) < 2:
             return step(model, *args, **kwargs)
         state, data = args
@@ -56,7 +56,7 @@ def also_with_state(step: errors.F) -> errors.F:
     return either  # type: ignore[return-value]
 
 
-def call(model: _Stepping, name: str, batch: object) -> Any:
+def call(model: ModelLike, name: str, batch: object) -> Any:
     """Takes a step of either style, and returns its logs or outputs."""
     step = getattr(model, name)
     parameters = signature_of(step).parameters.values()
@@ -86,67 +86,35 @@ def call(model: _Stepping, name: str, batch: object) -> Any:
     return result
 
 
-def _create_variables(model: _Stepping, name: str, batch: object) -> None:
+def _create_variables(model: ModelLike, name: str, batch: object) -> None:
     """The state is listed before the step runs, so nothing may wait for its first use."""
     # A model with its own step need not be callable on the step's batches, nor have a loss.
     with contextlib.suppress(Exception), nested_scope():
-        x, y, sample_weight = model._parts_of(batch)
+        x, y, sample_weight = parts_of(model, batch)
         y_pred = model(x, training=name == "train_step")
         if name != "predict_step":
             model.compute_metrics(x, y, y_pred, sample_weight)
-            model._total_loss(x, y, y_pred, sample_weight, name == "train_step")
+            total_loss(model, x, y, y_pred, sample_weight, name == "train_step")
     if name == "train_step" and model.optimizer and model.trainable_variables:
         model.optimizer.build(model.trainable_variables)
 
 
-def stateless_compute_loss(
-    self: _Stepping,
-    trainable_variables: Sequence[Tensor],
-    non_trainable_variables: Sequence[Tensor],
-    metrics_variables: Sequence[Tensor],
-    x: object = None,
-    y: object = None,
-    y_pred: object = None,
-    sample_weight: object = None,
-    training: bool = True,
-) -> tuple[Tensor, State]:
-    """`compute_loss` as a pure function of the values of the three groups of variables.
+def loss_and_updates(
+    model: ModelLike,
+    state: list[Sequence[Tensor]],
+    batch: tuple[Part, Part, Part],
+    training: bool,
+) -> tuple[Tensor, tuple[Tensor, Nest[Tensor], list[Tensor], list[Tensor]]]:
+    """`state` is that of a test step, and may end with the optimizer's."""
+    x, y, sample_weight = batch
 
-    Returns the loss for `x`, `y`, `y_pred` and `sample_weight`, and the groups' new values.
-    """
-    return run(
-        lambda: self._loss_in_mode(x, y, y_pred, sample_weight, training),
-        variables_for(self, "test_step"),
-        (trainable_variables, non_trainable_variables, metrics_variables),
-    )
+    def forward() -> tuple[Tensor, Tensor, Nest[Tensor]]:
+        y_pred = model(x, training=training)
+        loss = loss_in_mode(model, x, y, y_pred, sample_weight, training)
+        is_scaled = training and model.optimizer is not None
+        return model.optimizer.scale_loss(loss) if is_scaled else loss, loss, y_pred
 
-
-def compute_loss_and_updates(
-    self: _Stepping,
-    trainable_variables: Sequence[Tensor],
-    non_trainable_variables: Sequence[Tensor],
-    metrics_variables: Sequence[Tensor],
-    x: object,
-    y: object,
-    sample_weight: object,
-    training: bool = False,
-    optimizer_variables: Sequence[Tensor] | None = None,
-) -> tuple[Tensor, tuple[Tensor, Any, list[Tensor], list[Tensor]]]:
-    """The forward pass and loss of `x`, `y` and `sample_weight`, for `jax.grad`.
-
-    Returns the loss, scaled for the optimizer if `training`, beside the unscaled loss, the
-    outputs, and new values for the non-trainable and the metrics' variables.
-    """
-
-    def forward() -> tuple[Tensor, Tensor, Any]:
-        y_pred = self(x, training=training)
-        loss = self._loss_in_mode(x, y, y_pred, sample_weight, training)
-        is_scaled = training and self.optimizer is not None
-        return self.optimizer.scale_loss(loss) if is_scaled else loss, loss, y_pred
-
-    groups = variables_for(self, "test_step")
-    state = [trainable_variables, non_trainable_variables, metrics_variables]
-    if optimizer_variables is not None:
-        groups, state = [*groups, self.optimizer.variables], [*state, optimizer_variables]
+    groups = variables_for(model, "test_step")
+    groups += [model.optimizer.variables] if len(state) > len(groups) else []
     (scaled, loss, y_pred), after = run(forward, groups, state)
     return scaled, (loss, y_pred, after[1], after[2])

@@ -13,12 +13,14 @@ import jax.numpy as jnp
 
 from kerax.core import tensors
 from kerax.core.variable import Variable
-from kerax.layers.module import Module
+from kerax.layers.invocation import seen_output_shape
+from kerax.layers.module import Module, flax_view
+from kerax.models.record import ModelLike
 from kerax.symbolic import shapes
 
 
 def summarize(
-    model: Any,
+    model: ModelLike,
     line_length: int | None,
     positions: Sequence[float] | None,
     expand_nested: bool,
@@ -26,7 +28,7 @@ def summarize(
     layer_range: Sequence[str] | None,
 ) -> list[str]:
     columns = ["Layer (type)", "Output shape", "Param #"]
-    if model._graph and any(len(node.inputs) > 1 for node in model._graph.nodes):
+    if any(len(node.inputs) > 1 for node in model._kerax.connections()):
         columns.append("Connected to")
     if show_trainable:
         columns.append("Trainable")
@@ -57,12 +59,14 @@ def _within(layers: list[Any], layer_range: Sequence[str] | None) -> list[Any]:
     return layers[min(ends[0] + ends[1]) : max(ends[0] + ends[1]) + 1]
 
 
-def _rows(model: Any, layers: list[Any], expand: bool, indent: str) -> Iterator[dict[str, str]]:
-    nodes = model._graph.nodes if model._graph else []
+def _rows(
+    model: ModelLike, layers: list[Any], expand: bool, indent: str
+) -> Iterator[dict[str, str]]:
+    calls = model._kerax.connections()
     for layer in layers:
-        own = [node for node in nodes if node.operation is layer]
-        sources = [model._graph.node_of(x).operation.name for node in own for x in node.inputs]
-        outputs = [shapes.shapes_of(node.outputs) for node in own] or [layer._seen_output_shape]
+        own = [node for node in calls if node.operation is layer]
+        sources = [parent.operation.name for node in own for parent in calls[node]]
+        outputs = [shapes.shapes_of(node.outputs) for node in own] or [seen_output_shape(layer)]
         yield {
             "Layer (type)": f"{indent}{layer.name} ({type(layer).__name__})",
             "Output shape": " ".join(dict.fromkeys(str(x or "?") for x in outputs)),
@@ -70,7 +74,7 @@ def _rows(model: Any, layers: list[Any], expand: bool, indent: str) -> Iterator[
             "Connected to": ", ".join(sources),
             "Trainable": ("Y" if layer.trainable else "N") if layer.weights else "-",
         }
-        if isinstance(layer, Module) and (expand or layer is model._wrapped):
+        if isinstance(layer, Module) and (expand or layer in model._kerax.held()):
             yield from _weight_rows(layer, indent + "  ")
         elif expand and hasattr(layer, "layers"):
             yield from _rows(layer, layer.layers, expand, indent + "  ")
@@ -79,7 +83,8 @@ def _rows(model: Any, layers: list[Any], expand: bool, indent: str) -> Iterator[
 def _weight_rows(layer: Module, indent: str) -> Iterator[dict[str, str]]:
     """One row for each part of a wrapped module."""
     parts: dict[str, list[Variable]] = {}
-    for tree in (layer._values.params, *layer._values.collections.values()):
+    view = flax_view(layer)
+    for tree in (view.params, *view.collections.values()):
         for path, weight in tensors.named_leaves(tree):
             parts.setdefault(path.rpartition("/")[0] or path, []).append(weight)
     for name, weights in parts.items():

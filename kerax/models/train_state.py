@@ -13,8 +13,10 @@ from flax.training.train_state import TrainState
 from kerax.core import tensors
 from kerax.core.scope import commit, nested_scope
 from kerax.core.variable import Variable
-from kerax.interop.linen import LinenAdapter
+from kerax.layers.module import FlaxView, flax_view
+from kerax.models.record import ModelLike
 from kerax.support.interrupts import uninterrupted
+from kerax.support.types import Nest
 
 
 class ModelState(TrainState):
@@ -23,18 +25,23 @@ class ModelState(TrainState):
     batch_stats: Any = None
 
 
-def parameters_of(model: Any) -> Any:
+def parameters_of(model: ModelLike) -> Nest[Variable]:
     """The trainable variables: a wrapped module's own tree, or else by layer and weight name."""
-    trainable = model.trainable_weights
-    if model._wrapped and trainable == tensors.leaves(model._wrapped._values.params):
-        return model._wrapped._values.params
-    return _by_name(trainable)
+    view = _whole_module(model)
+    return view.params if view else _by_name(model.trainable_weights)
 
 
-def _statistics_of(model: Any) -> Any:
-    if model._wrapped and parameters_of(model) is model._wrapped._values.params:
-        return model._wrapped._values.collections.get(model._wrapped._adapter.statistics, {})
-    return _by_name(model.non_trainable_weights)
+def _statistics_of(model: ModelLike) -> Nest[Variable]:
+    view = _whole_module(model)
+    return view.statistics if view else _by_name(model.non_trainable_weights)
+
+
+def _whole_module(model: ModelLike) -> FlaxView | None:
+    """The wrapped module, if its parameters are just what the model trains."""
+    if not (wrapped := model._kerax.structure.wrapped):
+        return None
+    view = flax_view(wrapped)
+    return view if model.trainable_weights == tensors.leaves(view.params) else None
 
 
 def _by_name(weights: Sequence[Variable]) -> dict[str, dict[str, Variable]]:
@@ -46,7 +53,7 @@ def _by_name(weights: Sequence[Variable]) -> dict[str, dict[str, Variable]]:
     return tree
 
 
-def _require_ready(model: Any) -> None:
+def _require_ready(model: ModelLike) -> None:
     if model.optimizer is None or not model.weights:
         raise AttributeError(
             f"Model '{model.name}' has no state until it is compiled and has weights. Call "
@@ -55,18 +62,17 @@ def _require_ready(model: Any) -> None:
     model.optimizer.build(parameters_of(model))
 
 
-def state_of(model: Any) -> ModelState:
+def state_of(model: ModelLike) -> ModelState:
     _require_ready(model)
-    adapter = model._wrapped and model._wrapped._adapter
-    is_linen = isinstance(adapter, LinenAdapter)
+    wrapped = model._kerax.structure.wrapped
     # It is static in a TrainState, where a new function each time would defeat jit's cache.
-    apply_fn = adapter.module.apply if is_linen else _Apply(model)
+    apply_fn = (wrapped and flax_view(wrapped).apply) or _Apply(model)
     state = model.optimizer.train_state(apply_fn, parameters_of(model))
     fields = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
     return ModelState(**fields, batch_stats=jax.tree.map(lambda x: x, _statistics_of(model)))
 
 
-def load_state(model: Any, state: Any) -> None:
+def load_state(model: ModelLike, state: Any) -> None:
     if not isinstance(state, TrainState):
         raise TypeError(
             f"model.state takes a Flax TrainState, got a {type(state).__name__}. Start from "
@@ -96,7 +102,7 @@ def _paired(variables: Any, arrays: Any, argument: str) -> dict[Variable, Any]:
 class _Apply:
     """A model as a pure function that is called like a linen module's `apply`."""
 
-    model: Any
+    model: ModelLike
 
     def __call__(
         self,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kerax.layers.tree import own_weights
 from kerax.saving import hdf5, layout, limits
 from kerax.saving.containers import Saved
 from kerax.saving.layout import join
@@ -42,7 +43,7 @@ def match(model: Any, saved: Saved, by_name: bool) -> tuple[list[Any], list[str]
             f"file's are {list(stored)}."
         )
     own = _datasets(saved, join(root, "top_level_model_weights"))
-    matches = [(model, "", _store(own))] if own or (model._own_weights() and not by_name) else []
+    matches = [(model, "", _store(own))] if own or (own_weights(model) and not by_name) else []
     for layer, datasets in pairs:
         # Trainable weights come first, and the layer may have been frozen since.
         orders = (
@@ -60,7 +61,7 @@ def match(model: Any, saved: Saved, by_name: bool) -> tuple[list[Any], list[str]
             continue
         by_weight = dict(zip(order, datasets, strict=True))
         for _, each in layout.layers_of(layer):
-            matches.append((each, "", _store([by_weight[w] for w in each._own_weights()])))
+            matches.append((each, "", _store([by_weight[w] for w in own_weights(each)])))
     return matches, problems
 
 

@@ -8,7 +8,9 @@ from typing import Any
 from kerax.configs import registry
 from kerax.core import tensors
 from kerax.core.variable import Variable
+from kerax.layers import tree
 from kerax.layers.layer import Layer
+from kerax.layers.storage import filing_of
 from kerax.optimizers import Optimizer
 from kerax.support import names, tracking
 
@@ -28,10 +30,8 @@ def walk(owner: Any, path: str = "", seen: set[int] | None = None) -> Iterator[t
         return
     seen.add(id(owner))
     yield path, owner
-    attributes = {**_shown_by_properties(owner), **vars(owner)}
-    is_listed = getattr(owner, "_graph", None) is not None or "_stack" in attributes
-    if "_graph" in attributes:
-        attributes["layers"] = owner.layers
+    _, parts, is_listed = filing_of(owner)
+    attributes = {**_shown_by_properties(owner), **vars(owner), **parts}
     for name in sorted(attributes, key=lambda n: (n != "layers" or not is_listed, n[0] == "_", n)):
         yield from _walk_value(attributes[name], join(path, name), seen)
 
@@ -47,7 +47,7 @@ def _shown_by_properties(owner: Layer | Optimizer) -> dict[str, object]:
         with contextlib.suppress(Exception):
             value = getattr(owner, name)
             parts = tensors.leaves(value)
-            if parts and not hasattr(Layer, name) and {*parts} <= {*owner._all_layers()}:
+            if parts and not hasattr(Layer, name) and {*parts} <= {*tree.all_layers(owner)}:
                 shown[name] = value
     return shown
 
@@ -68,8 +68,7 @@ def _walk_value(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, An
 def _key_of(item: Any) -> str:
     if isinstance(item, dict | list | tuple):
         return "container"
-    is_model = hasattr(item, "_saved_class_name")
-    name = item._saved_class_name() if is_model else type(item).__name__
+    name = filing_of(item).class_name
     return names.snake_case(_INNER_NAMES.get(name, name))
 
 
@@ -82,5 +81,5 @@ def weight_keys(model: Any) -> dict[Variable, str]:
     return {
         weight: join(path, str(index))
         for path, layer in layers_of(model)
-        for index, weight in enumerate(layer._own_weights())
+        for index, weight in enumerate(tree.own_weights(layer))
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent.rnn import _OverTime
 from kerax.layers.recurrent.wrappers import TimeDistributed
+from kerax.layers.storage import restore_extras
 from kerax.saving import layout
 from kerax.saving.containers import Saved
 
@@ -17,7 +18,7 @@ def keep_masking(model: Layer, saved: Saved) -> None:
             continue
         if saved.notes is not None and saved.kerax_format != 1:
             for name in saved.notes.get(path, {}).get("masking_off", ()):
-                layer._restore_extras({name: False})
+                restore_extras(layer, {name: False})
             continue
         if saved.keras_version >= (3, 16):
             vars(layer).setdefault("supports_masking", False)

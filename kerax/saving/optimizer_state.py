@@ -6,6 +6,7 @@ import optax
 
 from kerax.core import tensors
 from kerax.core.variable import Variable
+from kerax.layers.storage import parameter_tree
 from kerax.optimizers import Optimizer
 from kerax.saving import hdf5, keras2_weights, layout
 from kerax.saving.containers import Saved
@@ -75,7 +76,7 @@ def _paired_by_owner(
     if type(optimizer).__name__ != notes["class_name"] or not by_key.keys() >= {*notes["weights"]}:
         return []
     if not optimizer.built:
-        weights, tree = [by_key[key] for key in notes["weights"]], model._trainable_tree()
+        weights, tree = [by_key[key] for key in notes["weights"]], parameter_tree(model)
         optimizer.build(tree if set(tensors.leaves(tree)) == set(weights) else weights)
     owners = _owners(optimizer, keys)
     if sorted(owners) != sorted(notes["owners"]):

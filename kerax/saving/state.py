@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kerax.configs import serialization
 from kerax.core import tensors
+from kerax.core.variable import restored_on_error
+from kerax.layers import storage, tree
 from kerax.layers.layer import Layer
-from kerax.layers.module import Module
-from kerax.layers.recurrent.rnn import _OverTime
-from kerax.layers.weighted import LostLoss
+from kerax.layers.module import write_back
+from kerax.layers.recurrent.rnn import masking_off
 from kerax.saving import hdf5, keras2_weights, layout, limits, optimizer_state
 from kerax.saving.containers import OURS, Saved
 from kerax.saving.layout import join
@@ -35,17 +35,8 @@ def write(model: Any, with_optimizers: bool, writer: hdf5.Writer, assets: Path) 
                     owner.save_assets(str(assets / place))
             for index, variable in enumerate(_running_state(owner)):
                 writer.group(join(path, OURS))[str(index)] = variable
-            build = (owner.get_build_config() or {"shapes_dict": {}}) if owner.built else None
-            notes[path] = {
-                "name": owner.name,
-                "build": serialization.serialize(build),
-                "trainable": [owner.trainable, *(w.trainable for w in owner._own_weights())],
-            }
-            if owner._loss_functions:
-                notes[path]["loss_functions"] = len(owner._loss_functions)
-            if columns := getattr(owner, "_known_columns", None):
-                notes[path]["columns"] = columns
-            if isinstance(owner, _OverTime) and (off := list(owner._masking_off())):
+            notes[path] = storage.notes_on(owner)
+            if off := list(masking_off(owner)):
                 notes[path]["masking_off"] = off
         elif with_optimizers:
             notes[path] = optimizer_state.write(
@@ -56,7 +47,7 @@ def write(model: Any, with_optimizers: bool, writer: hdf5.Writer, assets: Path) 
 
 def _running_state(layer: Any) -> list[Any]:
     states = getattr(layer, "states", None) if getattr(layer, "stateful", False) else None
-    return [*layer._own_random_state(), *tensors.leaves(states)]
+    return [*tree.own_random_state(layer), *tensors.leaves(states)]
 
 
 def _overrides(layer: Any, method: str) -> bool:
@@ -75,18 +66,14 @@ def build_as_saved(model: Any, saved: Saved) -> None:
 
 def freeze_as_saved(model: Any, saved: Saved) -> None:
     for path, layer in layout.layers_of(model):
-        if flags := (saved.notes or {}).get(path, {}).get("trainable"):
-            layer._trainable = flags[0]
-            for weight, flag in zip(layer._own_weights(), flags[1:], strict=False):
-                weight.trainable = flag
+        storage.freeze_as_noted(layer, (saved.notes or {}).get(path, {}))
 
 
 def mark_lost_losses(model: Layer, saved: Saved) -> None:
-    """A file cannot hold a function given to `add_loss`, and training must not go on without it."""
     for path, layer in layout.layers_of(model):
         count = (saved.notes or {}).get(path, {}).get("loss_functions", 0)
         limits.require(count <= limits.MAX_OBJECTS, "it has too many losses")
-        layer._loss_functions += [LostLoss(layer.name)] * (count - len(layer._loss_functions))
+        storage.mark_lost_losses(layer, count)
 
 
 def load(
@@ -118,8 +105,6 @@ def load(
         _report(problems, skip_mismatch)
         for layer, path in loaded:
             _load_running_state(layer, saved.arrays.store(join(path, OURS)), whole)
-            if hasattr(layer, "_known_columns") and not problems:
-                layer._known_columns = dict((saved.notes or {}).get(path, {}).get("columns", {}))
         if not by_name and not problems:
             optimizer_state.load_all(model, saved, may_build=whole)
         for layer, path in loaded:
@@ -127,9 +112,10 @@ def load(
             # Keras's files of weights alone have no vocabularies, so the model keeps its own.
             if _overrides(layer, "load_assets") and (whole or any(folder.glob("*"))):
                 layer.load_assets(str(folder))
-    for layer, _ in loaded:
-        if isinstance(layer, Module):
-            layer._export()
+    for layer, path in loaded:
+        if not problems:
+            storage.take_noted_columns(layer, (saved.notes or {}).get(path, {}))
+        write_back(layer)
 
 
 def _report(problems: list[str], skip_mismatch: bool) -> None:
@@ -144,7 +130,9 @@ def _report(problems: list[str], skip_mismatch: bool) -> None:
 
 
 def _load_running_state(layer: Any, store: hdf5.Store, whole: bool) -> None:
-    for index, variable in enumerate(_running_state(layer) if whole else layer._own_random_state()):
+    for index, variable in enumerate(
+        _running_state(layer) if whole else tree.own_random_state(layer)
+    ):
         if str(index) in store.datasets and store.datasets[str(index)].shape == variable.shape:
             variable.assign(store[str(index)])
 
@@ -152,23 +140,22 @@ def _load_running_state(layer: Any, store: hdf5.Store, whole: bool) -> None:
 @contextlib.contextmanager
 def _undone_on_error(owners: Iterable[Any]) -> Iterator[None]:
     attributes = [(owner, dict(vars(owner))) for owner in owners]
-    arrays = [
-        (variable, variable._array)
+    variables = [
+        variable
         for owner, _ in attributes
         for variable in (
-            owner._own_weights() + _running_state(owner)
+            tree.own_weights(owner) + _running_state(owner)
             if isinstance(owner, Layer)
             else owner.variables
         )
     ]
-    try:
-        yield
-    except BaseException:
-        for owner, before in attributes:
-            vars(owner).update(before)
-        for variable, array in arrays:
-            variable._array, variable._shared = array, True
-        raise
+    with restored_on_error(variables):
+        try:
+            yield
+        except BaseException:
+            for owner, before in attributes:
+                vars(owner).update(before)
+            raise
 
 
 def _groups(saved: Saved) -> dict[str, hdf5.Store]:

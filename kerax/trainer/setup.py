@@ -1,57 +1,58 @@
 """From a Trainer's arguments to the engine's parts."""
 
 import collections
-import sys
 from typing import Any
 
 import numpy as np
 
-from kerax.callbacks import BackupAndRestore, CallbackList
+from kerax.callbacks import BackupAndRestore, Callback
+from kerax.callbacks.audience import Audience, audience_for
 from kerax.core import seeds
 from kerax.data.adapters import Loading
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
-from kerax.engine.fitting import Fit, Validation
-from kerax.models import Model, feeding, runners
+from kerax.engine.run import Validation
+from kerax.layers.tree import all_layers
+from kerax.models import Model, feeding, record
 from kerax.support import errors, tracking
+from kerax.support.types import Nest
 
 # How much of an iterator or endless dataset one validation reads, unless it is told.
 _DEFAULT_VALIDATION_STEPS = 10
 
 
-def require_compiled(model: Any) -> None:
+def require_compiled(model: object) -> None:
     if not isinstance(model, Model):
         raise TypeError(
             f"model must be a kerax.Model, got a {type(model).__name__}. Wrap it in "
             "kerax.Model(module) and compile that."
         )
-    model._require_compiled("Trainer")
+    record.require_compiled(model, "Trainer")
 
 
-def listeners(model: Any, callbacks: Any, verbose: Any) -> CallbackList:
-    params = model._callbacks(None, verbose, None).params
-    found = CallbackList(callbacks, add_history=True, model=model, **params)
+def listeners(model: Model, callbacks: Nest[Callback | None], verbose: int | str) -> Audience:
+    found = audience_for(model, callbacks, verbose, None, epochs=1, shows_progress=False)
     if any(isinstance(each, BackupAndRestore) for each in found.callbacks):
         raise ValueError("A Trainer resumes by itself. Pass checkpoint_dir, not BackupAndRestore.")
     return found
 
 
-def reseed(model: Any, seed: int) -> None:
+def reseed(model: Model, seed: int) -> None:
     """Seeds what is yet to be drawn, and the model's generators that were given no seed."""
     seeds.seed_own_draws(errors.whole_number("seed", seed, 0))
-    for layer in model._all_layers():
+    for layer in all_layers(model):
         for generator in tracking.held_by(layer, seeds.SeedGenerator):
             if generator.seed is None:
                 generator.state.assign(np.array([seeds.draw_seed(), 0], "uint32"))
 
 
-def _batches_of(data: Any, batch_size: int | None) -> Any:
+def _batches_of(data: object, batch_size: int | None) -> Any:
     # To `fit`, a list of arrays is several inputs. Here it is as many batches.
     is_batches = isinstance(data, list) and batch_size is None and not is_array_like(data)
     return collections.deque(data) if is_batches else data
 
 
-def training_feed(model: Any, data: Any, batch_size: int | None, shuffle: bool) -> Feed:
+def training_feed(model: Model, data: object, batch_size: int | None, shuffle: bool) -> Feed:
     data = _batches_of(data, batch_size)
     x, y, weights = (
         unpack_x_y_sample_weight(data) if isinstance(data, tuple) else (data, None, None)
@@ -61,7 +62,9 @@ def training_feed(model: Any, data: Any, batch_size: int | None, shuffle: bool) 
     )
 
 
-def validation(model: Any, data: Any, batch_size: Any, steps: int | None) -> Validation | None:
+def validation(
+    model: Model, data: object, batch_size: int | None, steps: int | None
+) -> Validation | None:
     if data is None and steps is not None:
         raise ValueError(f"validation_steps={steps} needs validation_data. Pass some.")
     if data is None:
@@ -70,9 +73,4 @@ def validation(model: Any, data: Any, batch_size: Any, steps: int | None) -> Val
     if steps is None and (feed.source.is_endless or not feed.source.can_restart):
         steps = _DEFAULT_VALIDATION_STEPS
     limit = feeding.step_limit(feed, steps, "validation_steps")
-    return Validation(runners.for_testing(model), feed, limit, 1)
-
-
-def endless_fit(model: Any, feed: Feed, held_out: Validation | None, callbacks: Any) -> Fit:
-    executor = runners.for_training(model, (), callbacks._nan_stops)
-    return Fit(model, executor, feed, held_out, callbacks, 0, sys.maxsize, None, counts_on=True)
+    return Validation(feed, limit, 1)

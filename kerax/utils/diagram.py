@@ -7,7 +7,10 @@ import itertools
 from typing import Any
 
 from kerax.core import tensors
+from kerax.layers.invocation import seen_output_shape
 from kerax.layers.layer import Layer
+from kerax.layers.tree import connections
+from kerax.models import Model, Sequential
 from kerax.symbolic import shapes
 
 
@@ -43,7 +46,7 @@ _FILLS = {"input": "#dcfce7", "weights": "#dbeafe", "plain": "#f1f5f9", "model":
 
 
 def diagram_of(model: Any, captions: Captions, expand_nested: bool) -> Diagram:
-    if not hasattr(model, "_graph"):
+    if not isinstance(model, Model):
         raise TypeError(f"model must be a Model, got {model!r}.")
 
     def box(operation: Any, node: Any, rank: int) -> Box:
@@ -55,10 +58,9 @@ def diagram_of(model: Any, captions: Captions, expand_nested: bool) -> Diagram:
         lines = _lines(operation, node, captions)
         return Box(source.__name__.strip("_"), lines, _FILLS[kind], rank, inner)
 
-    graph = model._graph
-    if not graph:
+    if not (parents := connections(model)):
         # Only Sequential tells how its layers connect before it has run on symbolic tensors.
-        parts = model.layers if hasattr(model, "_stack") and model.layers else [model]
+        parts = model.layers if isinstance(model, Sequential) and model.layers else [model]
         if parts == [model] and model.layers:
             inner = Diagram([box(layer, None, 0) for layer in model.layers], [])
             lines = _lines(model, None, captions)
@@ -66,15 +68,14 @@ def diagram_of(model: Any, captions: Captions, expand_nested: bool) -> Diagram:
         chain = [box(layer, None, rank) for rank, layer in enumerate(parts)]
         return Diagram(chain, list(itertools.pairwise(chain)))
 
-    parents = {node: [graph.node_of(x) for x in node.inputs] for node in graph.nodes}
     ranks: dict[Any, int] = {}
-    for node in graph.nodes:
+    for node in parents:
         ranks[node] = max((ranks[parent] + 1 for parent in parents[node]), default=0)
     # Calls of a shared layer that lie side by side become one box.
-    merged = {(node.operation, ranks[node]): node for node in graph.nodes}
+    merged = {(node.operation, ranks[node]): node for node in parents}
     boxes = {key: box(node.operation, node, key[1]) for key, node in merged.items()}
-    box_of = {node: boxes[node.operation, ranks[node]] for node in graph.nodes}
-    arrows = [(box_of[parent], box_of[node]) for node in graph.nodes for parent in parents[node]]
+    box_of = {node: boxes[node.operation, ranks[node]] for node in parents}
+    arrows = [(box_of[parent], box_of[node]) for node in parents for parent in parents[node]]
     return Diagram(list(boxes.values()), list(dict.fromkeys(arrows)))
 
 
@@ -86,7 +87,7 @@ def _lines(operation: Any, node: Any, captions: Captions) -> list[str]:
     if captions.shapes and node and node.inputs:
         lines.append(f"in: {', '.join(str(x.shape) for x in node.inputs)}")
     if captions.shapes:
-        output = shapes.shapes_of(node.outputs) if node else operation._seen_output_shape
+        output = shapes.shapes_of(node.outputs) if node else seen_output_shape(operation)
         lines.append(f"out: {output or '?'}")
     if captions.dtype:
         names = [x.dtype for x in tensors.leaves(node.outputs)] if node else [operation.dtype]

@@ -14,6 +14,7 @@ from kerax.layers.einsum_dense import EinsumDense
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent.cells import passed_on
 from kerax.layers.regularization import Dropout
+from kerax.layers.weights import describe_weight
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -57,8 +58,8 @@ class _Heads(Layer):
         self.dropout = errors.in_range("dropout", dropout, 0, 1)
         self.use_bias, self.use_gate = use_bias, use_gate
         self.sliding_window, self.seed = sliding_window, seed
-        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
         self._projection_regularizer = regularizers.get(activity_regularizer)
         self._dropout_layer = Dropout(dropout, seed=seed, dtype=self.dtype_policy)
 

@@ -6,7 +6,9 @@ import jax.numpy as jnp
 
 from kerax.configs.arguments import config_rules
 from kerax.core import tensors
+from kerax.layers import building
 from kerax.layers.attention import weighting
+from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
 from kerax.layers.regularization import Dropout
 from kerax.support import errors
@@ -52,10 +54,6 @@ class Attention(Layer):
 
     def _add_one(self, name: str) -> Any:
         return self.add_weight(shape=(), initializer="ones", name=name)
-
-    def _build_for(self, arguments: Any) -> None:
-        self._unpacked(arguments.first)
-        super()._build_for(arguments)
 
     def _scores(self, query: Tensor, key: Tensor) -> Tensor:
         scale = 1 if self.scale is None else self.scale.value
@@ -110,3 +108,9 @@ class AdditiveAttention(Attention):
 
 def _pair_sums(query: Tensor, key: Tensor) -> Tensor:
     return query[..., None, :] + key[..., None, :, :]
+
+
+@building.build_for.register(Attention)
+def _build_for_checked(layer: Attention, arguments: Arguments) -> None:
+    layer._unpacked(arguments.first)
+    building.build_from_shapes(layer, arguments)

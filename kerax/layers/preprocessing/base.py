@@ -9,20 +9,19 @@ import numpy as np
 
 from kerax.core import host, tensors, tracing
 from kerax.core.variable import Variable
-from kerax.layers import tf_data
+from kerax.layers import invocation, tf_data
 from kerax.layers.layer import Layer
 from kerax.layers.preprocessing import columns
+from kerax.layers.record import Traits
 from kerax.support import dtypes
 from kerax.support.types import Shape, Tensor
 from kerax.symbolic import shapes
 
 
+@Traits(converts_inputs=False)
 class _Preprocessing(Layer):
     """Computes in NumPy on host data, since a pipeline's many shapes would each compile in JAX."""
 
-    _converts_inputs = False
-    # Whether a model must keep the layer's inputs on the host for it.
-    _reads_host_data = False
     output_mode: str | None = None
 
     def __init__(self, **kwargs: Any) -> None:
@@ -39,12 +38,6 @@ class _Preprocessing(Layer):
         if tf_data.tensors_in(inputs):
             return tf_data.call(self, (inputs, *args), kwargs)
         return super().__call__(inputs, *args, **kwargs)
-
-    def _call_on_arrays(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        outputs = super()._call_on_arrays(self._columns_of(inputs), *args, **kwargs)
-        if isinstance(outputs, jax.Array) or host.is_text(outputs) or is_wide(outputs):
-            return outputs
-        return jax.device_put(outputs)
 
     def _columns_of(self, inputs: Any) -> Any:
         return columns.as_column(inputs)
@@ -148,3 +141,13 @@ class Table:
 
     def beside(self, array: Any) -> Tensor:
         return self.array if numpy_for(array) is np else self.variable.value
+
+
+@invocation.call_on_arrays.register(_Preprocessing)
+def _call_on_columns(
+    layer: _Preprocessing, inputs: object, /, *args: object, **kwargs: object
+) -> object:
+    outputs = invocation.run_call(layer, layer._columns_of(inputs), *args, **kwargs)
+    if isinstance(outputs, jax.Array) or host.is_text(outputs) or is_wide(outputs):
+        return outputs
+    return jax.device_put(outputs)

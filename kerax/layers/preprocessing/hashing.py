@@ -9,19 +9,19 @@ from kerax.core import host
 from kerax.layers.preprocessing import columns, hashes
 from kerax.layers.preprocessing.base import _Preprocessing, numpy_for, on_host
 from kerax.layers.preprocessing.encoding import MODES, checked_mode, encode, encoded_shape
+from kerax.layers.record import Traits
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
 _CROSSING_SEED = 0xDECAFCAFFE
 
 
+@Traits(converts_inputs=False, reads_host_data=True)
 class Hashing(_Preprocessing):
     """Hashes strings or integers into `num_bins` bins, with SipHash if there is a `salt`.
 
     `mask_value` gets bin 0 to itself.
     """
-
-    _reads_host_data = True
 
     def __init__(
         self,
@@ -56,10 +56,9 @@ class Hashing(_Preprocessing):
         return np.array(bins, "int64").reshape(column.shape)
 
 
+@Traits(converts_inputs=False, reads_host_data=True)
 class HashedCrossing(_Preprocessing):
     """Hashes each row of several string or integer columns into one of `num_bins` bins."""
-
-    _reads_host_data = True
 
     def __init__(
         self, num_bins: int, output_mode: str = "int", sparse: bool = False, **kwargs: Any

@@ -65,7 +65,7 @@ class Normalization(_Adaptable):
     def build(self, input_shape: Shape) -> None:
         self._shape = tuple(input_shape)
         self._features = tuple(input_shape[axis] for axis in self._kept_axes(input_shape))
-        if not self._given and not self._added_weights:
+        if not self._given and not self._kerax.added_weights:
             options: Any = {"shape": self._features, "trainable": False, "autocast": False}
             self.adapt_mean = self.add_weight(name="mean", initializer="zeros", **options)
             self.adapt_variance = self.add_weight(name="variance", initializer="ones", **options)

@@ -13,6 +13,7 @@ import numpy as np
 from kerax.configs.arguments import config_rules
 from kerax.layers.preprocessing import columns, encoding, vocabulary_file
 from kerax.layers.preprocessing.base import Table, _Adaptable
+from kerax.layers.record import Traits
 from kerax.support import errors
 from kerax.support.types import Tensor
 
@@ -27,13 +28,13 @@ _UNKNOWN = -2
     idf_weights=lambda layer: layer._in_config.get("idf_weights"),
     vocabulary_size=lambda layer: layer._size,
 )
+@Traits(converts_inputs=False, reads_host_data=True)
 class _VocabularyLayer(_Adaptable):
     """Ids go to the mask token (in "int" mode), then unknown tokens, then the known ones.
 
     Tokens are held as keys, which are bytes for text, so that they sort and split as in Keras.
     """
 
-    _reads_host_data = True
     num_oov_indices: int
     mask_token: Any
     oov_token: Any

@@ -12,6 +12,7 @@ from kerax import activations
 from kerax.core import seeds, tensors
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent import cpu_forms, derivatives
+from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -55,11 +56,11 @@ class _Cell(Layer):
         self.state_size: Any = self.units if self._state_count == 1 else [self.units] * 2
         self.activation = activations.get(activation)
         self.use_bias = use_bias
-        self._describe_weight("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._describe_weight(
-            "recurrent", recurrent_initializer, recurrent_regularizer, recurrent_constraint
+        describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        describe_weight(
+            self, "recurrent", recurrent_initializer, recurrent_regularizer, recurrent_constraint
         )
-        self._describe_weight("bias", bias_initializer, bias_regularizer, bias_constraint)
+        describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
         self.dropout = errors.in_range("dropout", dropout, 0, 1)
         self.recurrent_dropout = errors.in_range("recurrent_dropout", recurrent_dropout, 0, 1)
         self.seed = seed
@@ -70,14 +71,14 @@ class _Cell(Layer):
 
     def _add_weights(self, window: Shape, features: int) -> None:
         width = self._gate_count * self.units
-        self.kernel = self._add_described_weight("kernel", (*window, features, width))
-        self.recurrent_kernel = self._add_described_weight(
-            "recurrent", (*window, self.units, width), name="recurrent_kernel"
+        self.kernel = add_described_weight(self, "kernel", (*window, features, width))
+        self.recurrent_kernel = add_described_weight(
+            self, "recurrent", (*window, self.units, width), name="recurrent_kernel"
         )
         self.bias = self._add_bias(width) if self.use_bias else None
 
     def _add_bias(self, width: int) -> Any:
-        return self._add_described_weight("bias", (width,))
+        return add_described_weight(self, "bias", (width,))
 
     def get_initial_state(self, batch_size: Any = None) -> list[Tensor]:
         """The zeros that a sequence starts from."""
@@ -184,7 +185,7 @@ class GRUCell(_Cell):
         self.reset_after = reset_after
 
     def _add_bias(self, width: int) -> Any:
-        return self._add_described_weight("bias", (2, width) if self.reset_after else (width,))
+        return add_described_weight(self, "bias", (2, width) if self.reset_after else (width,))
 
     @property
     def _is_plain(self) -> bool:

@@ -87,7 +87,7 @@ class _ConvLSTM(_WithOwnCell):
         super().__init__(_ConvLSTMCell, {**cells.passed_on(locals()), "rank": self._rank})
 
     def get_initial_state(self, batch_size: Any) -> list[Any]:
-        return self._default_state((batch_size, *self._build_shapes["sequences_shape"][1:]))
+        return self._default_state((batch_size, *self._kerax.build_shapes["sequences_shape"][1:]))
 
     def _default_state(self, sequences_shape: Shape) -> list[Any]:
         frames = (sequences_shape[0], *sequences_shape[2:])

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from kerax.core import control_flow, tensors
 from kerax.core.scope import nested_scope, uncached
+from kerax.layers import tree
 from kerax.layers.recurrent import derivatives
 from kerax.layers.recurrent.cells import _Cell, scaled, sequence_keys
 from kerax.support.context import setting
@@ -38,7 +39,7 @@ def run(
         output, flat = step(inputs, carried[1:])
         return [output, *flat], None
 
-    built_in = [each for each in cell._all_layers() if training and isinstance(each, _Cell)]
+    built_in = [each for each in tree.all_layers(cell) if training and isinstance(each, _Cell)]
     with setting(sequence_keys, {each: each._draw_key() for each in built_in}):
         first = [jnp.zeros_like(jax.eval_shape(rehearse, steps, flat)), *flat]
         scan = _reading_variables(control_flow.scan)

@@ -9,6 +9,7 @@ import numpy as np
 
 from kerax import ops
 from kerax.configs import registry
+from kerax.configs.arguments import config_rules, names_beside
 from kerax.core import tags, tensors
 from kerax.core.variable import Variable
 from kerax.layers.input_spec import InputSpec
@@ -18,6 +19,7 @@ from kerax.support.types import Shape, Tensor
 from kerax.symbolic import KerasTensor
 
 
+@config_rules(beside=("aligns_mask", "masks_given_state"))
 class _OverTime(Layer):
     """Hands its mask on with its sequences.
 
@@ -31,19 +33,15 @@ class _OverTime(Layer):
     aligns_mask = True
     # Off, a call that has an `initial_state` reads a mask only if it is passed one.
     masks_given_state = True
-    _kept_beside_config = ("supports_masking", "aligns_mask", "masks_given_state")
 
     def __init__(self, *args: object, **kwargs: Any) -> None:
-        settings = {name: kwargs.pop(name) for name in self._kept_beside_config if name in kwargs}
+        settings = {name: kwargs.pop(name) for name in names_beside(type(self)) if name in kwargs}
         super().__init__(*args, **kwargs)
         vars(self).update(settings)
 
-    def _masking_off(self) -> dict[str, bool]:
-        return {name: False for name in self._kept_beside_config if not getattr(self, name)}
-
     def get_config(self) -> dict[str, Any]:
         # A subclass's constructor need not take them.
-        off = self._masking_off() if registry.is_built_in(type(self)) else {}
+        off = masking_off(self) if registry.is_built_in(type(self)) else {}
         return super().get_config() | off
 
     def _mask_to_read(self, sequences: Tensor, mask: Tensor, initial_state: object) -> Tensor:
@@ -52,6 +50,12 @@ class _OverTime(Layer):
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return mask if self.supports_masking and self.return_sequences else None
+
+
+def masking_off(layer: object) -> dict[str, bool]:
+    """The settings of a layer over time that are switched off."""
+    names = names_beside(type(layer)) if isinstance(layer, _OverTime) else ()
+    return {name: False for name in names if not getattr(layer, name)}
 
 
 class _Recurrent(_OverTime):

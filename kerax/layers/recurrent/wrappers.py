@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from kerax.configs import serialization
 from kerax.configs.arguments import config_rules
 from kerax.core import tags, tensors
+from kerax.layers import building
 from kerax.layers.basic import Wrapper
 from kerax.layers.calling import Arguments, real_rows
 from kerax.layers.layer import Layer
@@ -143,7 +144,7 @@ class TimeDistributed(_OverTime, Wrapper):
             return shapes.Placeholder((None, *sequences.shape[2:]), sequences.dtype)
 
         step = tensors.tree_map(one_step, shapes.placeholders_for(input_shape, self.compute_dtype))
-        self.layer._prepare(Arguments(self.layer.call, (step,), {}))
+        building.prepare(self.layer, Arguments(self.layer.call, (step,), {}))
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         batch, time = tensors.leaves(inputs)[0].shape[:2]

@@ -1,22 +1,36 @@
 """A model's forward pass as a `jax.export` artifact."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from kerax.core import tensors
 from kerax.core.scope import nested_scope
+from kerax.layers import InputSpec, Layer
+from kerax.layers.tree import all_layers
 from kerax.support import dtypes, files
+from kerax.support.types import Nest, Tensor
+from kerax.symbolic.shapes import Placeholder
+
+Signature = Nest[InputSpec | Placeholder | jax.ShapeDtypeStruct]
+
+
+class Inputs(NamedTuple):
+    """What a model is known to take: the Inputs that it was declared with, or its first data."""
+
+    placeholders: Nest[Placeholder] | None
+    are_declared: bool
 
 
 def export(
-    model: Any,
+    model: Layer,
+    known: Inputs,
     filepath: files.PathLike,
     format: str,
     verbose: bool | None,
-    input_signature: Any,
+    input_signature: Signature | None,
     platforms: Sequence[str],
 ) -> None:
     path = files.path_for("filepath", filepath, ".jax")
@@ -25,14 +39,14 @@ def export(
             f"format={format!r} is not supported: kerax exports 'jax' alone. For other formats, "
             "save a .keras file and export it from Keras."
         )
-    if stateful := [x.name for x in model._all_layers() if getattr(x, "stateful", False)]:
+    if stateful := [x.name for x in all_layers(model) if getattr(x, "stateful", False)]:
         raise ValueError(
             f"An exported function keeps no state, so it cannot hold the stateful {stateful}. "
             "Take the state as an input, and return it with return_state=True."
         )
-    arguments = _arguments(model, input_signature)
+    arguments = _arguments(model, known, input_signature)
 
-    def forward(*inputs: Any) -> Any:
+    def forward(*inputs: Nest[Tensor]) -> Nest[Tensor]:
         # Host copies, so that the artifact is not tied to the devices that hold the weights.
         with nested_scope({v: jnp.asarray(value) for v, value in values.items()}):
             return model(*inputs, training=False)
@@ -52,7 +66,9 @@ def export(
         print(f"Exported {exported.in_avals} -> {exported.out_avals} to '{path}'.")
 
 
-def _arguments(model: Any, signature: Any) -> list[Any]:
+def _arguments(
+    model: Layer, known: Inputs, signature: Signature | None
+) -> list[Nest[jax.ShapeDtypeStruct]]:
     scope = jax.export.SymbolicScope()
 
     def struct(spec: Any) -> jax.ShapeDtypeStruct:
@@ -70,12 +86,11 @@ def _arguments(model: Any, signature: Any) -> list[Any]:
 
     if signature is not None:
         given = list(signature) if isinstance(signature, list | tuple) else [signature]
-        is_one_argument = model._graph and len(given) > 1
+        is_one_argument = known.are_declared and len(given) > 1
         return tensors.tree_map(struct, [given] if is_one_argument else given)
-    inputs = model.input if model._graph else model._inputs_seen
-    if inputs is None:
+    if known.placeholders is None:
         raise ValueError(
             f"Model '{model.name}' has not been called, so its inputs are unknown. Call it on "
             "data, or pass input_signature=[InputSpec(shape=(None, ...), dtype=...)]."
         )
-    return [tensors.tree_map(struct, inputs)]
+    return [tensors.tree_map(struct, known.placeholders)]

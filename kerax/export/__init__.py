@@ -1,0 +1,1 @@
+"""A model's forward pass for other runtimes, with a file for each format."""

@@ -1,0 +1,23 @@
+"""The types of the keyword arguments that a layer hands on to `Layer`."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from kerax.regularizers import RegularizerLike
+from kerax.support.dtypes import DTypePolicy
+from kerax.support.types import DType
+
+
+class BaseOptions(TypedDict, total=False):
+    """For a layer that names `activity_regularizer` itself."""
+
+    name: str | None
+    dtype: DTypePolicy | DType | None
+    trainable: bool
+    autocast: bool
+    input_shape: Sequence[int | None]
+    batch_input_shape: Sequence[int | None]
+
+
+class LayerOptions(BaseOptions, total=False):
+    activity_regularizer: RegularizerLike

@@ -1,0 +1,93 @@
+"""A layer's sublayers and variables. Attributes are searched on demand, so none is registered."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeGuard, TypeVar
+
+from kerax.configs.serialization import Assignments, Configurable
+from kerax.core.seeds import SeedGenerator
+from kerax.core.variable import Variable
+from kerax.layers.record import LayerLike, LayerRecord
+from kerax.support import tracking
+from kerax.symbolic import Node
+
+T = TypeVar("T")
+
+
+def is_layer(value: object) -> TypeGuard[LayerLike]:
+    return isinstance(value, Configurable) and isinstance(value._kerax, LayerRecord)
+
+
+def sublayers(layer: LayerLike) -> list[LayerLike]:
+    held = filter(is_layer, _parts(layer, Configurable))
+    return tracking.unique([*layer._kerax.listed_layers(), *held])
+
+
+def all_layers(layer: LayerLike) -> list[LayerLike]:
+    """This layer and all below it, depth first, each once."""
+    found: dict[LayerLike, None] = {}
+    pending = [layer]
+    while pending:
+        layer = pending.pop()
+        if layer not in found:
+            found[layer] = None
+            pending += reversed(sublayers(layer))
+    return list(found)
+
+
+def connections(layer: LayerLike) -> Mapping[Node, Sequence[Node]]:
+    """Each call in a functional model, in running order, with the calls that it reads."""
+    return layer._kerax.connections()
+
+
+@functools.singledispatch
+def own_weights(layer: LayerLike) -> list[Variable]:
+    return sorted(_parts(layer, Variable), key=lambda weight: not weight.is_parameter)
+
+
+@functools.singledispatch
+def own_random_state(layer: LayerLike) -> list[Variable]:
+    return [generator.state for generator in tracking.held_by(layer, SeedGenerator)]
+
+
+def set_own_trainable(layer: LayerLike, value: bool) -> None:
+    vars(layer)["trainable"] = value
+    Assignments.note()
+    for weight in own_weights(layer):
+        weight.trainable = weight.is_parameter and value
+
+
+def _parts(layer: LayerLike, kind: type[T]) -> list[T]:
+    if (arrivals := layer._kerax.arrivals) and tracking.order.get() is tracking.Order.KERAS_3:
+        return arrivals.note(layer, kind)
+    return tracking.held_by(layer, kind)
+
+
+@contextlib.contextmanager
+def arriving(
+    layer: LayerLike, arrivals: tracking.Arrivals, name: str, value: object
+) -> Iterator[None]:
+    """Surrounds the assignment of an attribute that may hold parts of a user's layer."""
+    # What was appended to a list before now has arrived before this value.
+    _note_arrivals(layer)
+    if isinstance(value, list | dict) and not value and _is_free(type(layer), name):
+        setattr(type(layer), name, tracking.Container(name, _note_until_built))
+    yield
+    arrivals.latest_assignment = next(tracking.clock)
+    _note_arrivals(layer)
+
+
+def _is_free(cls: type, name: str) -> bool:
+    return not name.startswith("_") and not any(name in vars(base) for base in cls.__mro__)
+
+
+def _note_arrivals(layer: LayerLike) -> None:
+    if is_layer(layer) and (arrivals := layer._kerax.arrivals):
+        arrivals.note(layer, Configurable)
+        arrivals.note(layer, Variable)
+
+
+def _note_until_built(layer: LayerLike) -> None:
+    if not getattr(layer, "built", False):
+        _note_arrivals(layer)

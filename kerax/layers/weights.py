@@ -1,0 +1,55 @@
+"""Creating a layer's weights, and replacing their values."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from kerax import constraints, initializers, regularizers
+from kerax.core.variable import Variable
+from kerax.support.interrupts import uninterrupted
+from kerax.support.types import TensorLike
+
+
+class _Owner(Protocol):
+    @property
+    def add_weight(self) -> Callable[..., Variable]: ...
+
+
+def describe_weight(
+    layer: _Owner,
+    name: str,
+    initializer: initializers.InitializerLike,
+    regularizer: regularizers.RegularizerLike = None,
+    constraint: constraints.ConstraintLike = None,
+) -> None:
+    """Keeps the constructor's `<name>_initializer`, `_regularizer` and `_constraint`."""
+    setattr(layer, f"{name}_initializer", initializers.get(initializer))
+    setattr(layer, f"{name}_regularizer", regularizers.get(regularizer))
+    setattr(layer, f"{name}_constraint", constraints.get(constraint))
+
+
+def add_described_weight(
+    layer: _Owner, described: str, shape: Sequence[int | None], **overrides: object
+) -> Variable:
+    kinds = "initializer", "regularizer", "constraint"
+    options = {kind: getattr(layer, f"{described}_{kind}") for kind in kinds}
+    return layer.add_weight(shape=shape, **{"name": described, **options, **overrides})
+
+
+def assign_all(owner: str, own: Sequence[Variable], weights: Sequence[TensorLike]) -> None:
+    if len(weights) != len(own):
+        raise ValueError(
+            f"'{owner}' has {len(own)} weights, but set_weights got {len(weights)}. Pass a "
+            "list like the one from get_weights(), after the layer has been built."
+        )
+    values = [np.asarray(value, weight.dtype) for weight, value in zip(own, weights, strict=True)]
+    for weight, value in zip(own, values, strict=True):
+        if value.shape != weight.shape:
+            raise ValueError(
+                f"Weight '{weight.path}' has shape {weight.shape}, but set_weights got one of "
+                f"shape {value.shape} for it. Pass the arrays in the order of get_weights()."
+            )
+    with uninterrupted():
+        for weight, value in zip(own, values, strict=True):
+            weight.assign(value)
