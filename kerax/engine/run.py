@@ -76,13 +76,9 @@ class Run:
         # What the callbacks knew, for as long as they are not between train_begin and train_end.
         self._resting_states: Config | None = {}
         self._is_in_epoch = False
-        self._take_executors()
+        self._training = trainee.training(callbacks.nan_stops)
         for each in self.feeds if self._training.placement.spans_processes else ():
             each.shares = Shares(each.source, self._training.placement)
-
-    def _take_executors(self) -> None:
-        self._training = self.trainee.training(self.callbacks.nan_stops)
-        self.testing = self.trainee.testing()
 
     @property
     def is_mid_epoch(self) -> bool:
@@ -114,7 +110,7 @@ class Run:
             yield
             return
         with self.trainee.in_training(), runs.showing(self, self.model):
-            self._take_executors()
+            self._training = self.trainee.training(self.callbacks.nan_stops)
             put_back(self._running_figures)
             self._entered_at = time.monotonic()
             try:
@@ -180,9 +176,9 @@ class Run:
             self.model.stop_training = processes.any_says(self.model.stop_training)
 
     def _validate(self, validation: Validation) -> Figures:
-        feed = validation.feed
-        with self.testing.lock:
-            logs, steps = evaluate(self.model, self.testing, feed, self.callbacks, validation.steps)
+        feed, executor = validation.feed, self.trainee.testing()
+        with executor.lock:
+            logs, steps = evaluate(self.model, executor, feed, self.callbacks, validation.steps)
         if steps.done or not feed.taken:
             steps.require_data("validation_data", "validation_steps")
         else:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from kerax.core import tensors
-from kerax.data import adapters, inputs
-from kerax.data.adapters import Loading
+from kerax.data import inputs
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
+from kerax.data.request import Loading
 from kerax.data.stream_source import StreamSource
 from kerax.models import host_stage
 from kerax.models.columns import batch_in_known_order, in_known_order
@@ -116,8 +116,8 @@ def _class_labels(model: ModelLike, y: Any) -> list[Any]:
     return [x for x, facts in pairs if x is not None and facts.get("are_logits") is not None]
 
 
-def warn_if_reshuffled(x: object) -> None:
-    if adapters.reshuffles(x):
+def warn_if_reshuffled(feed: Feed) -> None:
+    if feed.source.reshuffles:
         errors.warn(
             "x is shuffled anew each time that it is read, so the predictions will not line up "
             "with labels from another reading. Predict on data without shuffling."

@@ -22,8 +22,8 @@ from kerax.core.scope import nested_scope
 from kerax.core.tape import run_replayable
 from kerax.data.array_source import ArraySource
 from kerax.data.batches import as_array, is_array_like, narrowed
-from kerax.data.read_ahead import ReadAhead
-from kerax.data.source import Reader, Source
+from kerax.data.source import Source
+from kerax.data.stream_source import DerivedSource
 from kerax.layers.preprocessing.base import is_wide
 from kerax.layers.preprocessing.columns import as_column
 from kerax.layers.record import traits_of
@@ -163,20 +163,16 @@ def staged(model: ModelLike, source: Source, *, rounds_every_length: bool) -> So
     return _StagedSource(model, source, rounds_every_length, prepared)
 
 
-class _StagedSource(Source):
+class _StagedSource(DerivedSource):
     """Prepares each batch of a stream, or takes the rows that `source` names from `prepared`."""
 
     def __init__(
         self, model: ModelLike, source: Source, rounds: bool, prepared: Any = None
     ) -> None:
+        super().__init__(source)
         self._model, self._source, self._prepared = model, source, prepared
         self._exact_lengths: set[int] = set()
         self._most_exact = 0 if rounds else _EXACT_LENGTHS
-        self.steps, self.seed = source.steps, source.seed
-        self.is_endless, self.can_restart = source.is_endless, source.can_restart
-        self.may_use_model, self.length = source.may_use_model, source.length
-        self.origins, self.orders = source.origins, source.orders
-        self.selection = source.selection
 
     def batches(self, pass_index: int, start: int) -> Generator[Any]:
         self._source.seed = self.seed
@@ -188,11 +184,6 @@ class _StagedSource(Source):
                     prepared = _prepare(_plan_for(self._model, batch), batch)
                     rows = np.arange(len(jax.tree.leaves(batch)[0]))
                 yield self._batch(prepared, rows)
-
-    def open(self, pass_index: int, start: int) -> Reader:
-        if ahead := getattr(self._source, "read_ahead", 0):
-            return ReadAhead(self.batches(pass_index, start), ahead)
-        return super().open(pass_index, start)
 
     def _batch(self, prepared: Any, rows: np.ndarray) -> Any:
         """Lengths are rounded up only for a model that gives the same results for that."""

@@ -20,9 +20,8 @@ from kerax.configs.arguments import config_rules
 from kerax.core import seeds, tensors
 from kerax.core.scope import current_scope
 from kerax.core.variable import Variable
-from kerax.data import tf_pipelines
-from kerax.data.adapters import Loading
-from kerax.data.inputs import DEFAULT_BATCH_SIZE
+from kerax.data.inputs import DEFAULT_BATCH_SIZE, Data
+from kerax.data.request import Loading
 from kerax.engine import epochs as by_epochs
 from kerax.engine.run import Run, Validation
 from kerax.export import jax_artifact
@@ -61,7 +60,6 @@ from kerax.support.types import Config, Nest, Tensor, TensorLike
 from kerax.symbolic import KerasTensor, shapes
 
 Arrays = Nest[TensorLike]
-Data = object
 Callbacks = Nest[Callback | None]
 
 
@@ -408,14 +406,14 @@ class Model(Layer):
     @runners.entry_point
     def fit(
         self,
-        x: Data = None,
+        x: Data | None = None,
         y: Arrays | None = None,
         batch_size: int | None = None,
         epochs: int = 1,
         verbose: int | str = "auto",
         callbacks: Callbacks = None,
         validation_split: float = 0.0,
-        validation_data: Data = None,
+        validation_data: Data | None = None,
         shuffle: bool | str = True,
         class_weight: Mapping[int, float] | None = None,
         sample_weight: Arrays | None = None,
@@ -479,10 +477,10 @@ class Model(Layer):
         steps = feeding.step_limit(feed, steps_per_epoch, "steps_per_epoch")
         validation = None
         if validation_data is not None:
-            tf_pipelines.require_disjoint(x, validation_data)
             held_out = feeding.validation_feed(
                 self, validation_data, validation_batch_size, batch_size, loading
             )
+            feed.source.require_disjoint(held_out.source)
             limit = feeding.step_limit(held_out, validation_steps, "validation_steps")
             validation = Validation(held_out, limit, validation_freq)
         audience = audience_for(self, callbacks, verbose, steps or feed.source.steps, epochs)
@@ -492,7 +490,7 @@ class Model(Layer):
     @runners.entry_point
     def evaluate(
         self,
-        x: Data = None,
+        x: Data | None = None,
         y: Arrays | None = None,
         batch_size: int | None = None,
         verbose: int | str = "auto",
@@ -551,7 +549,7 @@ class Model(Layer):
             return runners.checked_predictions(self, x, outputs)
         loading = Loading(workers, use_multiprocessing, max_queue_size)
         feed = feeding.feed(self, x, None, None, batch_size, loading=loading)
-        feeding.warn_if_reshuffled(x)
+        feeding.warn_if_reshuffled(feed)
         steps = feeding.step_limit(feed, steps, "steps")
         audience = audience_for(self, callbacks, verbose, steps or feed.source.steps)
         return runners.checked_predictions(self, x, loops.predict(self, feed, audience, steps))

@@ -8,9 +8,9 @@ import numpy as np
 from kerax.callbacks import BackupAndRestore, Callback
 from kerax.callbacks.audience import Audience, audience_for
 from kerax.core import seeds
-from kerax.data.adapters import Loading
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
+from kerax.data.request import Loading
 from kerax.engine.run import Validation
 from kerax.layers.tree import all_layers
 from kerax.models import Model, feeding, record

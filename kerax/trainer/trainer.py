@@ -22,7 +22,6 @@ from kerax.callbacks.progress import RunProgress
 from kerax.checkpoints import contents, folder
 from kerax.checkpoints.format import Stored
 from kerax.core import seeds
-from kerax.data import tf_pipelines
 from kerax.distribution import DataParallel
 from kerax.engine.evaluation import metrics_set_aside
 from kerax.engine.loop import Steps
@@ -126,9 +125,10 @@ class Trainer:
         distribution = None if devices is None else DataParallel(devices=devices)
         self._on_devices = distribution.scope if distribution else contextlib.nullcontext
         with self._on_devices():
-            tf_pipelines.require_disjoint(data, validation_data)
             feed = setup.training_feed(model, data, batch_size, shuffle)
             validation = setup.validation(model, validation_data, batch_size, validation_steps)
+            if validation:
+                feed.source.require_disjoint(validation.feed.source)
             self._run = run = Run(Trainee(model), feed, validation, listeners, loop="Trainer")
         for each in run.feeds:
             weakref.finalize(self, each.close)
@@ -280,8 +280,9 @@ class Trainer:
         with self._entered(), metrics_set_aside(self._run.trainee):
             self._run.seek_data()
             self.model.reset_metrics()
+            executor = self._run.trainee.testing()
             for _ in ("the rest of this pass", "the next"):
-                steps = Steps("test", self._run.testing, validation.feed, Audience(), 1)
+                steps = Steps("test", executor, validation.feed, Audience(), 1)
                 if logs := steps.last_logs():
                     break
             steps.require_data("validation_data", "validation_steps")

@@ -80,7 +80,7 @@ def share_of_fullest_device(variables):
 
 
 def collectives_of(model):
-    (executor,) = model._executors.values()
+    (executor,) = model._kerax.executors.values()
     (program, *_), *_ = executor._programs._by_signature.values()
     batch = executor.placement.place_batches((X[:BATCH], Y[:BATCH].astype("int32")), 0)
     state, constants = ([v.value for v in each] for each in (program.written, program.read))

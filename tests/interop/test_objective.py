@@ -49,7 +49,7 @@ def test_each_objective_has_its_own_figures_and_keys():
     assert history["a"][0] != history["a"][1]
     assert history["val_b"][0] == history["val_b"][1]
     assert model.evaluate(iter([X, X]), verbose=0)[1] != history["val_b"][0]
-    assert model._objective_seeds.state in model.variables
+    assert model._kerax.objective_seeds.state in model.variables
 
 
 def test_layers_are_built_on_what_the_objective_gives_them():

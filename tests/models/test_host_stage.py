@@ -85,7 +85,7 @@ def test_thirty_lengths_compile_three_times():
     model.compile("sgd", "mse", steps_per_execution=1)
     texts = ["good " * length for length in range(1, 31)]
     model.fit(texts, np.ones(30), batch_size=1, verbose=0)
-    (executor,) = (each for key, each in model._executors.items() if key[0] != "host stage")
+    (executor,) = model._kerax.executors.values()
     assert len(executor._programs) == 3
 
 
