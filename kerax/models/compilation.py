@@ -65,3 +65,8 @@ def with_loss_scaling(
     if isinstance(optimizer, optimizers.LossScaleOptimizer):
         optimizer._is_compiled = True
     return optimizer
+
+
+def starting_rate(optimizer: optimizers.Optimizer) -> float | None:
+    """The rate, unless a schedule or an Optax transformation decides it."""
+    return optimizer._rate_if_set()

@@ -1,11 +1,18 @@
 """From names, configs and Optax transformations to optimizers, and back to configs."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
+
+import optax
 
 from kerax.configs import registry, serialization
 from kerax.optimizers.base import Optimizer
 from kerax.optimizers.wrapped import _OptaxOptimizer
+
+# An optimizer, its class, its name, its config, or an Optax transformation.
+OptimizerLike: TypeAlias = (
+    Optimizer | type[Optimizer] | str | Mapping[str, object] | optax.GradientTransformation
+)
 
 
 def get(identifier: Any) -> Any:
