@@ -20,7 +20,7 @@ _MOST_ANNOTATED_CLASSES = 20
 _MOST_PLOTTED_CLASSES = 1000
 
 
-def _ratio(top: ArrayLike, bottom: ArrayLike) -> np.ndarray:
+def _ratio(top: np.ndarray, bottom: np.ndarray | float) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom != 0)
 
 
