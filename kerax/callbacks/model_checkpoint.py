@@ -16,8 +16,18 @@ from kerax.support import errors, files
 class ModelCheckpoint(_Monitoring, _BatchCounting):
     """Saves the model or its weights every `period` epochs, or every `save_freq` batches.
 
-    `filepath` may hold `{epoch}`, `{batch}` and logged names, as in "{epoch}-{loss:.2f}.keras".
-    With `save_best_only`, the best value is kept from one `fit` to the next of the same model.
+    Args:
+        filepath: A path or URL. It may hold `{epoch}`, `{batch}` and logged names, as in
+            "{epoch}-{loss:.2f}.keras".
+        monitor: The logged figure that `save_best_only` ranks by.
+        verbose: 1 prints a line whenever a save is made or passed over.
+        save_best_only: Saves only when `monitor` is the best so far. The best value is kept from
+            one `fit` to the next of the same model.
+        save_weights_only: Calls `save_weights` in place of `save`.
+        mode: Whether "min" or "max" is best. "auto" tells from `monitor`.
+        save_freq: "epoch", or a number of batches.
+        initial_value_threshold: The value that the first save must beat, with `save_best_only`.
+        period: The number of epochs between saves.
     """
 
     _remembered = ("best", "epochs_since_last_save", "_batches_seen")
@@ -48,7 +58,7 @@ class ModelCheckpoint(_Monitoring, _BatchCounting):
                 "only one of them."
             )
         self.epochs_since_last_save = self._epoch = 0
-        self._last_model: Callable[[], Any] | None = None
+        self._last_model: Callable[[], object] | None = None
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)

@@ -5,37 +5,49 @@ from __future__ import annotations
 import concurrent.futures
 import contextlib
 import errno
-import re
-import shutil
-import sys
+import numbers
+import os
 import tempfile
 import zipfile
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import jax
+import numpy as np
 
-from kerax.checkpoints.format import RECORD, DamagedError, Groups, Stored, start_writing
+from kerax.checkpoints import entries
+from kerax.checkpoints.format import (
+    RECORD,
+    DamagedError,
+    Groups,
+    Stored,
+    require_reachable,
+    start_writing,
+)
 from kerax.support import errors, files, locks, processes
+from kerax.support.files import PathLike, Place
+from kerax.support.types import Config
 
-# Whatever else lies in the folder is not ours. An ".old" one is about to be replaced.
-_OURS = re.compile(r"kerax-step-(\d+)(|\.old|\.partial)")
 _LOCK = ".kerax-lock"
 
 
 class Checkpoints:
     """Saves in the background, and keeps the latest `keep`, or all for None."""
 
-    def __init__(self, argument: str, folder: Any, keep: int | None) -> None:
-        self.folder, self._keep = files.as_path(argument, folder).absolute(), keep
-        if self.folder.exists() and not self.folder.is_dir():
+    def __init__(self, argument: str, folder: PathLike, keep: int | None) -> None:
+        self.folder, self._keep = _absolute(argument, folder), keep
+        require_reachable(argument, self.folder)
+        if self.folder.is_file():
             raise NotADirectoryError(f"{argument}='{folder}' is a file. Pass a folder.")
         self._saving: concurrent.futures.Future[None] | None = None
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Keeps other runs out of the folder. The system ends the claim with the process."""
+        """Keeps other runs out of a local folder. The system ends the claim with the process."""
+        if not isinstance(self.folder, Path):
+            yield
+            return
         self.folder.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             is_taken = jax.process_index() == 0 and not stack.enter_context(
@@ -48,25 +60,23 @@ class Checkpoints:
                 )
             yield
 
-    def _path(self, number: int, suffix: str = "") -> Path:
-        return self.folder / f"kerax-step-{number}{suffix}"
-
-    def _entries(self) -> list[tuple[int, str, Path]]:
-        folders = (x for x in self.folder.glob("kerax-*") if x.is_dir() and not x.is_symlink())
-        matches = ((_OURS.fullmatch(path.name), path) for path in folders)
-        return sorted((int(match[1]), match[2], path) for match, path in matches if match)
-
-    def paths(self) -> dict[int, Path]:
-        """The finished checkpoints, newest first."""
+    def _finished(self) -> list[tuple[int, Place]]:
         self.wait()
         if jax.process_count() > 1:
-            processes.any_says(True)  # Waits for the first process, which renames and removes.
-        return {n: path for n, suffix, path in self._entries()[::-1] if suffix != ".partial"}
+            processes.any_says(True)  # Waits for the first process, which finishes and removes.
+        return entries.finished(self.folder)
+
+    def paths(self) -> dict[int, Place]:
+        """The finished checkpoints, newest first."""
+        paths: dict[int, Place] = {}
+        for number, path in self._finished():
+            paths.setdefault(number, path)
+        return paths
 
     def latest(self) -> Stored | None:
         """The newest checkpoint that is whole."""
         damage = []
-        for number, path in self.paths().items():
+        for number, path in self._finished():
             try:
                 stored = Stored(path)
             except DamagedError as error:
@@ -79,59 +89,51 @@ class Checkpoints:
             raise ValueError(f"{' '.join(damage)} There is no other. Remove it to start afresh.")
         return None
 
-    def numbered(self, number: Any) -> Stored:
+    def numbered(self, number: int | numbers.Integral | None) -> Stored:
         """The checkpoint of a step, or for None the latest."""
         paths = self.paths()
         if number is None and (stored := self.latest()):
             return stored
-        if number not in paths:
+        if number is None or int(number) not in paths:
             wanted = "checkpoint" if number is None else f"checkpoint of step {number}"
             raise FileNotFoundError(f"'{self.folder}' has no {wanted}. Its steps: {sorted(paths)}.")
-        return Stored(paths[number])
+        return Stored(paths[int(number)])
 
     def save(
-        self, number: int, groups: Groups, state: dict[str, Any], superseded: range = range(0)
-    ) -> Path:
+        self, number: int, groups: Groups, state: Config, superseded: range = range(0)
+    ) -> Place:
         """Starts a save. Once that is whole, those whose numbers are `superseded` are removed."""
         self.wait()
-        draft = self._path(number, ".partial")
+        spare = destination = 0
         if jax.process_index() == 0:
-            shutil.rmtree(draft, ignore_errors=True)
-        finish_writing = start_writing(draft, groups, state)
+            entries.remove_unfinished(self.folder)
+            spare, destination = entries.vacancies(self.folder, number)
+            entries.mark_unfinished(entries.path_of(self.folder, number, spare))
+        if jax.process_count() > 1:
+            spare, destination = processes.from_first(np.array([spare, destination], "int32"))
+        path, home = (entries.path_of(self.folder, number, n) for n in (spare, destination))
+        finish_writing = start_writing(path, number, groups, state)
 
         def finish() -> None:
             finish_writing()
             if jax.process_index() == 0:
-                self._publish(number)
-                self._prune(number, superseded)
+                entries.mark_finished(path)
+                self._prune(number, path, superseded)
+                if home != path and not home.exists():
+                    entries.move(path, home)
 
         pool = concurrent.futures.ThreadPoolExecutor(1, "kerax-checkpoint")
         self._saving = pool.submit(finish)
         pool.shutdown(wait=False)
-        return self._path(number)
+        return home
 
-    def _publish(self, number: int) -> None:
-        path, old = self._path(number), self._path(number, ".old")
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(old, ignore_errors=True)
-            path.rename(old)
-        self._path(number, ".partial").rename(path)
-        shutil.rmtree(old, ignore_errors=True)
-
-    def _prune(self, newest: int, superseded: range) -> None:
-        others = [n for n, suffix, _ in self._entries() if suffix != ".partial" and n != newest]
-        earlier = [n for n in reversed(others) if n < newest and n not in superseded]
+    def _prune(self, newest: int, kept: Place, superseded: range) -> None:
+        others = [(n, path) for n, path in entries.finished(self.folder) if path != kept]
+        earlier = sorted({n for n, _ in others if n < newest and n not in superseded}, reverse=True)
         surplus = [] if self._keep is None else earlier[self._keep - 1 :]
-        self._remove([*surplus, *(n for n in others if n in superseded)])
-
-    def _remove(self, numbers: Container[int]) -> None:
-        for _, suffix, path in self._entries():
-            if suffix == ".partial":
-                shutil.rmtree(path)
-        for number, _, path in self._entries():
-            if number in numbers:
-                # Renamed first, so that a kill does not leave what looks like a damaged one.
-                shutil.rmtree(path.rename(self._path(number, ".partial")))
+        for number, path in reversed(others):
+            if number == newest or number in surplus or number in superseded:
+                entries.remove(path)
 
     def wait(self) -> None:
         """Returns when the latest save is on disk, and raises what went wrong with it."""
@@ -144,33 +146,49 @@ class Checkpoints:
         """Removes the checkpoints."""
         self.wait()
         if jax.process_index() == 0:
-            self._remove(range(sys.maxsize))
+            entries.remove_unfinished(self.folder)
+            for _, path in reversed(entries.finished(self.folder)):
+                entries.remove(path)
 
     def remove_if_empty(self) -> None:
-        with contextlib.suppress(OSError):
-            self.folder.rmdir()
+        entries.remove_if_empty(self.folder)
 
 
-def write_to_file(file: IO[bytes], groups: Groups, state: dict[str, Any]) -> None:
+def _absolute(argument: str, value: object) -> Place:
+    place = files.as_place(argument, value)
+    return place.absolute() if isinstance(place, Path) else place
+
+
+def write_to_file(file: IO[bytes], groups: Groups, state: Config) -> None:
     """Writes a checkpoint's folder as an uncompressed zip archive."""
     if jax.process_count() > 1:
         raise ValueError("Several processes cannot save to one file. Set checkpoint_dir.")
-    with tempfile.TemporaryDirectory() as folder:
-        start_writing(Path(folder), groups, state)()
+    with tempfile.TemporaryDirectory() as scratch:
+        start_writing(folder := Path(scratch, "0"), 0, groups, state)()
         with zipfile.ZipFile(file, "w") as archive:
-            for path in sorted(Path(folder).rglob("*")):
-                archive.write(path, path.relative_to(folder))
+            for name, path in files.within(folder):
+                archive.write(path, name)
 
 
 @contextlib.contextmanager
-def opened(source: Any) -> Iterator[Stored]:
+def opened(source: PathLike | IO[bytes]) -> Iterator[Stored]:
     """The checkpoint in a binary file or at a path, or the latest of a folder of them."""
-    file = source if hasattr(source, "read") else files.as_path("source", source).absolute()
-    if isinstance(file, Path) and file.is_dir():
-        is_single = (file / RECORD).exists() or _OURS.fullmatch(file.name)
-        yield Stored(file) if is_single else Checkpoints("source", file, None).numbered(None)
-        return
-    name = file if isinstance(file, Path) else getattr(file, "name", type(file).__name__)
+    if not isinstance(source, str | os.PathLike) and hasattr(source, "read"):
+        with _unzipped(source, getattr(source, "name", type(source).__name__)) as stored:
+            yield stored
+    elif not (place := _absolute("source", source)).is_dir():
+        if not place.exists():
+            raise FileNotFoundError(f"There is no checkpoint at '{place}'.")
+        with files.on_disk(place) as file, _unzipped(file, place) as stored:
+            yield stored
+    else:
+        require_reachable("source", place)
+        is_single = (place / RECORD).exists() or entries.is_ours(place)
+        yield Stored(place) if is_single else Checkpoints("source", place, None).numbered(None)
+
+
+@contextlib.contextmanager
+def _unzipped(file: Path | IO[bytes], name: PathLike) -> Iterator[Stored]:
     with tempfile.TemporaryDirectory() as folder:
         try:
             with zipfile.ZipFile(file) as archive:

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import base64
+import collections
 import contextlib
+import dataclasses
 import functools
 import glob
 import json
 import math
+import re
 import tempfile
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, Never
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from etils import epath
 
 from kerax.core.variable import Variable
 from kerax.support import errors, files
+from kerax.support.files import Place
+from kerax.support.types import Config
 
-VERSION = 1
-RECORD, _ARRAYS = "checkpoint.json", "arrays"
+VERSION = 2
+RECORD, ARRAYS, ARRAYS_OF_FORMAT_1 = "checkpoint.json", "kerax_arrays", "arrays"
+ORBAX_METADATA, COMMIT_FILE = "_CHECKPOINT_METADATA", "commit_success.txt"
+# All that a checkpoint's folder holds. The arrays come first: they show that it is ours.
+PARTS = (ARRAYS, ORBAX_METADATA, COMMIT_FILE, RECORD)
 _MAX_RECORD_BYTES = 2**28
 # Orbax takes milliseconds for each array, and a History may hold thousands of small ones.
 _MAX_INLINE_BYTES = 2**14
@@ -31,32 +41,51 @@ _MAX_INLINE_BYTES = 2**14
 _MAX_BYTES_BEYOND_FILES = 2**26
 
 Groups = dict[str, list[Variable]]
+_Arrays = dict[str, np.ndarray | jax.Array]
 
 
 class DamagedError(ValueError):
-    def __init__(self, path: Any, reason: str) -> None:
+    def __init__(self, path: object, reason: str) -> None:
         super().__init__(f"The checkpoint '{path}' is damaged: {reason}.")
 
 
 @functools.cache
-def _orbax() -> Any:
+def _orbax() -> ModuleType:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         import orbax.checkpoint
     return orbax.checkpoint
 
 
-def _checkpointer() -> Any:
-    return _orbax().AsyncCheckpointer(_orbax().PyTreeCheckpointHandler(use_compression=False))
+@dataclasses.dataclass
+class _OnlyName:
+    """Orbax's `NameFormat`. A manager may delete whatever this finds, so it finds nothing."""
+
+    name: str
+
+    def build_name(self, step: int) -> str:
+        return self.name
+
+    def find_all(self, base_path: Place) -> Iterator[Never]:
+        return iter(())
+
+
+def require_reachable(argument: str, folder: Place) -> None:
+    """Refuses a URL at which Orbax cannot keep arrays."""
+    url = str(folder)
+    if "://" in url and (not url.startswith("gs://") or glob.escape(url) != url):
+        raise ValueError(
+            f"{argument}='{url}' cannot hold checkpoints. Pass a folder on a mounted disk, or a "
+            "gs:// URL without *, ? or [ in it."
+        )
 
 
 @contextlib.contextmanager
-def _plainly_named(folder: Path) -> Iterator[Path]:
+def _plainly_named(folder: Place) -> Iterator[Place]:
     """Orbax searches a folder by a pattern that begins with its path, as in "units=[64]/*"."""
     if glob.escape(str(folder)) == str(folder):
         yield folder
         return
-    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         (link := Path(scratch, "checkpoint")).symlink_to(folder, target_is_directory=True)
         yield link
@@ -66,103 +95,143 @@ def layout_of(variables: list[Variable]) -> list[list[Any]]:
     return [[variable.path, variable.dtype, list(variable.shape)] for variable in variables]
 
 
-def start_writing(path: Path, groups: Groups, state: dict[str, Any]) -> Callable[[], None]:
+def _names_for(groups: Groups) -> dict[str, list[str]]:
+    """A name for each variable's array, such as "weights.head.kernel"."""
+    names: dict[str, list[str]] = {group: [] for group in groups}
+    uses = collections.Counter[str]()
+    for group, variables in groups.items():
+        for variable in variables:
+            name = re.sub(r"\W+", ".", f"{group}/{variable.path}")
+            uses[name] += 1
+            names[group].append(name if uses[name] == 1 else f"{name}-{uses[name]}")
+    return names
+
+
+def start_writing(path: Place, step: int, groups: Groups, state: Config) -> Callable[[], None]:
     """Takes a snapshot, and returns a function, for any thread, that finishes writing it."""
+    orbax, names = _orbax(), _names_for(groups)
     arrays = {
-        f"{name}_{index}": _storable(variable.value)
-        for name, group in groups.items()
-        for index, variable in enumerate(group)
+        name: _storable(variable.value)
+        for group, variables in groups.items()
+        for name, variable in zip(names[group], variables, strict=True)
         if variable.value.size
     }
     record = {
         "version": VERSION,
         "variables": {name: layout_of(group) for name, group in groups.items()},
+        "arrays": names,
         "state": _encode(state, arrays),
     }
-    checkpointer, writing = _checkpointer(), contextlib.ExitStack()
-    folder = writing.enter_context(_plainly_named(path)) / _ARRAYS
-    checkpointer.save(folder, args=_orbax().args.PyTreeSave(arrays), force=True)
+    handlers = orbax.DefaultCheckpointHandlerRegistry()
+    handlers.add(
+        ARRAYS, orbax.args.PyTreeSave, orbax.PyTreeCheckpointHandler(use_compression=False)
+    )
+    options = orbax.CheckpointManagerOptions(
+        step_name_format=_OnlyName(path.name), create=False, save_root_metadata=False
+    )
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(_plainly_named(path.parent))
+        manager = orbax.CheckpointManager(folder, options=options, handler_registry=handlers)
+        items = orbax.args.Composite(**{ARRAYS: orbax.args.PyTreeSave(arrays)})
+        stack.enter_context(manager).save(step, args=items, force=True)
+        writing = stack.pop_all()
 
     def finish() -> None:
-        with writing:
-            checkpointer.wait_until_finished()
-            checkpointer.close()
+        writing.close()
         if jax.process_index() == 0:
             # Orbax notes the absolute path here, which a checkpoint should not carry around.
-            for marker in (path / _ARRAYS).glob("commit_success.txt"):
-                marker.write_text("ok")
-            whole = record | {"files": _checksums(path / _ARRAYS)}
+            for folder in (path, path / ARRAYS):
+                (folder / COMMIT_FILE).write_text("ok")
+            whole = record | {"files": _checksums(path, lambda name: name.split("/")[0] in PARTS)}
             with files.atomic_write(path / RECORD) as draft:
                 draft.write_text(json.dumps({"crc32": _checksum(whole), **whole}))
 
     return finish
 
 
-def _storable(array: jax.Array) -> Any:
+def _storable(array: jax.Array) -> np.ndarray | jax.Array:
     # With several processes, Orbax refuses a JAX array that only one of them holds.
     return np.asarray(array) if jax.process_count() > 1 and array.is_fully_addressable else array
 
 
-def _checksum(record: dict[str, Any]) -> int:
+def _checksum(record: Config) -> int:
     return zlib.crc32(json.dumps(record).encode())
 
 
-def _checksums(folder: Path) -> dict[str, list[int]]:
+def _checksums(folder: Place, is_wanted: Callable[[str], bool]) -> dict[str, list[int]]:
     found = {}
-    for path in sorted(folder.rglob("*")):
-        if path.is_file():
-            crc = 0
+    for name, path in files.within(folder):
+        if is_wanted(name):
+            size = crc = 0
             with path.open("rb") as file:
                 while chunk := file.read(2**22):
-                    crc = zlib.crc32(chunk, crc)
-            found[path.relative_to(folder).as_posix()] = [path.stat().st_size, crc]
+                    size, crc = size + len(chunk), zlib.crc32(chunk, crc)
+            found[name] = [size, crc]
     return found
+
+
+def _upgraded(record: Config) -> Config:
+    """A record of format 1 numbers its arrays, and lists files from within their folder."""
+    groups = record["variables"].items()
+    return record | {
+        "arrays": {name: [f"{name}_{i}" for i in range(len(group))] for name, group in groups},
+        "files": {f"{ARRAYS_OF_FORMAT_1}/{name}": x for name, x in record["files"].items()},
+    }
 
 
 class Stored:
     """A checkpoint whose files have been checked. `name` is what errors call it."""
 
-    def __init__(self, path: Path, name: Any = None) -> None:
+    def __init__(self, path: Place, name: files.PathLike | None = None) -> None:
         self.path, self.name = path, name or path
         try:
-            if (path / RECORD).stat().st_size > _MAX_RECORD_BYTES:
+            with (path / RECORD).open("rb") as file:
+                text = file.read(_MAX_RECORD_BYTES + 1)
+            if len(text) > _MAX_RECORD_BYTES:
                 raise ValueError("too large")
-            record = json.loads((path / RECORD).read_bytes())
+            record = json.loads(text)
             if record.pop("crc32") != _checksum(record):
                 raise ValueError("wrong checksum")
         except (FileNotFoundError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise DamagedError(self.name, f"{RECORD} is missing, cut off or changed") from error
-        if record["version"] != VERSION:
+        if record["version"] not in range(1, VERSION + 1):
             raise ValueError(
                 f"The checkpoint '{self.name}' has format version {record['version']}, and this "
                 f"kerax reads up to {VERSION}. Upgrade kerax."
             )
-        found = _checksums(path / _ARRAYS)
-        for file, expected in record["files"].items():
-            if found.get(file) != expected:
-                raise DamagedError(self.name, f"{_ARRAYS}/{file} is missing, cut off or changed")
+        self._arrays = ARRAYS
+        if record["version"] == 1:
+            record, self._arrays = _upgraded(record), ARRAYS_OF_FORMAT_1
+        found = _checksums(path, record["files"].__contains__)
+        for part, expected in record["files"].items():
+            if found.get(part) != expected:
+                raise DamagedError(self.name, f"{part} is missing, cut off or changed")
         self._bytes = sum(size for size, _ in record["files"].values())
-        self._state = record["state"]
+        self._state, self._names = record["state"], record["arrays"]
         self.layouts: dict[str, list[list[Any]]] = record["variables"]
 
     def entry(self, name: str) -> Any:
         """A part of the state that holds no large array, or None."""
         return _decode(dict(self._state["dict"]).get(name), {})
 
-    def read(self, groups: Groups) -> tuple[dict[Variable, Any], dict[str, Any]]:
+    def read(self, groups: Groups) -> tuple[dict[Variable, np.ndarray | jax.Array], Config]:
         """A value for each variable, placed as that is, and the state."""
         orbax = _orbax()
-        wanted = {f"{n}_{i}": v for n, group in groups.items() for i, v in enumerate(group)}
+        wanted = {
+            name: variable
+            for group, variables in groups.items()
+            for name, variable in zip(self._names[group], variables, strict=True)
+        }
 
-        def how(name: str) -> Any:
+        def how(name: str) -> object:
             sharding = wanted[name].layout if name in wanted else None
             if sharding is None or sharding.is_fully_replicated:
                 return orbax.RestoreArgs(restore_type=np.ndarray)
             return orbax.ArrayRestoreArgs(restore_type=jax.Array, sharding=sharding)
 
-        with _checkpointer() as checkpointer, _plainly_named(self.path) as path:
-            folder = path / _ARRAYS
-            listed = checkpointer.metadata(folder).item_metadata.tree
+        with orbax.PyTreeCheckpointer() as checkpointer, _plainly_named(self.path) as path:
+            folder = path / self._arrays
+            listed = checkpointer.handler.metadata(epath.Path(folder)).tree
             size = sum(math.prod(x.shape) * x.dtype.itemsize for x in listed.values())
             if size > self._bytes + _MAX_BYTES_BEYOND_FILES:
                 raise DamagedError(self.name, f"it declares {size} bytes and has {self._bytes}")
@@ -176,7 +245,7 @@ class Stored:
         return values, _decode(self._state, arrays)
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+def _encode(value: object, arrays: _Arrays) -> object:
     """`value` as JSON. Large arrays go into `arrays`."""
     if _is_numeric_array(value):
         array = np.array(value)
@@ -217,7 +286,7 @@ def _is_numeric_array(value: object) -> bool:
     return dtype.kind in "biufc" or jnp.issubdtype(dtype, jnp.floating)
 
 
-def _decode(value: Any, arrays: dict[str, Any]) -> Any:
+def _decode(value: object, arrays: _Arrays) -> Any:
     match value:
         case list():
             return [_decode(item, arrays) for item in value]

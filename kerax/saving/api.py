@@ -14,10 +14,11 @@ from kerax.configs import lambdas, registry, serialization
 from kerax.core.scope import current_scope
 from kerax.saving import containers, keras2_configs, limits, migrations, state
 from kerax.support import errors, files
-from kerax.support.files import PathLike
+from kerax.support.files import PathLike, Place
+from kerax.support.types import Config
 
 _KINDS = {"keras": "zip", "h5": "hdf5", "hdf": "hdf5", "hdf5": "hdf5", "tf": "folder"}
-CustomObjects = Mapping[str, Any] | None
+CustomObjects = Mapping[str, object] | None
 
 
 def save_model(
@@ -34,7 +35,7 @@ def save_model(
         require_suffix(filepath, weights_only=False)
     path = _target(model, filepath, overwrite)
     suffix = path.suffix[1:].lower() or ("keras" if path.is_file() else "tf")
-    kind = _KINDS.get("tf" if _is_folder(filepath) else suffix, "zip")
+    kind = _KINDS.get("tf" if _is_folder(filepath, path) else suffix, "zip")
     if save_format is not None:
         kind = _KINDS[errors.one_of("save_format", save_format, _KINDS)]
     if zipped is not None:
@@ -57,7 +58,7 @@ def save_weights(
         raise ValueError(
             f"Model '{model.name}' has no weights yet. Give it an Input, or call it on data."
         )
-    kind = "folder" if _is_folder(filepath) else "hdf5"
+    kind = "folder" if _is_folder(filepath, path) else "hdf5"
     _write(model, path, kind, None, include_optimizer=True)
 
 
@@ -67,7 +68,9 @@ def require_suffix(filepath: PathLike, weights_only: bool) -> None:
     files.path_for("filepath", filepath, *own, ".h5", ".hdf", ".hdf5")
 
 
-def _write(model: Any, path: Path, kind: str, config: Any, include_optimizer: bool) -> None:
+def _write(
+    model: Any, path: Place, kind: str, config: Config | None, include_optimizer: bool
+) -> None:
     write_state = functools.partial(state.write, model, include_optimizer)
     if jax.process_index() == 0:
         containers.write(path, kind, config, write_state)
@@ -77,20 +80,20 @@ def _write(model: Any, path: Path, kind: str, config: Any, include_optimizer: bo
             containers.write(Path(discarded, path.name), kind, config, write_state)
 
 
-def _is_folder(filepath: PathLike) -> bool:
-    return os.fspath(filepath).endswith(("/", os.sep)) or Path(filepath).expanduser().is_dir()
+def _is_folder(filepath: PathLike, path: Place) -> bool:
+    return os.fspath(filepath).endswith(("/", os.sep)) or path.is_dir()
 
 
-def _require_model(model: Any) -> None:
+def _require_model(model: object) -> None:
     if not hasattr(model, "get_compile_config"):
         raise TypeError(f"model must be a kerax Model, got {model!r}. Put a layer in a Sequential.")
     if current_scope():
         raise RuntimeError("A compiled step cannot save or load a model. Do it in a callback.")
 
 
-def _target(model: Any, filepath: PathLike, overwrite: bool) -> Path:
+def _target(model: object, filepath: PathLike, overwrite: bool) -> Place:
     _require_model(model)
-    path = files.as_path("filepath", filepath)
+    path = files.as_place("filepath", filepath)
     if not overwrite and (path / containers.WEIGHTS if path.is_dir() else path).exists():
         raise FileExistsError(f"'{path}' exists, and overwrite=False. Choose another path.")
     return path
@@ -107,7 +110,7 @@ def load_model(
     Your own classes, functions and modules are found in `custom_objects` or by registration.
     `safe_mode=False` also accepts Python lambdas, which are code.
     """
-    path = files.as_path("filepath", filepath)
+    path = files.as_place("filepath", filepath)
     with containers.opened(path) as saved, _reading(custom_objects, safe_mode, f"'{path}'"):
         if saved.config is None:
             raise ValueError(
@@ -128,7 +131,7 @@ def load_model(
     return model
 
 
-def _model_from(config: Any) -> Any:
+def _model_from(config: Config) -> Any:
     model = serialization.deserialize(config, family="models")
     if not hasattr(model, "get_compile_config"):
         raise ValueError(f"The config is invalid: it describes a {type(model).__name__}, no model.")
@@ -158,7 +161,7 @@ def load_weights(
     If any do not fit, none are loaded, unless `skip_mismatch` lets those layers keep their own.
     """
     _require_model(model)
-    with containers.opened(files.as_path("filepath", filepath)) as saved:
+    with containers.opened(files.as_place("filepath", filepath)) as saved:
         if not model.built and not by_name:
             with limits.weights_within(saved.arrays.value_count):
                 state.build_as_saved(model, saved)
@@ -173,13 +176,13 @@ def model_from_json(json_string: str, custom_objects: CustomObjects = None) -> A
         return _model_from(keras2_configs.upgraded(config, version))
 
 
-def serialize_keras_object(obj: Any) -> Any:
+def serialize_keras_object(obj: object) -> Any:
     """A layer, model, optimizer, function or structure of them as plain data."""
     return serialization.serialize(obj)
 
 
 def deserialize_keras_object(
-    config: Any, custom_objects: CustomObjects = None, safe_mode: bool = True
+    config: object, custom_objects: CustomObjects = None, safe_mode: bool = True
 ) -> Any:
     """The reverse of `serialize_keras_object`."""
     with lambdas.safe_mode(safe_mode):

@@ -18,9 +18,10 @@ import numpy as np
 
 from kerax._version import __version__
 from kerax.saving import hdf5, limits
-from kerax.support import tracking
+from kerax.support import files, tracking
 from kerax.support.context import setting
-from kerax.support.files import atomic_write
+from kerax.support.files import Place, atomic_write
+from kerax.support.types import Config
 
 WEIGHTS, CONFIG, METADATA = "model.weights.h5", "config.json", "metadata.json"
 # The HDF5 groups for what Keras's layout has no place for. Keras passes over such names.
@@ -31,7 +32,7 @@ _LAYOUT_OF_KERAS = "3.16.0"
 WriteState = Callable[[hdf5.Writer, Path], dict[str, Any]]
 
 
-def write(path: Path, kind: str, config: Any, write_state: WriteState) -> None:
+def write(path: Place, kind: str, config: Config | None, write_state: WriteState) -> None:
     """`kind` is "zip", "hdf5" or "folder". A `config` of None writes weights alone."""
     metadata = {
         "keras_version": _LAYOUT_OF_KERAS,
@@ -52,7 +53,7 @@ def write(path: Path, kind: str, config: Any, write_state: WriteState) -> None:
                 manifest = {**metadata, "notes": write_state(writer, assets)}
                 if kind != "zip":
                     manifest["config"] = config
-                    for name, file in _files_in(assets):
+                    for name, file in files.within(assets):
                         writer.group(_ASSETS)[name] = np.fromfile(file, "uint8")
                 text = json.dumps(manifest).encode()
                 writer.group(OURS)["manifest"] = np.frombuffer(text, "uint8")
@@ -64,27 +65,25 @@ def write(path: Path, kind: str, config: Any, write_state: WriteState) -> None:
                 write_hdf5(draft)
         if kind == "folder" and config:
             # These copies are for Keras. The HDF5 file holds it all, so a kill here loses nothing.
-            copies = {f"assets/{name}": file.read_bytes() for name, file in _files_in(assets)}
+            copies = {f"assets/{name}": file.read_bytes() for name, file in files.within(assets)}
             for name, content in (copies | {n: t.encode() for n, t in texts.items()}).items():
                 with atomic_write(path / name) as draft:
                     draft.write_bytes(content)
 
 
-def _write_zip(draft: Path, texts: dict[str, str], write_hdf5: Any, assets: Path) -> None:
+def _write_zip(
+    draft: Path, texts: dict[str, str], write_hdf5: Callable[[Path], None], assets: Path
+) -> None:
     # Beside the target, since the system's temporary folder may have no room for a large model.
     with tempfile.TemporaryDirectory(".tmp", ".", draft.parent) as scratch:
         write_hdf5(Path(scratch, WEIGHTS))
         with zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
             # What is required comes last, so that damage cannot hide the assets unnoticed.
-            for name, file in _files_in(assets):
+            for name, file in files.within(assets):
                 archive.write(file, f"assets/{name}")
             for name, text in texts.items():
                 archive.writestr(name, text)
             archive.write(Path(scratch, WEIGHTS), WEIGHTS)
-
-
-def _files_in(folder: Path) -> list[tuple[str, Path]]:
-    return [(x.relative_to(folder).as_posix(), x) for x in sorted(folder.rglob("*")) if x.is_file()]
 
 
 @dataclasses.dataclass
@@ -93,7 +92,7 @@ class Saved:
 
     arrays: hdf5.Reader
     assets: Path
-    config: Any
+    config: Config | None
     notes: dict[str, Any] | None
     keras_version: tuple[int, ...]
     kerax_format: int | None
@@ -106,25 +105,25 @@ class Saved:
         return tracking.Order.KERAS_2 if self.keras_version < (3,) else tracking.Order.KERAS_3
 
 
-def version_of(text: Any) -> tuple[int, ...]:
+def version_of(text: object) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", str(text or _LAYOUT_OF_KERAS))[:2]))
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Saved]:
+def opened(place: Place) -> Iterator[Saved]:
     """Opens a file or folder by its content, and names it in any error that is its fault."""
-    target = path / WEIGHTS if path.is_dir() else path
-    is_tensorflows = (path / "saved_model.pb").exists() or Path(f"{path}.index").exists()
-    if is_tensorflows and not target.is_file():
-        raise ValueError(
-            f"'{path}' is a TensorFlow SavedModel or checkpoint, which only TensorFlow reads. "
-            "Load it with tf_keras, and save it again as a .h5 file."
-        )
-    if not target.is_file():
+    member = WEIGHTS if place.is_dir() else ""
+    if not (target := place / member).is_file():
+        if (place / "saved_model.pb").exists() or (place.parent / f"{place.name}.index").exists():
+            raise ValueError(
+                f"'{place}' is a TensorFlow SavedModel or checkpoint, which only TensorFlow reads. "
+                "Load it with tf_keras, and save it again as a .h5 file."
+            )
         raise FileNotFoundError(f"There is no saved model or weights file at '{target}'.")
     try:
         with contextlib.ExitStack() as stack:
-            source: IO[bytes] = stack.enter_context(target.open("rb"))
+            path = stack.enter_context(files.on_disk(place, WEIGHTS, CONFIG, METADATA, "assets"))
+            source: IO[bytes] = stack.enter_context((path / member).open("rb"))
             assets = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             texts: dict[str, Any] = {}
             with limits.as_damage():
@@ -137,7 +136,7 @@ def opened(path: Path) -> Iterator[Saved]:
             with setting(tracking.order, saved.order):
                 yield saved
     except limits.FileError as error:
-        raise limits.FileError(f"'{path}' cannot be loaded. {error}") from error.__cause__
+        raise limits.FileError(f"'{place}' cannot be loaded. {error}") from error.__cause__
 
 
 def _unzip(source: IO[bytes], weights: IO[bytes], assets: Path) -> dict[str, Any]:
@@ -161,7 +160,7 @@ def _unzip(source: IO[bytes], weights: IO[bytes], assets: Path) -> dict[str, Any
     return texts
 
 
-def _read_json(content: IO[bytes]) -> Any:
+def _read_json(content: IO[bytes]) -> Config:
     return limits.parse_json(content.read(limits.MAX_CONFIG_BYTES + 1))
 
 

@@ -6,8 +6,9 @@ import contextlib
 import io
 import math
 import zlib
-from collections.abc import Iterator, Mapping
-from typing import IO, Any
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +16,14 @@ import numpy as np
 from kerax.core.variable import Variable
 from kerax.saving import limits
 from kerax.support import processes
+from kerax.support.types import TensorLike
+
+if TYPE_CHECKING:
+    import h5py
+    from _typeshed import ReadableBuffer
+
+# What a layer may store: text too.
+Storable = TensorLike | str | Sequence[str]
 
 
 class _Sink(io.FileIO):
@@ -22,7 +31,7 @@ class _Sink(io.FileIO):
 
     failure: OSError | None = None
 
-    def write(self, data: Any) -> int:
+    def write(self, data: ReadableBuffer) -> int:
         rest = whole = memoryview(data).cast("B")
         with self._deferring():
             while rest and not self.failure:
@@ -49,7 +58,7 @@ class _Sink(io.FileIO):
 class Writer:
     """One group of a file that is being written. It is what `save_own_variables` fills."""
 
-    def __init__(self, file: Any, sink: _Sink, path: str = "") -> None:
+    def __init__(self, file: h5py.File, sink: _Sink, path: str = "") -> None:
         self._file, self._sink, self._path = file, sink, path
 
     def group(self, path: str, name: str | None = None) -> Writer:
@@ -57,7 +66,7 @@ class Writer:
             self._file.require_group(path).attrs["name"] = name
         return Writer(self._file, self._sink, path)
 
-    def __setitem__(self, key: str, value: Any) -> None:
+    def __setitem__(self, key: str, value: Storable) -> None:
         array = _on_host(value)
         is_bfloat16 = array.dtype == jnp.bfloat16
         data = array.view("V2") if is_bfloat16 else array
@@ -68,7 +77,7 @@ class Writer:
         self._sink.check()
 
 
-def _on_host(value: Any) -> np.ndarray:
+def _on_host(value: Storable) -> np.ndarray:
     array = value.numpy() if isinstance(value, Variable) else processes.to_host(value)
     return np.char.encode(array.astype(str)) if array.dtype.kind in "UO" else array
 
@@ -78,7 +87,7 @@ def _checksum(array: np.ndarray) -> int:
 
 
 @contextlib.contextmanager
-def writing(path: Any) -> Iterator[Writer]:
+def writing(path: Path) -> Iterator[Writer]:
     import h5py
 
     with _Sink(path, "w+") as sink:
@@ -91,7 +100,7 @@ def writing(path: Any) -> Iterator[Writer]:
 class Store(Mapping[str, np.ndarray]):
     """Arrays that are read when asked for. It is what `load_own_variables` gets."""
 
-    def __init__(self, datasets: Mapping[str, Any]) -> None:
+    def __init__(self, datasets: Mapping[str, h5py.Dataset]) -> None:
         self.datasets = datasets
 
     def __getitem__(self, key: str) -> np.ndarray:
@@ -112,10 +121,10 @@ class Store(Mapping[str, np.ndarray]):
 class Reader:
     """The index of an open file, made before any array is read."""
 
-    def __init__(self, file: Any, size: int) -> None:
-        self.groups: dict[str, Any] = {}
-        self.datasets: dict[str, dict[str, Any]] = {}
-        pending, seen = [("", file["/"])], set[Any]()
+    def __init__(self, file: h5py.File, size: int) -> None:
+        self.groups: dict[str, h5py.Group] = {}
+        self.datasets: dict[str, dict[str, h5py.Dataset]] = {}
+        pending, seen = [("", file["/"])], set[object]()
         while pending:
             path, group = pending.pop()
             limits.require(group.id not in seen, f"its group '{path}' is linked twice")
@@ -150,11 +159,11 @@ class Reader:
             return None if value is None else _text(value)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def _child(group: Any, name: str) -> Any:
+def _child(group: h5py.Group, name: str) -> h5py.Group | h5py.Dataset:
     import h5py
 
     is_plain = isinstance(group.get(name, getlink=True), h5py.HardLink)

@@ -25,7 +25,7 @@ class FileError(ValueError):
     """The file itself is at fault, whichever model it is meant for."""
 
 
-def require(holds: Any, problem: str) -> None:
+def require(holds: object, problem: str) -> None:
     if not holds:
         raise FileError(f"It is refused: {problem}. See the limits in docs/formats.md.")
 
@@ -35,7 +35,7 @@ def require_expansion(declared: int, stored: int) -> None:
     require(declared <= allowed, f"its {stored} bytes declare {declared}, which is too large")
 
 
-def require_known_format(version: Any) -> None:
+def require_known_format(version: object) -> None:
     if not isinstance(version, int) or version > FORMAT:
         raise FileError(
             f"It has format version {version!r}, but kerax reads up to {FORMAT}. Upgrade kerax."
@@ -102,7 +102,7 @@ def weights_within(stored_values: int) -> Iterator[None]:
         asked += math.prod(size or 0 for size in shape)
         require(asked <= allowed, problem(shape))
 
-    def problem(shape: Any) -> str:
+    def problem(shape: tuple[int, ...]) -> str:
         return f"a weight of shape {shape} is too large for the {stored_values} values it holds"
 
     with setting(variable.size_check, count):

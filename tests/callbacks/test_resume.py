@@ -186,10 +186,9 @@ def test_data_that_cannot_be_repositioned_is_reported(model, tmp_path):
 def test_old_backups_are_pruned_and_other_files_left(model, tmp_path, dispatches):
     for name in ("6", "kerax-step-notes", "kerax-step-7.partial"):
         (tmp_path / name).mkdir()
-    ours = ["kerax-step-12", "kerax-step-8"]
-    assert crashed(model, tmp_path, save_freq=4) == ["6", *ours, "kerax-step-notes"]
+    assert crashed(model, tmp_path, save_freq=4) == ["12", "6", "8", "kerax-step-notes"]
     assert dispatches == [4, 2, 2, 4, 1]
-    assert crashed(model, tmp_path, 19, double_checkpoint=False)[1:-1] == ["kerax-step-18"]
+    assert crashed(model, tmp_path, 19, double_checkpoint=False)[:-1] == ["18", "6"]
     fit(model, callbacks.BackupAndRestore(tmp_path), epochs=4)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["6", "kerax-step-notes"]
 
@@ -212,10 +211,10 @@ def test_a_kept_backup_lets_a_longer_run_go_on(model, tmp_path, capsys):
 
 def test_a_damaged_backup_gives_way_to_the_one_before(model, tmp_path):
     crashed(model, tmp_path / "a")
-    shutil.rmtree(tmp_path / "a/kerax-step-12/arrays/d")
-    shutil.copytree(tmp_path / "a/kerax-step-12", tmp_path / "b/kerax-step-12")
+    shutil.rmtree(tmp_path / "a/12/kerax_arrays/d")
+    shutil.copytree(tmp_path / "a/12", tmp_path / "b/12")
     expected = model.get_weights()
-    with pytest.warns(UserWarning, match="kerax-step-12' is damaged.*that of step 6"):
+    with pytest.warns(UserWarning, match="12' is damaged.*that of step 6"):
         crashed(model, tmp_path / "a")
     np.testing.assert_equal(model.get_weights(), expected)
     with pytest.raises(ValueError, match=r"is damaged.*no other"):

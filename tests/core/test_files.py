@@ -1,8 +1,9 @@
 import os
+import sys
 
 import pytest
 
-from kerax.support.files import as_path, atomic_write
+from kerax.support.files import as_path, as_place, atomic_write
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -34,3 +35,14 @@ def test_what_is_no_file_is_refused(tmp_path):
         as_path("filepath", 3)
     with pytest.raises(ValueError, match="is a URL"):
         as_path("filepath", "gs://bucket/model.keras")
+
+
+def test_a_file_url_is_its_path_and_others_are_served_or_refused(tmp_path, monkeypatch):
+    path = tmp_path / "a b#%20[1]"
+    assert as_place("filepath", path.as_uri()) == path
+    for url in ("nonsense://host/model.keras", "file://host/model.keras"):
+        with pytest.raises(ValueError, match=f"filepath='{url}' is a kind of URL"):
+            as_place("filepath", url)
+    monkeypatch.setitem(sys.modules, "adlfs", None)
+    with pytest.raises(ImportError, match="pip install adlfs"):
+        as_place("filepath", "az://bucket/model.keras")

@@ -113,11 +113,11 @@ def test_sigterm_saves_that_very_step_and_exits(model, tmp_path, loop):
         if loop == "fit":
             fit(model, hook, callbacks.BackupAndRestore(tmp_path))
         trainer_of(model, tmp_path, callbacks=[hook]).fit(9)
-    assert (os.listdir(tmp_path), signal.getsignal(15)) == (["kerax-step-3"], handler)
+    assert (os.listdir(tmp_path), signal.getsignal(15)) == (["3"], handler)
 
 
 def test_a_failed_save_raises_and_leaves_the_one_before(model, tmp_path, monkeypatch):
-    def full_disk(folder):
+    def full_disk(*_):
         raise OSError("No space left on device")
 
     trainer = trainer_of(model, tmp_path, keep_checkpoints=1)
