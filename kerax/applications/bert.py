@@ -1,11 +1,13 @@
 """BERT for classifying texts and pairs of texts."""
 
 import inspect
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Self, Unpack
 
 from kerax import layers
 from kerax.applications import bert_checkpoint, bert_encoder, hub
 from kerax.layers.invocation import rehearse
+from kerax.layers.options import LayerOptions
 from kerax.models import Model
 from kerax.support import errors
 from kerax.support.types import Tensor
@@ -38,7 +40,7 @@ class BertClassifier(Model):
         classifier_dropout: float | None = None,
         layer_norm_eps: float = 1e-12,
         initializer_range: float = 0.02,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         if hidden_size % errors.whole_number("num_attention_heads", num_attention_heads):
@@ -62,7 +64,7 @@ class BertClassifier(Model):
         rehearse(self, {"input_ids": shapes.Placeholder((1, 1), "int32")})
         self.trainable = self.trainable
 
-    def call(self, inputs: Any) -> Tensor:  # type: ignore[override]
+    def call(self, inputs: Mapping[str, Tensor]) -> Tensor:  # type: ignore[override]
         return self.classifier(self.dropout(self.encoder(inputs)["pooler_output"]))
 
     @classmethod

@@ -1,18 +1,23 @@
 """Activation functions as layers."""
 
-from typing import Any
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
 
 from kerax import activations
+from kerax.activations import ActivationLike
+from kerax.constraints import ConstraintLike
 from kerax.core import tags
 from kerax.core.tensors import as_tensor
+from kerax.initializers import InitializerLike
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.layers.weights import add_described_weight, describe_weight
+from kerax.regularizers import RegularizerLike
 from kerax.support import errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Axes, Shape, Tensor
 
 
 class Activation(Layer):
@@ -20,7 +25,7 @@ class Activation(Layer):
 
     supports_masking = True
 
-    def __init__(self, activation: Any, **kwargs: Any) -> None:
+    def __init__(self, activation: ActivationLike, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.activation = activations.get(activation)
 
@@ -38,7 +43,7 @@ class ReLU(Layer):
         max_value: float | None = None,
         negative_slope: float = 0.0,
         threshold: float = 0.0,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.max_value = None if max_value is None else errors.in_range("max_value", max_value, 0)
@@ -54,7 +59,7 @@ class LeakyReLU(Layer):
 
     supports_masking = True
 
-    def __init__(self, negative_slope: float = 0.3, **kwargs: Any) -> None:
+    def __init__(self, negative_slope: float = 0.3, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.negative_slope = errors.in_range("negative_slope", negative_slope, 0)
 
@@ -69,11 +74,11 @@ class PReLU(Layer):
 
     def __init__(
         self,
-        alpha_initializer: Any = "zeros",
-        alpha_regularizer: Any = None,
-        alpha_constraint: Any = None,
-        shared_axes: Any = None,
-        **kwargs: Any,
+        alpha_initializer: InitializerLike = "zeros",
+        alpha_regularizer: RegularizerLike = None,
+        alpha_constraint: ConstraintLike = None,
+        shared_axes: Axes | None = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         describe_weight(self, "alpha", alpha_initializer, alpha_regularizer, alpha_constraint)
@@ -97,7 +102,7 @@ class ELU(Layer):
 
     supports_masking = True
 
-    def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, alpha: float = 1.0, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.alpha = float(alpha)
 
@@ -110,7 +115,7 @@ class ThresholdedReLU(Layer):
 
     supports_masking = True
 
-    def __init__(self, theta: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, theta: float = 1.0, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.theta = errors.in_range("theta", theta, 0)
 
@@ -123,11 +128,11 @@ class Softmax(Layer):
 
     supports_masking = True
 
-    def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
+    def __init__(self, axis: Axes = -1, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.axis = axis
 
-    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+    def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         if mask is None:
             return activations.softmax(inputs, self.axis)
         inputs, real = as_tensor(inputs, self.compute_dtype), as_tensor(mask, bool)

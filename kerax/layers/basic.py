@@ -1,7 +1,7 @@
 """Layers without weights that apply a function, mark padding, or do nothing."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias, Unpack
 
 import jax.numpy as jnp
 
@@ -10,11 +10,15 @@ from kerax.core import scope, tensors
 from kerax.core.variable import Variable
 from kerax.layers import calling, invocation
 from kerax.layers.added_losses import added_losses
+from kerax.layers.calling import Masks
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.layers.record import Traits
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Shape, Tensor, TensorLike
 from kerax.symbolic import shapes
+
+_Shapes: TypeAlias = Nest[Sequence[int | None]]
 
 
 class Identity(Layer):
@@ -22,20 +26,20 @@ class Identity(Layer):
 
     supports_masking = True
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: Nest[Tensor]) -> Nest[Tensor]:
         return inputs
 
 
 class Wrapper(Layer):
     """The base of layers that add to the behaviour of another, which is kept in `layer`."""
 
-    def __init__(self, layer: Any, **kwargs: Any) -> None:
+    def __init__(self, layer: Layer, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         if not isinstance(layer, Layer):
             raise ValueError(f"layer must be a Layer, got {layer!r}. Wrap a function in Lambda.")
         self.layer = layer
 
-    def build(self, input_shape: Any = None) -> None:
+    def build(self, input_shape: Nest[Shape] | None = None) -> None:
         if input_shape is not None and not self.layer.built:
             self.layer.build(input_shape)
 
@@ -46,11 +50,11 @@ class Masking(Layer):
 
     supports_masking = True
 
-    def __init__(self, mask_value: Any = 0.0, **kwargs: Any) -> None:
+    def __init__(self, mask_value: TensorLike = 0.0, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.mask_value = mask_value
 
-    def compute_mask(self, inputs: Tensor, mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         return jnp.any(inputs != tensors.as_tensor(self.mask_value), axis=-1)
 
     def call(self, inputs: Tensor) -> Tensor:
@@ -68,11 +72,11 @@ class Lambda(Layer):
 
     def __init__(
         self,
-        function: Callable[..., Any],
-        output_shape: Any = None,
-        mask: Any = None,
-        arguments: Mapping[str, Any] | None = None,
-        **kwargs: Any,
+        function: Callable[..., Nest[Tensor]],
+        output_shape: _Shapes | Callable[..., _Shapes] | None = None,
+        mask: Masks | Callable[..., Masks] = None,
+        arguments: Mapping[str, object] | None = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         if not callable(function):
@@ -80,11 +84,15 @@ class Lambda(Layer):
                 f"function must be callable, as `lambda x: x * 2` is, got {function!r}."
             )
         self.function, self.mask, self.arguments = function, mask, dict(arguments or {})
-        self._output_shape = tuple(output_shape) if shapes.is_shape(output_shape) else output_shape
+        if isinstance(output_shape, list) and shapes.is_shape(output_shape):
+            output_shape = tuple(output_shape)
+        self._output_shape = output_shape
         self.supports_masking = mask is not None
         self._has_warned = False
 
-    def call(self, inputs: Any, mask: Any = None, training: bool | None = False) -> Any:
+    def call(
+        self, inputs: Nest[Tensor], mask: Masks = None, training: bool | None = False
+    ) -> Nest[Tensor]:
         options = {"mask": mask, "training": training}
         options = {name: options[name] for name in _parameters_of(self.function) & options.keys()}
         # A scope of its own shows which variables the function reads.
@@ -106,10 +114,10 @@ class Lambda(Layer):
                 "holds them. Subclass Layer, and keep them or their layer in an attribute."
             )
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(self, inputs: Nest[Tensor], mask: Masks = None) -> Masks:
         return self.mask(inputs, mask) if callable(self.mask) else self.mask
 
-    def compute_output_shape(self, input_shape: Any) -> Any:
+    def compute_output_shape(self, input_shape: _Shapes) -> _Shapes:
         """The shape that `output_shape` declares, or else the one found by tracing."""
         if self._output_shape is None:
             return super().compute_output_shape(input_shape)
@@ -119,7 +127,7 @@ class Lambda(Layer):
         samples = shapes.placeholders_for(self._output_shape, "float32")
         return tensors.tree_map(lambda sample: (batch, *sample.shape), samples)
 
-    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+    def compute_output_spec(self, *args: object, **kwargs: object) -> Nest[shapes.Placeholder]:
         """As for any layer, except that a declared `output_shape` is taken on trust."""
         if self._output_shape is None:
             return invocation.rehearse(self, *args, **kwargs)
@@ -127,7 +135,7 @@ class Lambda(Layer):
         return shapes.placeholders_for(declared, self.compute_dtype)
 
 
-def _parameters_of(function: Callable[..., Any]) -> set[str]:
+def _parameters_of(function: Callable[..., object]) -> set[str]:
     try:
         return set(calling.signature_of(function).parameters)
     except ValueError:  # Some functions written in C have no signature.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -15,7 +15,11 @@ import numpy as np
 from kerax.core import tags, tensors, tracing
 from kerax.core.host import HostColumn
 from kerax.core.variable import Variable
+from kerax.layers.record import LayerLike
 from kerax.support import dtypes
+from kerax.support.types import Nest, Tensor
+
+Masks: TypeAlias = Nest[Tensor | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Frame:
     """The call or build that is under way, as its sublayers see it."""
 
     path: str
-    training: Any = None
+    training: bool | None = None
     # Whether the code that runs is that of another library's module.
     is_foreign: bool = False
 
@@ -38,32 +42,34 @@ def is_training() -> bool:
     return bool(current and current.training)
 
 
-def signature_of(method: Callable[..., Any]) -> inspect.Signature:
+def signature_of(method: Callable[..., object]) -> inspect.Signature:
     function = getattr(method, "__func__", None)
     return _method_signature(function) if function else inspect.signature(method)
 
 
 @functools.lru_cache(maxsize=1024)
-def _method_signature(function: Callable[..., Any]) -> inspect.Signature:
+def _method_signature(function: Callable[..., object]) -> inspect.Signature:
     return inspect.signature(functools.partial(function, None))
 
 
 class Arguments:
     """The arguments of one call, addressed by the parameter names of the layer's `call`."""
 
-    def __init__(self, call: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, call: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> None:
         self.parameters = signature_of(call).parameters
         positional = [p.name for p in self.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
         self._positions = dict(zip(positional, range(len(args)), strict=False))
         self.args, self.kwargs = list(args), dict(kwargs)
-        self.first = args[0] if args else kwargs.get(next(iter(self.parameters), ""))
+        self.first: Any = args[0] if args else kwargs.get(next(iter(self.parameters), ""))
 
     def get(self, name: str) -> Any:
         return (
             self.args[self._positions[name]] if name in self._positions else self.kwargs.get(name)
         )
 
-    def offer(self, name: str, value: Any) -> None:
+    def offer(self, name: str, value: object) -> None:
         """Passes `value` if `call` has such a parameter and the caller gave it nothing."""
         parameter = self.parameters.get(name)
         is_due = parameter and (value is not None or parameter.default is parameter.empty)
@@ -73,7 +79,7 @@ class Arguments:
             else:
                 self.kwargs[name] = value
 
-    def settle_training(self) -> Any:
+    def settle_training(self) -> bool | None:
         """The caller's mode, else the enclosing layer's, else the default of `call`."""
         training, enclosing = self.get("training"), frame.get()
         if training is None and enclosing:
@@ -84,7 +90,7 @@ class Arguments:
             training = self.parameters["training"].default is True or None
         return training
 
-    def settle_masks(self) -> Any:
+    def settle_masks(self) -> Masks:
         """Passes `mask` and each `<argument>_mask` that `call` takes; returns the first's mask."""
         mask = self.get("mask")
         mask = masks_of(self.first) if mask is None else mask
@@ -101,7 +107,7 @@ class Arguments:
             self.kwargs.pop(name, None)
 
 
-def as_arrays(argument: Any, float_dtype: str | None, is_input: bool, keeps_ids: bool) -> Any:
+def as_arrays(argument: object, float_dtype: str | None, is_input: bool, keeps_ids: bool) -> object:
     """Host arrays as JAX arrays, with floats in `float_dtype`. Strings stay on the host.
 
     With `keeps_ids`, integers that an Input has made floats are not rounded to 16 bits.
@@ -110,7 +116,7 @@ def as_arrays(argument: Any, float_dtype: str | None, is_input: bool, keeps_ids:
         argument = np.asarray(argument)
     is_half = float_dtype in dtypes.HALVES
 
-    def convert(leaf: Any) -> Any:
+    def convert(leaf: object) -> object:
         if isinstance(leaf, HostColumn):
             return leaf
         if not isinstance(leaf, jax.Array | Variable):
@@ -137,12 +143,12 @@ def keep_whole(outputs: object, inputs: object) -> None:
             tags.tag(leaf, is_whole=True)
 
 
-def _is_list_of_numbers(values: list[Any]) -> bool:
+def _is_list_of_numbers(values: Sequence[object]) -> bool:
     leaves = tensors.leaves(values)
     return bool(leaves) and all(isinstance(leaf, int | float | np.number) for leaf in leaves)
 
 
-def masks_of(inputs: Any) -> Any:
+def masks_of(inputs: object) -> Masks:
     """Masks in the structure of `inputs`, or None if no input has one."""
     masks = tensors.tree_map(lambda leaf: tags.get_tag(leaf, "mask"), inputs)
     return masks if tensors.leaves(masks) else None
@@ -161,13 +167,13 @@ def _set_own_mask(array: jax.Array, mask: jax.Array | None = None) -> None:
 tracing.give_arrays("_keras_mask", property(_own_mask, _set_own_mask, _set_own_mask))
 
 
-def attach_masks(outputs: Any, masks: Any, inputs: Any) -> Any:
+def attach_masks(outputs: Nest[Tensor], masks: Masks, inputs: object) -> Nest[Tensor]:
     """Gives outputs their masks. A mask that a sublayer has attached stays."""
     leaves, structure = tensors.flatten(outputs)
-    masks = jax.tree.leaves(masks, is_leaf=lambda mask: mask is None)
+    listed = jax.tree.leaves(masks, is_leaf=lambda mask: mask is None)
     given = {id(leaf) for leaf in tensors.leaves(inputs)}
     for index, leaf in enumerate(leaves):
-        mask = masks[index] if index < len(masks) else None
+        mask = listed[index] if index < len(listed) else None
         if isinstance(leaf, jax.Array) and id(leaf) in given:
             leaves[index] = tags.retagged(leaf, mask=mask)
         elif isinstance(leaf, jax.Array) and tags.get_tag(leaf, "mask") is None:
@@ -179,7 +185,7 @@ def attach_masks(outputs: Any, masks: Any, inputs: Any) -> Any:
     return structure.unflatten(leaves)
 
 
-def explain(error: Exception, layer: Any, inputs: Any) -> None:
+def explain(error: Exception, layer: LayerLike, inputs: object) -> None:
     """Adds the innermost failing layer and its inputs to an error's message."""
     if getattr(error, "_names_a_layer", False):
         return

@@ -1,12 +1,18 @@
 """Plain and transposed convolutions, each said once for every rank."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 from kerax import activations
+from kerax.activations import ActivationFunction, ActivationLike
+from kerax.constraints import ConstraintLike
+from kerax.initializers import InitializerLike
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.options import BaseOptions
 from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.ops import convolution, windows
+from kerax.ops.windows import PerAxis
+from kerax.regularizers import RegularizerLike
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -15,11 +21,16 @@ class _Convolution(Layer):
     """The window, the bias and the activation. A subclass adds its kernels and applies them."""
 
     rank: ClassVar[int]
-    activation: Any
+    activation: ActivationFunction
     use_bias: bool
 
     def _describe_window(
-        self, size: Any, strides: Any, padding: str, data_format: str | None, dilation_rate: Any
+        self,
+        size: PerAxis,
+        strides: PerAxis,
+        padding: str,
+        data_format: str | None,
+        dilation_rate: PerAxis,
     ) -> None:
         self.kernel_size = windows.per_axis("kernel_size", size, self.rank)
         self.strides = windows.per_axis("strides", strides, self.rank)
@@ -44,14 +55,14 @@ class _Convolution(Layer):
 
     def build(self, input_shape: Shape) -> None:
         axis = windows.channel_axis(self.data_format)
-        if input_shape[axis] is None:
+        if (channels := input_shape[axis]) is None:
             raise ValueError(
                 f"Layer '{self.name}' needs to know the number of channels, got an input of shape "
                 f"{input_shape}. Give axis {axis} a fixed size."
             )
-        filters = self._add_kernels(input_shape[axis])
+        filters = self._add_kernels(channels)
         self.bias = add_described_weight(self, "bias", (filters,)) if self.use_bias else None
-        self.input_spec = InputSpec(ndim=self.rank + 2, axes={axis: input_shape[axis]})
+        self.input_spec = InputSpec(ndim=self.rank + 2, axes={axis: channels})
 
     def call(self, inputs: Tensor) -> Tensor:
         outputs = self._convolve(inputs)
@@ -65,22 +76,22 @@ class _Conv(_Convolution):
     def __init__(
         self,
         filters: int,
-        kernel_size: Any,
-        strides: Any = 1,
+        kernel_size: PerAxis,
+        strides: PerAxis = 1,
         padding: str = "valid",
         data_format: str | None = None,
-        dilation_rate: Any = 1,
+        dilation_rate: PerAxis = 1,
         groups: int = 1,
-        activation: Any = None,
+        activation: ActivationLike = None,
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
-        **kwargs: Any,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.filters = errors.whole_number("filters", filters)
@@ -116,22 +127,22 @@ class _ConvTranspose(_Convolution):
     def __init__(
         self,
         filters: int,
-        kernel_size: Any,
-        strides: Any = 1,
+        kernel_size: PerAxis,
+        strides: PerAxis = 1,
         padding: str = "valid",
-        output_padding: Any = None,
+        output_padding: PerAxis | None = None,
         data_format: str | None = None,
-        dilation_rate: Any = 1,
-        activation: Any = None,
+        dilation_rate: PerAxis = 1,
+        activation: ActivationLike = None,
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
-        **kwargs: Any,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.filters = errors.whole_number("filters", filters)

@@ -1,11 +1,16 @@
 """The fully connected layer."""
 
-from typing import Any
+from typing import Unpack
 
 from kerax import activations
+from kerax.activations import ActivationLike
+from kerax.constraints import ConstraintLike
+from kerax.initializers import InitializerLike
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.options import BaseOptions
 from kerax.layers.weights import add_described_weight, describe_weight
+from kerax.regularizers import RegularizerLike
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -18,16 +23,16 @@ class Dense(Layer):
     def __init__(
         self,
         units: int,
-        activation: Any = None,
+        activation: ActivationLike = None,
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
-        **kwargs: Any,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.units = errors.whole_number("units", units)

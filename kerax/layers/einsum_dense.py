@@ -2,14 +2,20 @@
 
 import copy
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
 import jax.numpy as jnp
 
 from kerax import activations, initializers
+from kerax.activations import ActivationLike
 from kerax.configs.arguments import config_rules
+from kerax.constraints import ConstraintLike
+from kerax.initializers import InitializerLike
 from kerax.layers.layer import Layer
+from kerax.layers.options import BaseOptions
 from kerax.layers.weights import add_described_weight, describe_weight
+from kerax.regularizers import RegularizerLike
 from kerax.support.types import Shape, Tensor
 
 _EQUATION = re.compile(r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(\.\.\.)?([a-zA-Z]+)(\.\.\.)?")
@@ -26,17 +32,17 @@ class EinsumDense(Layer):
     def __init__(
         self,
         equation: str,
-        output_shape: Any,
-        activation: Any = None,
+        output_shape: int | Sequence[int | None],
+        activation: ActivationLike = None,
         bias_axes: str | None = None,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
-        activity_regularizer: Any = None,
-        **kwargs: Any,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
+        activity_regularizer: RegularizerLike = None,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         match = _EQUATION.fullmatch(equation.replace(" ", ""))
@@ -50,13 +56,14 @@ class EinsumDense(Layer):
         self._dots_first, self._dots_last = map(bool, match.group(1, 3))
         if not set(bias_axes or "") <= set(match[6]):
             raise ValueError(f"bias_axes must be letters of '{match[6]}', got {bias_axes!r}.")
-        is_size = isinstance(output_shape, int)
-        self.partial_output_shape = (output_shape,) if is_size else tuple(output_shape)
+        self.partial_output_shape = (
+            (output_shape,) if isinstance(output_shape, int) else tuple(output_shape)
+        )
         self.activation = activations.get(activation)
         describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         describe_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def _sizes(self, input_shape: Shape) -> dict[str, Any]:
+    def _sizes(self, input_shape: Shape) -> dict[str, int]:
         """The size that each letter stands for."""
         inputs, kernel, outputs = self._letters
         elided = len(input_shape) - len(inputs)

@@ -1,15 +1,19 @@
 """The table that turns token ids into vectors."""
 
-from typing import Any
+from typing import Unpack
 
 import jax.numpy as jnp
 
 from kerax.configs.arguments import config_rules
+from kerax.constraints import ConstraintLike
 from kerax.core import checks, tags, tensors
+from kerax.initializers import InitializerLike
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.layers.weights import add_described_weight, describe_weight
+from kerax.regularizers import RegularizerLike
 from kerax.support import dtypes, errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Shape, Tensor, TensorLike
 
 
 @config_rules(omit=("weights",))
@@ -20,14 +24,15 @@ class Embedding(Layer):
         self,
         input_dim: int,
         output_dim: int,
-        embeddings_initializer: Any = "uniform",
-        embeddings_regularizer: Any = None,
-        embeddings_constraint: Any = None,
+        embeddings_initializer: InitializerLike = "uniform",
+        embeddings_regularizer: RegularizerLike = None,
+        embeddings_constraint: ConstraintLike = None,
         mask_zero: bool = False,
-        weights: Any = None,
-        **kwargs: Any,
+        weights: TensorLike | None = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
-        super().__init__(**{"autocast": False, **kwargs})
+        kwargs.setdefault("autocast", False)
+        super().__init__(**kwargs)
         self.input_dim = errors.whole_number("input_dim", input_dim)
         self.output_dim = errors.whole_number("output_dim", output_dim)
         self.mask_zero = self.supports_masking = mask_zero
@@ -77,5 +82,5 @@ class Embedding(Layer):
             f"{exact} on. Keep them integers: give their Input dtype='int32'.",
         )
 
-    def compute_mask(self, inputs: Tensor, mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor | None:
         return inputs != 0 if self.mask_zero else None

@@ -1,11 +1,11 @@
 """Where a functional model starts."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from kerax import symbolic
 from kerax.layers.layer import Layer
 from kerax.support import dtypes, errors
+from kerax.support.types import Config, DType
 
 
 class InputLayer(Layer):
@@ -15,7 +15,7 @@ class InputLayer(Layer):
         self,
         shape: Sequence[int | None] | int | None = None,
         batch_size: int | None = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
         sparse: bool | None = None,
         ragged: bool | None = None,
         batch_shape: Sequence[int | None] | None = None,
@@ -42,11 +42,11 @@ class InputLayer(Layer):
         self._kerax.nodes.append(symbolic.Node(self, (), {}, tensor))
 
     @property
-    def input(self) -> Any:
+    def input(self) -> symbolic.KerasTensor:
         """The symbolic tensor that this layer stands for."""
         return self.output
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         """The shape, dtype and name."""
         return {"batch_shape": self.batch_shape, "dtype": self.dtype, "name": self.name}
 
@@ -54,12 +54,12 @@ class InputLayer(Layer):
 def Input(
     shape: Sequence[int | None] | int | None = None,
     batch_size: int | None = None,
-    dtype: Any = None,
+    dtype: DType | None = None,
     sparse: bool | None = None,
     ragged: bool | None = None,
     batch_shape: Sequence[int | None] | None = None,
     name: str | None = None,
     optional: bool = False,
-) -> Any:
+) -> symbolic.KerasTensor:
     """A symbolic tensor that stands for a model's input. `shape` leaves out the batch axis."""
     return InputLayer(shape, batch_size, dtype, sparse, ragged, batch_shape, optional, name).output

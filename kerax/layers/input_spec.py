@@ -2,24 +2,24 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 from kerax.core import tensors
 from kerax.support import dtypes
+from kerax.support.types import DType, Tensor
 
 
 @dataclasses.dataclass
 class InputSpec:
     """Requirements on an input. Assign one, or a list of them, to a layer's `input_spec`."""
 
-    dtype: Any = None
+    dtype: DType | None = None
     shape: Sequence[int | None] | None = None
     ndim: int | None = None
     max_ndim: int | None = None
     min_ndim: int | None = None
     axes: dict[int, int | None] | None = None
 
-    def _unmet_by(self, tensor: Any) -> str | None:
+    def _unmet_by(self, tensor: Tensor) -> str | None:
         shape = tensors.shape_of(tensor)
         ndim = self.ndim if self.shape is None else len(self.shape)
         if ndim is not None and len(shape) != ndim:
@@ -36,7 +36,7 @@ class InputSpec:
         return None
 
 
-def check_inputs(layer_name: str, specs: InputSpec | Sequence[InputSpec], inputs: Any) -> None:
+def check_inputs(layer_name: str, specs: InputSpec | Sequence[InputSpec], inputs: object) -> None:
     specs = [specs] if isinstance(specs, InputSpec) else specs
     given = tensors.leaves(inputs)
     if len(given) != len(specs) or not all(hasattr(tensor, "shape") for tensor in given):

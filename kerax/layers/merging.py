@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypeAlias, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +10,18 @@ import jax.numpy as jnp
 from kerax.core import tensors
 from kerax.layers.layer import Layer
 from kerax.layers.normalization import unit_length
+from kerax.layers.options import LayerOptions
 from kerax.layers.record import Traits
-from kerax.support.types import Tensor
+from kerax.support.types import Axes, Tensor, TensorLike
+
+_Masks: TypeAlias = Sequence[Tensor | None] | None
 
 
 class _Merge(Layer):
     supports_masking = True
     _takes_two: ClassVar[bool] = False
 
-    def _checked(self, inputs: Any) -> list[Tensor]:
+    def _checked(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         is_list = isinstance(inputs, list | tuple) and all(hasattr(x, "shape") for x in inputs)
         if not is_list or not inputs or (self._takes_two and len(inputs) != 2):
             raise ValueError(
@@ -34,11 +37,13 @@ class _Merge(Layer):
             "project them to match."
         )
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Sequence[Tensor], mask: _Masks = None) -> Tensor | None:
         """A position is real if it is real in any input."""
         if mask is None or any(each is None for each in mask):
             return None
-        return functools.reduce(jnp.logical_or, _aligned(mask))
+        return functools.reduce(
+            jnp.logical_or, _aligned([each for each in mask if each is not None])
+        )
 
 
 def _aligned(arrays: Sequence[Tensor]) -> list[Tensor]:
@@ -50,7 +55,7 @@ def _aligned(arrays: Sequence[Tensor]) -> list[Tensor]:
 
 
 class _Elementwise(_Merge):
-    def _operands(self, inputs: Any) -> list[Tensor]:
+    def _operands(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         operands = _aligned(self._checked(inputs))
         try:
             jnp.broadcast_shapes(*(x.shape for x in operands))
@@ -83,7 +88,9 @@ class Average(_Elementwise):
 
 
 class _SkipsMasked(_Elementwise):
-    def _fold(self, combine: Callable[..., Tensor], inputs: Any, masks: Any) -> tuple[Tensor, Any]:
+    def _fold(
+        self, combine: Callable[..., Tensor], inputs: Sequence[Tensor], masks: _Masks
+    ) -> tuple[Tensor, Tensor | None]:
         """Combines only what is real, and also returns where anything was."""
         operands = self._operands(inputs)
         if masks is None:
@@ -108,7 +115,7 @@ def _per_value(mask: Tensor, x: Tensor) -> Tensor:
 class Multiply(_SkipsMasked):
     """The product of a list of tensors, leaving out masked values."""
 
-    def call(self, inputs: Sequence[Tensor], mask: Any = None) -> Tensor:
+    def call(self, inputs: Sequence[Tensor], mask: _Masks = None) -> Tensor:
         product, real = self._fold(jnp.multiply, inputs, mask)
         return product if real is None else jnp.where(real, product, 0)
 
@@ -116,14 +123,14 @@ class Multiply(_SkipsMasked):
 class Maximum(_SkipsMasked):
     """The element-wise largest of a list of tensors, leaving out masked values."""
 
-    def call(self, inputs: Sequence[Tensor], mask: Any = None) -> Tensor:
+    def call(self, inputs: Sequence[Tensor], mask: _Masks = None) -> Tensor:
         return self._fold(jnp.maximum, inputs, mask)[0]
 
 
 class Minimum(_SkipsMasked):
     """The element-wise smallest of a list of tensors, leaving out masked values."""
 
-    def call(self, inputs: Sequence[Tensor], mask: Any = None) -> Tensor:
+    def call(self, inputs: Sequence[Tensor], mask: _Masks = None) -> Tensor:
         return self._fold(jnp.minimum, inputs, mask)[0]
 
 
@@ -131,7 +138,7 @@ class Minimum(_SkipsMasked):
 class Concatenate(_Merge):
     """Joins a list of tensors along `axis`."""
 
-    def __init__(self, axis: int = -1, **kwargs: Any) -> None:
+    def __init__(self, axis: int = -1, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         if not isinstance(axis, int):
             raise TypeError(
@@ -146,7 +153,7 @@ class Concatenate(_Merge):
         except (TypeError, ValueError):
             raise self._mismatch(inputs, f"that differ only on axis {self.axis}") from None
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Sequence[Tensor], mask: _Masks = None) -> Tensor | None:
         """A position is real if any of its features comes from a real one."""
         if mask is None or all(each is None for each in mask):
             return None
@@ -157,12 +164,16 @@ class Concatenate(_Merge):
         return jnp.concatenate(reals, self.axis).any(-1)
 
 
+class _DotOptions(LayerOptions, total=False):
+    normalize: bool
+
+
 class Dot(_Merge):
     """The dot product of two tensors over `axes`, sample by sample. `normalize` gives cosines."""
 
     _takes_two = True
 
-    def __init__(self, axes: Any, normalize: bool = False, **kwargs: Any) -> None:
+    def __init__(self, axes: Axes, normalize: bool = False, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         pair = axes if isinstance(axes, list | tuple) else (axes, axes)
         if len(pair) != 2 or not all(isinstance(axis, int) for axis in pair):
@@ -171,7 +182,7 @@ class Dot(_Merge):
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
         x, y = self._checked(inputs)
-        given = self.axes if isinstance(self.axes, list | tuple) else (self.axes, self.axes)
+        given = (self.axes, self.axes) if isinstance(self.axes, int) else self.axes
         i, j = (axis + z.ndim * (axis < 0) for axis, z in zip(given, (x, y), strict=True))
         if not (0 < i < x.ndim and 0 < j < y.ndim) or x.shape[i] != y.shape[j]:
             raise self._mismatch(inputs, f"of one size on axes={self.axes}, which cannot be 0")
@@ -180,45 +191,47 @@ class Dot(_Merge):
         product = jax.vmap(functools.partial(jnp.tensordot, axes=(i - 1, j - 1)))(x, y)
         return product[:, None] if product.ndim == 1 else product
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+    def compute_mask(self, inputs: Sequence[Tensor], mask: _Masks = None) -> None:
         """The product has no mask."""
 
 
-def add(inputs: Sequence[Tensor], **kwargs: Any) -> Tensor:
+def add(inputs: Sequence[TensorLike], **kwargs: Unpack[LayerOptions]) -> Tensor:
     """Calls a new `Add` layer."""
     return Add(**kwargs)(inputs)
 
 
-def subtract(inputs: Sequence[Tensor], **kwargs: Any) -> Tensor:
+def subtract(inputs: Sequence[TensorLike], **kwargs: Unpack[LayerOptions]) -> Tensor:
     """Calls a new `Subtract` layer."""
     return Subtract(**kwargs)(inputs)
 
 
-def multiply(inputs: Sequence[Tensor], **kwargs: Any) -> Tensor:
+def multiply(inputs: Sequence[TensorLike], **kwargs: Unpack[LayerOptions]) -> Tensor:
     """Calls a new `Multiply` layer."""
     return Multiply(**kwargs)(inputs)
 
 
-def average(inputs: Sequence[Tensor], **kwargs: Any) -> Tensor:
+def average(inputs: Sequence[TensorLike], **kwargs: Unpack[LayerOptions]) -> Tensor:
     """Calls a new `Average` layer."""
     return Average(**kwargs)(inputs)
 
 
-def maximum(inputs: Sequence[Tensor], **kwargs: Any) -> Tensor:
+def maximum(inputs: Sequence[TensorLike], **kwargs: Unpack[LayerOptions]) -> Tensor:
     """Calls a new `Maximum` layer."""
     return Maximum(**kwargs)(inputs)
 
 
-def minimum(inputs: Sequence[Tensor], **kwargs: Any) -> Tensor:
+def minimum(inputs: Sequence[TensorLike], **kwargs: Unpack[LayerOptions]) -> Tensor:
     """Calls a new `Minimum` layer."""
     return Minimum(**kwargs)(inputs)
 
 
-def concatenate(inputs: Sequence[Tensor], axis: int = -1, **kwargs: Any) -> Tensor:
+def concatenate(
+    inputs: Sequence[TensorLike], axis: int = -1, **kwargs: Unpack[LayerOptions]
+) -> Tensor:
     """Calls a new `Concatenate` layer."""
     return Concatenate(axis, **kwargs)(inputs)
 
 
-def dot(inputs: Sequence[Tensor], axes: Any = -1, **kwargs: Any) -> Tensor:
+def dot(inputs: Sequence[TensorLike], axes: Axes = -1, **kwargs: Unpack[_DotOptions]) -> Tensor:
     """Calls a new `Dot` layer."""
     return Dot(axes, **kwargs)(inputs)

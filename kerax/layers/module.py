@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +20,11 @@ from kerax.interop.linen import LinenAdapter
 from kerax.layers import building, calling, tree
 from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.layers.record import Traits
 from kerax.support import dtypes
 from kerax.support.context import setting
-from kerax.support.types import Nest
+from kerax.support.types import Config, Nest, Shape, T, Tensor
 from kerax.symbolic import shapes
 
 # The size that an unknown axis has while the module initializes.
@@ -41,13 +42,13 @@ class Module(Layer):
 
     def __init__(
         self,
-        module: Any,
+        module: object,
         seed: int | None = None,
         *,
         mutable: Sequence[str] | None = None,
         rngs: Sequence[str] | None = None,
         batched: bool | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.seed, self.mutable, self.rngs, self.batched = seed, mutable, rngs, batched
@@ -59,13 +60,13 @@ class Module(Layer):
         if not self._adapter.needs_inputs:
             self.build(None)
 
-    def get_build_config(self) -> dict[str, Any] | None:
+    def get_build_config(self) -> Config | None:
         """The inputs, or where an objective made the weights, their own shapes and dtypes."""
         if self._kerax.inputs_seen is not None or not self._adapter.needs_inputs:
             return super().get_build_config()
         return {"values": tensors.tree_map(lambda v: (v.dtype, *v.shape), [*self._values])}
 
-    def build_from_config(self, config: dict[str, Any]) -> None:
+    def build_from_config(self, config: Config) -> None:
         """Builds the layer from what `get_build_config` returned."""
         if "values" not in config or self.built:
             return super().build_from_config(config)
@@ -78,14 +79,14 @@ class Module(Layer):
         self._hold(*map(zeros, config["values"]))
         self.built = True
 
-    def _build_by(self, run: Callable[[Live, Any], Any], inputs: Any) -> None:
+    def _build_by(self, run: Callable[[Live, object], object], inputs: object) -> None:
         self._first_use = lambda live: run(live, jax.tree.map(_sample_of, inputs))
         try:
             self.build(shapes.shapes_of(inputs))
         finally:
             self._first_use = None
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Nest[Shape] | None) -> None:
         def use(live: Live) -> None:
             with nested_scope():
                 if self._first_use:
@@ -100,14 +101,14 @@ class Module(Layer):
         if not self.built:
             self._hold(*values)
 
-    def _hold(self, params: Any, collections: Any, keys: Any) -> None:
+    def _hold(self, params: object, collections: object, keys: object) -> None:
         self._values = Values(
             self._as_variables(params, trainable=True),
             self._as_variables(collections, trainable=False),
             self._as_variables(keys, trainable=False),
         )
 
-    def _as_variables(self, arrays: Any, trainable: bool) -> Any:
+    def _as_variables(self, arrays: object, trainable: bool) -> Any:
         variables = []
         for path, array in tensors.named_leaves(arrays):
             can_train = trainable and dtypes.is_float(dtypes.dtype_of(array))
@@ -133,15 +134,15 @@ class Module(Layer):
         self._refresh_for_step()
         return tensors.tree_map(lambda variable: variable.value, self._values)
 
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        def next_key() -> Any:
+    def call(self, inputs: Nest[Tensor], training: bool = False) -> Nest[Tensor]:
+        def next_key() -> jax.Array:
             # Inference assigns nothing, so that it also runs under a plain jax.jit.
             return seeds.key_from(self._seeds if training else self._seeds.state.value)
 
         with setting(calling.frame, calling.Frame(self.path, training, is_foreign=True)):
             return self._run(lambda live: live(inputs), next_key, bool(training))
 
-    def _run(self, use: Use, next_key: NextKey, training: bool) -> Any:
+    def _run(self, use: Use[T], next_key: NextKey, training: bool) -> T:
         old = self._current()
         outputs, new = ids.checked(lambda: self._adapter.apply(old, next_key, use, training))
         if training:
@@ -208,9 +209,14 @@ def write_back(layer: object) -> None:
 
 
 def run_objective(
-    layer: Module, objective: Callable[..., Any], model: Any, batch: Any, key: Any, training: bool
-) -> Any:
-    def run(live: Live, batch: Any, key: Any) -> Any:
+    layer: Module,
+    objective: Callable[..., T],
+    model: object,
+    batch: object,
+    key: jax.Array,
+    training: bool,
+) -> T:
+    def run(live: Live, batch: object, key: jax.Array) -> T:
         live.stand_for(model)
         return objective(live, batch, key)
 
@@ -235,9 +241,9 @@ def to_nnx(layer: Layer) -> Any:
     return NnxLayer(layer)
 
 
-def _sample_of(leaf: Any) -> Any:
+def _sample_of(leaf: Tensor | shapes.Placeholder) -> Tensor:
     """Real data where there is some, for weights that start from it, and otherwise zeros."""
     if not (isinstance(leaf, shapes.Placeholder) or tracing.is_traced(leaf)):
         return leaf
-    shape = [_SAMPLE_SIZE if size is None else size for size in tensors.shape_of(leaf)]
+    shape = [size if isinstance(size, int) else _SAMPLE_SIZE for size in leaf.shape]
     return jnp.zeros(shape, dtypes.storage_dtype(leaf.dtype))

@@ -36,11 +36,11 @@ class NnxLayer(nnx.Module):
             )
         weights, trainable = set(layer.weights), set(layer.trainable_weights)
         named: dict[str, Variable] = {}
-        held: dict[str, Any] = {}
+        held: dict[str, nnx.Variable] = {}
         shared_seed = seeds.global_seed_generator().state
         for variable in [*layer.variables, shared_seed]:
             name = f"{variable.path}_{len(named)}" if variable.path in named else variable.path
-            kind: Any = nnx.Variable if variable.is_parameter else nnx.BatchStat
+            kind: type[nnx.Variable] = nnx.Variable if variable.is_parameter else nnx.BatchStat
             kind = nnx.Param if variable in trainable else kind
             start = seeds.SeedGenerator().state if variable is shared_seed else variable
             named[name] = variable
@@ -50,7 +50,7 @@ class NnxLayer(nnx.Module):
         # The attribute that train() and eval() set.
         self.deterministic = False
 
-    def __call__(self, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, training: bool | None = None, **kwargs: object) -> Any:
         held = {variable: self.variables[name] for name, variable in self._source.variables}
         training = not self.deterministic if training is None else training
         with nested_scope({variable: own[...] for variable, own in held.items()}) as scope:

@@ -1,30 +1,35 @@
 """Layers that standardize their input over the batch, or within each sample."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
 
 from kerax.configs.arguments import config_rules
+from kerax.constraints import ConstraintLike
 from kerax.core import tensors
 from kerax.core.tensors import as_tensor, widened
+from kerax.initializers import InitializerLike
 from kerax.layers.calling import real_rows
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.layers.weights import add_described_weight, describe_weight
+from kerax.regularizers import RegularizerLike
 from kerax.support import errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Axes, Shape, Tensor, TensorLike
 
 
-def _axis_or_axes(axis: Any) -> Any:
-    listed = list(axis) if isinstance(axis, list | tuple) else [axis]
-    if not listed or not all(isinstance(each, int) for each in listed):
+def _axis_or_axes(axis: Axes) -> int | list[int]:
+    if isinstance(axis, int):
+        return axis
+    if not (isinstance(axis, list | tuple) and axis and all(isinstance(x, int) for x in axis)):
         raise TypeError(f"axis must be an integer or a list of integers, got {axis!r}.")
-    return listed if isinstance(axis, list | tuple) else axis
+    return list(axis)
 
 
-def _one_axis(axis: Any) -> int:
+def _one_axis(axis: object) -> int:
     # Keras 2 saved a single axis as a list of one.
     single = axis[0] if isinstance(axis, list | tuple) and len(axis) == 1 else axis
     if not isinstance(single, int):
@@ -32,7 +37,7 @@ def _one_axis(axis: Any) -> int:
     return single
 
 
-def _axes_of(axis: Any, shape: Shape) -> tuple[int, ...]:
+def _axes_of(axis: int | list[int], shape: Shape) -> tuple[int, ...]:
     """`axis` as sorted, non-negative axes of `shape`."""
     listed = axis if isinstance(axis, list) else [axis]
     axes = {each % len(shape) for each in listed if -len(shape) <= each < len(shape)}
@@ -44,13 +49,13 @@ def _axes_of(axis: Any, shape: Shape) -> tuple[int, ...]:
     return tuple(sorted(axes))
 
 
-def _spread(values: Tensor, axes: Sequence[int], like: Tensor) -> Tensor:
+def _spread(values: TensorLike, axes: Sequence[int], like: Tensor) -> Tensor:
     """Values that belong to `axes`, shaped to broadcast against `like`."""
     shape = [size if axis in axes else 1 for axis, size in enumerate(like.shape)]
     return as_tensor(values, like.dtype).reshape(shape)
 
 
-def _moments(x: Tensor, axes: Sequence[int], real: Tensor = None) -> tuple[Tensor, Tensor]:
+def _moments(x: Tensor, axes: Sequence[int], real: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Mean and variance where `real`, in two passes: one loses the variance if the mean is big."""
 
     def average(values: Tensor) -> Tensor:
@@ -64,7 +69,7 @@ def _moments(x: Tensor, axes: Sequence[int], real: Tensor = None) -> tuple[Tenso
     return mean, average(jnp.square(x - jax.lax.stop_gradient(mean)))
 
 
-def _mask_for(inputs: Tensor, mask: Tensor, channel_axis: int) -> Tensor:
+def _mask_for(inputs: Tensor, mask: Tensor | None, channel_axis: int) -> Tensor | None:
     if mask is None:
         rows = real_rows.get()
         if rows is None or rows.shape != inputs.shape[:1]:
@@ -82,7 +87,7 @@ class _Standardization(Layer):
     """Standardizes, then scales by `gamma` and shifts by `beta`, which both lie along `axis`."""
 
     supports_masking = True
-    axis: Any
+    axis: int | list[int]
     epsilon: float
     center: bool
     scale: bool
@@ -118,6 +123,8 @@ class BatchNormalization(_Standardization):
     `synchronized` says.
     """
 
+    axis: int
+
     def __init__(
         self,
         axis: int = -1,
@@ -125,19 +132,19 @@ class BatchNormalization(_Standardization):
         epsilon: float = 1e-3,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        moving_mean_initializer: Any = "zeros",
-        moving_variance_initializer: Any = "ones",
-        beta_regularizer: Any = None,
-        gamma_regularizer: Any = None,
-        beta_constraint: Any = None,
-        gamma_constraint: Any = None,
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
+        moving_mean_initializer: InitializerLike = "zeros",
+        moving_variance_initializer: InitializerLike = "ones",
+        beta_regularizer: RegularizerLike = None,
+        gamma_regularizer: RegularizerLike = None,
+        beta_constraint: ConstraintLike = None,
+        gamma_constraint: ConstraintLike = None,
         renorm: bool = False,
-        renorm_clipping: Any = None,
+        renorm_clipping: Mapping[str, float] | None = None,
         renorm_momentum: float = 0.99,
         synchronized: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         if renorm or renorm_clipping or renorm_momentum != 0.99:
@@ -163,7 +170,9 @@ class BatchNormalization(_Standardization):
             for name in ("moving_mean", "moving_variance")
         )
 
-    def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor = None) -> Tensor:
+    def call(
+        self, inputs: Tensor, training: bool | None = None, mask: Tensor | None = None
+    ) -> Tensor:
         x = widened(inputs)
         channels, averages = self.axis % x.ndim, (self.moving_mean, self.moving_variance)
         if not (training and self.trainable):
@@ -176,24 +185,28 @@ class BatchNormalization(_Standardization):
         return self._standardize(x, *moments)
 
 
+class _SavedOptions(LayerOptions, total=False):
+    # Keras still writes this retired argument into its files.
+    rms_scaling: bool
+
+
 class LayerNormalization(_Standardization):
     """Standardizes each sample over `axis`."""
 
     def __init__(
         self,
-        axis: Any = -1,
+        axis: Axes = -1,
         epsilon: float = 1e-3,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        beta_regularizer: Any = None,
-        gamma_regularizer: Any = None,
-        beta_constraint: Any = None,
-        gamma_constraint: Any = None,
-        **kwargs: Any,
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
+        beta_regularizer: RegularizerLike = None,
+        gamma_regularizer: RegularizerLike = None,
+        beta_constraint: ConstraintLike = None,
+        gamma_constraint: ConstraintLike = None,
+        **kwargs: Unpack[_SavedOptions],
     ) -> None:
-        # Keras still writes this retired argument into its files.
         if kwargs.pop("rms_scaling", False):
             raise ValueError("rms_scaling=True is not supported. Use RMSNormalization.")
         super().__init__(**kwargs)
@@ -211,6 +224,8 @@ class LayerNormalization(_Standardization):
 class GroupNormalization(_Standardization):
     """Standardizes each sample within groups of channels. `groups=-1` gives one per channel."""
 
+    axis: int
+
     def __init__(
         self,
         groups: int = 32,
@@ -218,13 +233,13 @@ class GroupNormalization(_Standardization):
         epsilon: float = 1e-3,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        beta_regularizer: Any = None,
-        gamma_regularizer: Any = None,
-        beta_constraint: Any = None,
-        gamma_constraint: Any = None,
-        **kwargs: Any,
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
+        beta_regularizer: RegularizerLike = None,
+        gamma_regularizer: RegularizerLike = None,
+        beta_constraint: ConstraintLike = None,
+        gamma_constraint: ConstraintLike = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.groups = groups if groups == -1 else errors.whole_number("groups", groups)
@@ -257,7 +272,9 @@ class GroupNormalization(_Standardization):
 class RMSNormalization(Layer):
     """Divides each sample by its root mean square over `axis`, and applies a learned scale."""
 
-    def __init__(self, axis: Any = -1, epsilon: float = 1e-6, **kwargs: Any) -> None:
+    def __init__(
+        self, axis: Axes = -1, epsilon: float = 1e-6, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self.axis = _axis_or_axes(axis)
         self.epsilon = float(errors.in_range("epsilon", epsilon, 0))
@@ -278,7 +295,7 @@ class UnitNormalization(Layer):
 
     supports_masking = True
 
-    def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
+    def __init__(self, axis: Axes = -1, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.axis = _axis_or_axes(axis)
 
@@ -286,7 +303,7 @@ class UnitNormalization(Layer):
         return as_tensor(unit_length(inputs, self.axis), self.compute_dtype)
 
 
-def unit_length(x: Tensor, axis: Any, shortest: float = 1e-12) -> Tensor:
+def unit_length(x: Tensor, axis: int | list[int], shortest: float = 1e-12) -> Tensor:
     """`x` over its length. The floor keeps values and gradients finite at zero."""
     x = widened(x)
     squares = jnp.sum(jnp.square(x), _axes_of(axis, x.shape), keepdims=True)

@@ -8,10 +8,7 @@ from kerax.support.dtypes import DTypePolicy
 from kerax.support.types import DType
 
 
-class BaseOptions(TypedDict, total=False):
-    """For a layer that names `activity_regularizer` itself."""
-
-    name: str | None
+class _Common(TypedDict, total=False):
     dtype: DTypePolicy | DType | None
     trainable: bool
     autocast: bool
@@ -19,5 +16,17 @@ class BaseOptions(TypedDict, total=False):
     batch_input_shape: Sequence[int | None]
 
 
-class LayerOptions(BaseOptions, total=False):
+class BaseOptions(_Common, total=False):
+    """For a layer that names `activity_regularizer` itself."""
+
+    name: str | None
+
+
+class LayerSettings(_Common, total=False):
+    """For a layer that names `name` itself."""
+
     activity_regularizer: RegularizerLike
+
+
+class LayerOptions(BaseOptions, LayerSettings):
+    """For any other layer."""

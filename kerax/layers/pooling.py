@@ -1,13 +1,16 @@
 """Pooling layers, over windows or over whole spatial axes."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import ClassVar, Unpack
 
 import jax.numpy as jnp
 
 from kerax.core.tensors import widened
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions, LayerSettings
 from kerax.ops import pooling, windows
+from kerax.ops.windows import PerAxis
 from kerax.support.types import Tensor
 
 
@@ -16,12 +19,12 @@ class _Pooling(Layer):
 
     def __init__(
         self,
-        pool_size: Any = 2,
-        strides: Any = None,
+        pool_size: PerAxis = 2,
+        strides: PerAxis | None = None,
         padding: str = "valid",
         data_format: str | None = None,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerSettings],
     ) -> None:
         super().__init__(name=name, **kwargs)
         self.pool_size = windows.per_axis("pool_size", pool_size, self.rank)
@@ -48,14 +51,14 @@ class _GlobalPooling(Layer):
     rank: ClassVar[int]
 
     def __init__(
-        self, data_format: str | None = None, keepdims: bool = False, **kwargs: Any
+        self, data_format: str | None = None, keepdims: bool = False, **kwargs: Unpack[LayerOptions]
     ) -> None:
         super().__init__(**kwargs)
         self.data_format = windows.data_format_of(data_format)
         self.keepdims = keepdims
         self.input_spec = InputSpec(ndim=self.rank + 2)
 
-    def _reduce(self, reduction: Any, inputs: Tensor) -> Tensor:
+    def _reduce(self, reduction: Callable[..., Tensor], inputs: Tensor) -> Tensor:
         axes = windows.spatial_axes(self.rank, self.data_format)
         return reduction(inputs, axes, keepdims=self.keepdims)
 
@@ -75,7 +78,7 @@ class GlobalAveragePooling1D(_GlobalPooling):
 
     rank = 1
 
-    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+    def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         if mask is None:
             return self._reduce(jnp.mean, inputs)
         real = jnp.expand_dims(mask, windows.channel_axis(self.data_format)).astype(bool)

@@ -1,6 +1,7 @@
 """Layers that add noise while training, or a penalty to the loss."""
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +13,10 @@ from kerax.core.seeds import SeedGenerator, key_from, random_mask
 from kerax.core.tensors import as_tensor
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.options import BaseOptions, LayerOptions
 from kerax.ops import windows
 from kerax.support import errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Tensor
 
 # What SELU tends to for very negative inputs.
 _SELU_FLOOR = -1.7580993408473766
@@ -23,7 +25,7 @@ _SELU_FLOOR = -1.7580993408473766
 class _Noise(Layer):
     supports_masking = True
 
-    def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, seed: int | None = None, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.seed = seed
         self.seed_generator = SeedGenerator(seed)
@@ -35,7 +37,11 @@ class _Noise(Layer):
 
 class _Dropout(_Noise):
     def __init__(
-        self, rate: float, noise_shape: Any = None, seed: int | None = None, **kwargs: Any
+        self,
+        rate: float,
+        noise_shape: Sequence[int | None] | None = None,
+        seed: int | None = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(seed, **kwargs)
         self.rate = float(errors.in_range("rate", rate, 0, 1))
@@ -46,7 +52,7 @@ class _Dropout(_Noise):
             )
         self.noise_shape = noise_shape
 
-    def _mask_shape(self, inputs: Tensor) -> Shape:
+    def _mask_shape(self, inputs: Tensor) -> tuple[int, ...]:
         if self.noise_shape is None:
             return tuple(inputs.shape)
         pairs = list(zip(self.noise_shape[::-1], inputs.shape[::-1], strict=False))[::-1]
@@ -91,7 +97,11 @@ class _SpatialDropout(Dropout):
     # Keras's classes take no `trainable`.
 
     def __init__(
-        self, rate: float, data_format: str | None = None, seed: int | None = None, **kwargs: Any
+        self,
+        rate: float,
+        data_format: str | None = None,
+        seed: int | None = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         self.data_format = windows.data_format_of(data_format)
         shared = windows.spatial_axes(self.rank, data_format)
@@ -106,7 +116,9 @@ class SpatialDropout1D(_SpatialDropout):
 
     rank = 1
 
-    def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, rate: float, seed: int | None = None, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(rate, seed=seed, **kwargs)
 
 
@@ -125,7 +137,9 @@ class SpatialDropout3D(_SpatialDropout):
 class GaussianNoise(_Noise):
     """While training, adds normal noise with standard deviation `stddev`."""
 
-    def __init__(self, stddev: float, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, stddev: float, seed: int | None = None, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(seed, **kwargs)
         self.stddev = float(errors.in_range("stddev", stddev, 0))
 
@@ -138,7 +152,9 @@ class GaussianNoise(_Noise):
 class GaussianDropout(_Noise):
     """While training, multiplies by normal noise with mean 1 and variance `rate / (1 - rate)`."""
 
-    def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, rate: float, seed: int | None = None, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(seed, **kwargs)
         self.rate = float(errors.in_range("rate", rate, 0, 1))
         if self.rate == 1:
@@ -156,7 +172,7 @@ class ActivityRegularization(Layer):
 
     supports_masking = True
 
-    def __init__(self, l1: float = 0.0, l2: float = 0.0, **kwargs: Any) -> None:
+    def __init__(self, l1: float = 0.0, l2: float = 0.0, **kwargs: Unpack[BaseOptions]) -> None:
         super().__init__(activity_regularizer=regularizers.L1L2(l1, l2), **kwargs)
         self.l1, self.l2 = l1, l2
 

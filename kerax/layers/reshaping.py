@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import jax.numpy as jnp
 
 from kerax.core import tensors
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.layers.record import Traits
 from kerax.ops import windows
 from kerax.support import errors
@@ -21,7 +22,7 @@ from kerax.symbolic.shapes import Placeholder
 class Flatten(Layer):
     """Makes each sample a vector. Channels come last in it, whatever `data_format` is."""
 
-    def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
+    def __init__(self, data_format: str | None = None, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.data_format = windows.data_format_of(data_format)
         self.input_spec = InputSpec(min_ndim=1)
@@ -36,7 +37,7 @@ class Flatten(Layer):
 class Reshape(Layer):
     """Gives each sample the shape `target_shape`, in which one size may be -1."""
 
-    def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
+    def __init__(self, target_shape: Sequence[int], **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         if not hasattr(target_shape, "__iter__") or list(target_shape).count(-1) > 1:
             raise ValueError(
@@ -57,7 +58,7 @@ class Reshape(Layer):
             )
         return inputs.reshape(inputs.shape[0], *shape)
 
-    def compute_output_spec(self, inputs: Tensor, **kwargs: Any) -> Any:
+    def compute_output_spec(self, inputs: Placeholder, **kwargs: object) -> Placeholder:
         """Takes the target on trust where the size of a sample is not yet known."""
         if None not in inputs.shape[1:]:
             return super().compute_output_spec(inputs, **kwargs)
@@ -69,7 +70,7 @@ class Reshape(Layer):
 class Permute(Layer):
     """Reorders the axes after the batch axis. `dims` counts them from 1."""
 
-    def __init__(self, dims: Sequence[int], **kwargs: Any) -> None:
+    def __init__(self, dims: Sequence[int], **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.dims = tuple(dims)
         if sorted(self.dims) != list(range(1, len(self.dims) + 1)):
@@ -87,7 +88,7 @@ class Permute(Layer):
 class RepeatVector(Layer):
     """Turns each vector into a sequence of `n` copies."""
 
-    def __init__(self, n: int, **kwargs: Any) -> None:
+    def __init__(self, n: int, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.n = errors.whole_number("n", n)
         self.input_spec = InputSpec(ndim=2)

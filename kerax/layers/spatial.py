@@ -1,7 +1,8 @@
 """Layers that crop, pad or enlarge the spatial axes."""
 
 import numbers
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeAlias, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +10,14 @@ import jax.numpy as jnp
 from kerax.core import tensors
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.ops import windows
+from kerax.ops.windows import PerAxis
 from kerax.support import errors
 from kerax.support.types import Tensor
+
+# One number for all sides, one for each axis, or `(before, after)` for each axis.
+_Margins: TypeAlias = int | Sequence[PerAxis]
 
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
 
@@ -24,11 +30,11 @@ class _Spatial(Layer):
         self._axes = windows.spatial_axes(self.rank, data_format)
         self.input_spec = InputSpec(ndim=self.rank + 2)
 
-    def _margins(self, argument: str, value: Any) -> Any:
+    def _margins(self, argument: str, value: _Margins) -> Sequence[PerAxis]:
         """`(before, after)` for each axis. A sequence has one axis, and so just the one pair."""
         if self.rank == 1:
             return windows.per_axis(argument, value, 2, 0)
-        each = [value] * self.rank if isinstance(value, numbers.Real) else value
+        each: Any = [value] * self.rank if isinstance(value, numbers.Real) else value
         if not hasattr(each, "__len__") or len(each) != self.rank:
             raise ValueError(
                 f"{argument} must be an integer, {self.rank} integers or {self.rank} pairs of "
@@ -41,7 +47,7 @@ class _Spatial(Layer):
 
 
 class _Cropping(_Spatial):
-    cropping: Any
+    cropping: Sequence[PerAxis]
 
     def call(self, inputs: Tensor) -> Tensor:
         outputs = inputs
@@ -61,7 +67,7 @@ class Cropping1D(_Cropping):
 
     rank = 1
 
-    def __init__(self, cropping: Any = (1, 1), **kwargs: Any) -> None:
+    def __init__(self, cropping: PerAxis = (1, 1), **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.cropping = self._margins("cropping", cropping)
         self._describe_axes(None)
@@ -72,7 +78,9 @@ class Cropping2D(_Cropping):
 
     rank = 2
 
-    def __init__(self, cropping: Any = 0, data_format: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, cropping: _Margins = 0, data_format: str | None = None, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self.cropping = self._margins("cropping", cropping)
         self._describe_axes(data_format)
@@ -83,14 +91,18 @@ class Cropping3D(_Cropping):
 
     rank = 3
 
-    def __init__(self, cropping: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, cropping: _Margins = 1, data_format: str | None = None, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self.cropping = self._margins("cropping", cropping)
         self._describe_axes(data_format)
 
 
 class _ZeroPadding(_Spatial):
-    def __init__(self, padding: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, padding: _Margins = 1, data_format: str | None = None, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self.padding = self._margins("padding", padding)
         self._describe_axes(data_format)
@@ -119,7 +131,7 @@ class ZeroPadding3D(_ZeroPadding):
 
 
 class _UpSampling(_Spatial):
-    size: Any
+    size: PerAxis
 
     def call(self, inputs: Tensor) -> Tensor:
         for axis, factor in self._by_axis(self.size).items():
@@ -132,7 +144,7 @@ class UpSampling1D(_UpSampling):
 
     rank = 1
 
-    def __init__(self, size: int = 2, **kwargs: Any) -> None:
+    def __init__(self, size: int = 2, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         (self.size,) = windows.per_axis("size", size, 1)
         self._describe_axes(None)
@@ -145,10 +157,10 @@ class UpSampling2D(_UpSampling):
 
     def __init__(
         self,
-        size: Any = (2, 2),
+        size: PerAxis = (2, 2),
         data_format: str | None = None,
         interpolation: str = "nearest",
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.size = windows.per_axis("size", size, 2)
@@ -169,7 +181,10 @@ class UpSampling3D(_UpSampling):
     rank = 3
 
     def __init__(
-        self, size: Any = (2, 2, 2), data_format: str | None = None, **kwargs: Any
+        self,
+        size: PerAxis = (2, 2, 2),
+        data_format: str | None = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.size = windows.per_axis("size", size, 3)

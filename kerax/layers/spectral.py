@@ -1,13 +1,15 @@
 """Spectral normalization, which bounds how much a layer can stretch its input."""
 
-from typing import Any
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
 
 from kerax import initializers
+from kerax.core.variable import Variable
 from kerax.layers.layer import Layer
 from kerax.layers.normalization import unit_length
+from kerax.layers.options import LayerOptions
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -15,9 +17,12 @@ from kerax.support.types import Shape, Tensor
 class SpectralNormalization(Layer):
     """Before each training call, divides the kernel of `layer` by its largest singular value."""
 
-    def __init__(self, layer: Layer, power_iterations: int = 1, **kwargs: Any) -> None:
+    def __init__(
+        self, layer: Layer, power_iterations: int = 1, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         # The kernel is rewritten, so it has to be read at its full precision.
-        super().__init__(**{"autocast": False, **kwargs})
+        kwargs.setdefault("autocast", False)
+        super().__init__(**kwargs)
         if not isinstance(layer, Layer):
             raise TypeError(f"layer must be a layer, such as Dense(8), got {layer!r}.")
         self.layer = layer
@@ -43,7 +48,7 @@ class SpectralNormalization(Layer):
             self._normalize(self.kernel)
         return self.layer(inputs)
 
-    def _normalize(self, kernel: Any) -> None:
+    def _normalize(self, kernel: Variable) -> None:
         matrix, u = kernel.value.reshape(-1, kernel.shape[-1]), self.vector_u.value
         for _ in range(self.power_iterations):
             v = unit_length(u @ matrix.T, -1)

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,32 +15,33 @@ from kerax.core import tensors
 from kerax.core.function import function
 from kerax.layers import building, tree
 from kerax.layers.calling import Arguments
-from kerax.layers.record import traits_of
+from kerax.layers.record import LayerLike, traits_of
 from kerax.support import dtypes
 from kerax.support.context import setting
+from kerax.support.types import Shape, TensorLike
 from kerax.symbolic import KerasTensor, shapes
 
 _MAX_COMPILED_SHAPES = 4
 # Parallel calls of a layer, from any pipeline, would otherwise draw the same random numbers.
-_locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
+_locks: weakref.WeakKeyDictionary[LayerLike, threading.RLock] = weakref.WeakKeyDictionary()
 # While shapes are found, the pixels to add in a layer that draws the size of its output.
 trial_growth: ContextVar[int] = ContextVar("trial_growth", default=0)
 
 
-def tensors_in(tree: Any) -> list[Any]:
+def tensors_in(tree: object) -> list[Any]:
     kind = getattr(sys.modules.get("tensorflow"), "Tensor", None)
     return [leaf for leaf in tensors.leaves(tree) if isinstance(leaf, kind)] if kind else []
 
 
-def is_in_graph(tree: Any) -> bool:
+def is_in_graph(tree: object) -> bool:
     return any(not hasattr(tensor, "numpy") for tensor in tensors_in(tree))
 
 
-def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def call(layer: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     """The layer's outputs as TensorFlow tensors, whose static shapes are kept."""
     tf, given = sys.modules["tensorflow"], tensors_in((args, kwargs))
 
-    def arguments(values: Any) -> Any:
+    def arguments(values: Sequence[object]) -> tuple[Sequence[object], Mapping[str, object]]:
         by_id = dict(zip(map(id, given), values, strict=True))
         return tensors.tree_map(lambda leaf: by_id.get(id(leaf), leaf), (args, kwargs))
 
@@ -66,7 +67,7 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     layers = sorted(tree.all_layers(layer), key=id)
     locks = [_locks.setdefault(each, threading.RLock()) for each in layers]
 
-    def apply(*arrays: Any) -> Any:
+    def apply(*arrays: np.ndarray) -> object:
         its_args, its_kwargs = arguments(arrays)
         return layer(*its_args, **its_kwargs)
 
@@ -74,7 +75,7 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     compiles = is_in_graph(given) and not draws_size and _can_compile(layers, given)
     fastest = _compiled_where_possible(apply, layers) if compiles else apply
 
-    def run(*arrays: Any) -> list[np.ndarray]:
+    def run(*arrays: TensorLike) -> list[np.ndarray]:
         with contextlib.ExitStack() as held:
             for lock in locks:
                 held.enter_context(lock)
@@ -89,7 +90,7 @@ def call(layer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return structure.unflatten(results)
 
 
-def _can_compile(layers: list[Any], given: list[Any]) -> bool:
+def _can_compile(layers: list[LayerLike], given: list[Any]) -> bool:
     """A user's code may need real arrays, and so do the layers that take text or wide integers."""
     functions = [x for each in layers for x in (each, *vars(each).values()) if callable(x)]
     return (
@@ -99,12 +100,14 @@ def _can_compile(layers: list[Any], given: list[Any]) -> bool:
     )
 
 
-def _compiled_where_possible(apply: Callable[..., Any], layers: list[Any]) -> Callable[..., Any]:
+def _compiled_where_possible(
+    apply: Callable[..., object], layers: list[LayerLike]
+) -> Callable[..., object]:
     """Compiled for the first few shapes, and for as long as no layer's attribute is set anew."""
-    compiled, known = function(apply), set[Any]()
-    attributes: list[tuple[Any, str, Any]] = []
+    compiled, known = function(apply), set[tuple[Shape, ...]]()
+    attributes: list[tuple[LayerLike, str, object]] = []
 
-    def call(*arrays: np.ndarray) -> Any:
+    def call(*arrays: np.ndarray) -> object:
         shapes = tuple(array.shape for array in arrays)
         if len(known) < _MAX_COMPILED_SHAPES:
             known.add(shapes)
@@ -118,6 +121,6 @@ def _compiled_where_possible(apply: Callable[..., Any], layers: list[Any]) -> Ca
     return call
 
 
-def _as_declared(output: Any, spec: shapes.Placeholder) -> np.ndarray:
+def _as_declared(output: object, spec: shapes.Placeholder) -> np.ndarray:
     is_text = dtypes.standardize_dtype(spec.dtype) == "string"
     return np.asarray(output, None if is_text else spec.dtype)
