@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from kerax.data.batches import aligned_empty, all_numbers, count_rows, narrowed
+from kerax.data.batches import Array, Batch, aligned_empty, all_numbers, count_rows, narrowed
 from kerax.data.source import Block, CapacityOf, Reader, Source
 
 _SHARE_OF_FREE_MEMORY = 0.25
@@ -19,13 +19,13 @@ class ArraySource(Source):
 
     may_use_model = False
 
-    def __init__(self, arrays: Any, batch_size: int, shuffle: bool | str, argument: str) -> None:
+    def __init__(self, arrays: Batch, batch_size: int, shuffle: bool | str, argument: str) -> None:
         self.rows = count_rows(arrays, argument)
         if not self.rows:
             raise ValueError(f"{argument} has no rows. Pass at least one sample.")
         self.arrays, self.batch_size, self.shuffle = arrays, batch_size, shuffle
         self.steps = -(-self.rows // batch_size)
-        self._resident: Any = None
+        self._resident: Batch | None = None
 
     def _order(self, pass_index: int) -> np.ndarray:
         order = np.arange(self.rows)
@@ -51,11 +51,11 @@ class ArraySource(Source):
 class _GatheringReader:
     """Takes a whole block's rows in one gather, on whichever device holds the arrays."""
 
-    def __init__(self, arrays: Any, order: np.ndarray, batch_size: int) -> None:
+    def __init__(self, arrays: Batch, order: np.ndarray, batch_size: int) -> None:
         self._arrays, self._order, self._batch_size = arrays, order, batch_size
         self._capacity = 0
 
-    def _gather(self, rows: np.ndarray) -> Any:
+    def _gather(self, rows: np.ndarray) -> Batch:
         return jax.tree.map(lambda array: narrowed(_take(array, rows)), self._arrays)
 
     def read(self, limit: int, capacity_of: CapacityOf) -> Block | None:
@@ -77,7 +77,7 @@ class _GatheringReader:
         pass
 
 
-def _take(array: Any, rows: np.ndarray) -> Any:
+def _take(array: Array, rows: np.ndarray) -> Array:
     if not isinstance(array, np.ndarray):
         return array.take(rows, axis=0)
     # NumPy's `take` is the faster, but first copies an array that is not contiguous.
@@ -87,7 +87,7 @@ def _take(array: Any, rows: np.ndarray) -> Any:
     return array.take(rows, 0, result, mode="clip")  # The default mode copies once more.
 
 
-def _on_device_if_it_fits(arrays: Any) -> Any:
+def _on_device_if_it_fits(arrays: Batch) -> Batch:
     """Moves the data to an accelerator with room to spare. A CPU reads it where it lies."""
     memory = jax.local_devices()[0].memory_stats() if jax.default_backend() != "cpu" else None
     if not memory or "bytes_limit" not in memory:

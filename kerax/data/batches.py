@@ -2,8 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sized
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sized
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import numpy as np
@@ -14,13 +14,14 @@ from kerax.support.types import Nest
 
 Array: TypeAlias = np.ndarray | jax.Array
 Batch: TypeAlias = Nest[Array]
+A = TypeVar("A", bound=Array)
 
 DEFAULT_BATCH_SIZE = 32
 _LABEL_KEYS = ("label", "labels")
 _ALIGNMENT = 64
 
 
-def pack_x_y_sample_weight(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
+def pack_x_y_sample_weight(x: object, y: object = None, sample_weight: object = None) -> Any:
     """The batch that `train_step` gets: `x`, `(x, y)` or `(x, y, sample_weight)`."""
     if sample_weight is not None:
         return x, y, sample_weight
@@ -29,7 +30,7 @@ def pack_x_y_sample_weight(x: Any, y: Any = None, sample_weight: Any = None) -> 
     return (x,) if isinstance(x, list | tuple) else x
 
 
-def unpack_x_y_sample_weight(data: Any) -> tuple[Any, Any, Any]:
+def unpack_x_y_sample_weight(data: object) -> tuple[Any, Any, Any]:
     """Splits a batch into inputs, targets and weights, with None for what it lacks."""
     if isinstance(data, dict) and (key := next((k for k in _LABEL_KEYS if k in data), None)):
         return {name: value for name, value in data.items() if name != key}, data[key], None
@@ -44,7 +45,7 @@ def unpack_x_y_sample_weight(data: Any) -> tuple[Any, Any, Any]:
     return x, None if isinstance(y, tuple) and not y else y, weights
 
 
-def is_array_like(value: Any) -> bool:
+def is_array_like(value: object) -> bool:
     """Whether `value` is one array: it converts itself, or it is a nested list of scalars."""
     if isinstance(value, list | tuple) and value:
         return isinstance(tensors.first_element(value), int | float | str | bytes | np.generic)
@@ -56,10 +57,10 @@ def _is_table_column(value: object) -> bool:
     return type(value).__name__ == "Column" and type(value).__module__.startswith("datasets.")
 
 
-def as_arrays(tree: Any, argument: str) -> Any:
+def as_arrays(tree: object, argument: str) -> Batch:
     """A structure of array-likes as a structure of NumPy or JAX arrays, copying none of them."""
 
-    def convert(path: Any, leaf: Any) -> Any:
+    def convert(path: jax.tree_util.KeyPath, leaf: object) -> Batch:
         if isinstance(leaf, Mapping):
             return as_arrays(dict(leaf), argument)
         return as_array(leaf, argument + jax.tree_util.keystr(path))
@@ -99,14 +100,14 @@ def as_array(value: Any, what: str) -> Any:
     return as_array(list(array), what) if holds_rows else array
 
 
-def _ragged(rows: Any, what: str) -> ValueError:
+def _ragged(rows: Iterable[object], what: str) -> ValueError:
     lengths = [len(row) if isinstance(row, Sized) else None for row in rows]
     odd = next((row for row, length in enumerate(lengths) if length != lengths[0]), None)
     detail = "" if odd is None else f": row 0 has {lengths[0]} and row {odd} has {lengths[odd]}"
     return ValueError(f"The rows of {what} differ in length{detail}. Pad them to one length first.")
 
 
-def _from_pandas(table: Any, what: str) -> Any:
+def _from_pandas(table: Any, what: str) -> np.ndarray:
     array = table.to_numpy()
     if array.dtype.kind != "O":
         return array
@@ -131,7 +132,7 @@ def _first_non_number(array: np.ndarray) -> tuple[int, ...] | None:
     return None if at is None else tuple(map(int, np.unravel_index(at, array.shape)))
 
 
-def as_numbers(array: Any, what: str) -> Any:
+def as_numbers(array: A, what: str) -> A | np.ndarray:
     """An array that holds no text, dates or other objects."""
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "OSUTM":
         return array
@@ -144,16 +145,20 @@ def as_numbers(array: Any, what: str) -> Any:
     )
 
 
-def all_numbers(batch: Any) -> Any:
+def all_numbers(batch: Batch) -> Batch:
     """`as_numbers` on each array of a batch, which errors name as in x['age']."""
     if not isinstance(batch, tuple) or len(batch) > 3:
-        return all_numbers((batch,))[0]
+        return _parts_as_numbers((batch,))[0]
+    return _parts_as_numbers(tuple(batch))
 
-    def convert(path: Any, array: Any) -> Any:
+
+def _parts_as_numbers(parts: tuple[Batch, ...]) -> tuple[Batch, ...]:
+
+    def convert(path: jax.tree_util.KeyPath, array: Array) -> Array:
         part = ("x", "y", "sample_weight")[path[0].idx]
         return as_numbers(array, part + jax.tree_util.keystr(path[1:]))
 
-    return jax.tree.map_with_path(convert, tuple(batch))
+    return jax.tree.map_with_path(convert, parts)
 
 
 def narrowed(array: Any) -> Any:
@@ -175,7 +180,7 @@ def has_rows(batch: object) -> bool:
     return len(lengths) <= 1 and () not in lengths
 
 
-def count_rows(batch: Any, argument: str = "A batch") -> int:
+def count_rows(batch: object, argument: str = "A batch") -> int:
     """The length that all arrays of a batch share."""
     lengths = {len(x) if getattr(x, "ndim", 0) else None for x in jax.tree.leaves(batch)}
     if len(lengths) != 1 or None in lengths:

@@ -16,7 +16,7 @@ from kerax.data.batches import count_rows
 from kerax.data.plan import Pass, Plan, streamed
 
 
-def batched(plan: Plan, size: int, drop_remainder: bool, *padding: Any) -> Plan:
+def batched(plan: Plan, size: int, drop_remainder: bool, *padding: object) -> Plan:
     """`padding`, if given, is the padded shapes and the padding values."""
     gathers = plan.arrays is not None and not padding
     join = elements.pad_and_stack if padding else elements.stack
@@ -65,9 +65,9 @@ def bucketed(
     def read(visit: Pass) -> Iterator[Any]:
         buckets: list[list[Any]] = [[] for _ in sizes]
         # For each array of an element, its length so far, or None once it has proved a sequence.
-        fixed: Any = None
+        fixed: object = None
 
-        def flush(bucket: int) -> Any:
+        def flush(bucket: int) -> object:
             rows, buckets[bucket] = buckets[bucket], []
             if padding is None:
                 return elements.columns(rows, elements.stack)
@@ -94,14 +94,22 @@ def bucketed(
     return streamed(read, math.inf if plan.size == math.inf else None, batched=True)
 
 
-def _same_length(value: Any, so_far: int | None, first_length: int | None = None) -> int | None:
+def _same_length(
+    value: np.ndarray, so_far: int | None, first_length: int | None = None
+) -> int | None:
     length = len(value) if np.ndim(value) else None
     if first_length is not None:
         return None if length == first_length else length
     return length if length == so_far else None
 
 
-def _pad_to(values: Any, shape: Any, fill: Any, fixed: int | None, length: int | None) -> Any:
+def _pad_to(
+    values: Sequence[np.ndarray],
+    shape: elements.Sizes,
+    fill: object,
+    fixed: int | None,
+    length: int | None,
+) -> np.ndarray:
     if length is not None:
         declared = elements.as_shape(shape) or (fixed, *np.shape(values[0])[1:])
         shape = [length if size is None else size for size in declared]

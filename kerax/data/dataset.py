@@ -10,15 +10,15 @@ import itertools
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from kerax.core import seeds
 from kerax.data import batching, elements, plan, stages
 from kerax.data.binding import bound_now
-from kerax.data.elements import TensorSpec
+from kerax.data.elements import Sizes, TensorSpec
 from kerax.data.lineage import Lineage
 from kerax.data.plan import Plan
 from kerax.data.request import Request
@@ -26,18 +26,25 @@ from kerax.data.source import Source
 from kerax.data.stream_source import source_of
 from kerax.data.workers import AUTOTUNE
 from kerax.support import dtypes, errors
+from kerax.support.files import PathLike
+from kerax.support.types import DType, Nest, TensorLike
 
 INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = -1, -2
 # A part of sampled datasets is reshuffled through a buffer of this size.
 _SAMPLED_BUFFER = 256
 
-Function = Callable[..., Any]
+Function = Callable[..., object]
+Values: TypeAlias = Nest[TensorLike | str | bytes]
 
 
 class Dataset:
     """A pipeline of elements, each a NumPy value or a tuple or dict of them.
 
     Start one with `from_tensor_slices`, `from_generator` or `range`. Methods return a new dataset.
+
+    >>> squares = kerax.data.Dataset.range(5).map(lambda n: n * n).batch(2)
+    >>> [batch.tolist() for batch in squares]
+    [[0, 1], [4, 9], [16]]
     """
 
     def __init__(
@@ -49,7 +56,7 @@ class Dataset:
         self._plan, self._seeds = _plan, _seeds or itertools.count()
         self._lineage = _lineage or Lineage()
 
-    def _then(self, stage: Callable[..., Plan], *args: Any, **changes: Any) -> Dataset:
+    def _then(self, stage: Callable[..., Plan], *args: object, **changes: Any) -> Dataset:
         lineage = dataclasses.replace(self._lineage, **changes)
         return Dataset(stage(self._plan, *args), self._seeds, lineage)
 
@@ -68,28 +75,39 @@ class Dataset:
             order.split(method)
 
     @staticmethod
-    def from_tensor_slices(tensors: Any) -> Dataset:
+    def from_tensor_slices(tensors: Values) -> Dataset:
         """The rows of `tensors`: an array, or a tuple or dict of them.
 
         Arrays are copied, except memory-mapped ones.
+
+        >>> rows = kerax.data.Dataset.from_tensor_slices(([[1, 2], [3, 4]], [0, 1]))
+        >>> [(x.tolist(), int(y)) for x, y in rows]
+        [([1, 2], 0), ([3, 4], 1)]
         """
         arrays = elements.map_leaves(elements.lasting_value, tensors, "tensors")
         return Dataset(plan.rows_of(arrays, "tensors"), None, Lineage((arrays,)))
 
     @staticmethod
-    def from_tensors(tensors: Any) -> Dataset:
+    def from_tensors(tensors: Values) -> Dataset:
         """A dataset whose one element is a copy of `tensors`."""
         return Dataset(plan.listed([elements.map_leaves(elements.lasting_value, tensors)]))
 
     @staticmethod
     def from_generator(
-        generator: Callable[..., Iterable[Any]],
-        output_types: Any = None,
-        output_shapes: Any = None,
-        args: Sequence[Any] | None = None,
-        output_signature: Any = None,
+        generator: Callable[..., Iterable[object]],
+        output_types: Nest[DType] | None = None,
+        output_shapes: Nest[Sizes] = None,
+        args: Sequence[object] | None = None,
+        output_signature: Nest[TensorSpec] | None = None,
     ) -> Dataset:
-        """What `generator(*args)` yields, cast to and checked against a signature if given."""
+        """What `generator` yields when it is called with `args`, anew for each pass.
+
+        Elements are cast to and checked against `output_signature`, a structure of `TensorSpec`s,
+        or else `output_types` and `output_shapes`.
+
+        >>> list(kerax.data.Dataset.from_generator(str.split, args=["to be"]))
+        ['to', 'be']
+        """
         if not callable(generator):
             raise TypeError(
                 f"generator must be a function that starts the data afresh, got {generator!r}. "
@@ -110,15 +128,20 @@ class Dataset:
         return dataset
 
     @staticmethod
-    def range(*args: int, output_type: Any = "int64") -> Dataset:
-        """The numbers of Python's `range(*args)`."""
+    def range(*args: int, output_type: DType = "int64") -> Dataset:
+        """The numbers of Python's `range(*args)`, with the dtype `output_type`."""
         return Dataset(stages.numbers(range(*args), dtypes.standardize_dtype(output_type)))
 
     @staticmethod
     def list_files(
-        file_pattern: Any, shuffle: bool | None = None, seed: int | None = None
+        file_pattern: PathLike | Iterable[PathLike],
+        shuffle: bool | None = None,
+        seed: int | None = None,
     ) -> Dataset:
-        """The paths that match one or several patterns, shuffled unless `shuffle=False`."""
+        """The paths that match `file_pattern`, which is one glob pattern or several.
+
+        They are shuffled, by `seed` if given, or sorted for `shuffle=False`.
+        """
         patterns = [file_pattern] if isinstance(file_pattern, str | os.PathLike) else file_pattern
         paths = sorted({path for pattern in patterns for path in glob.glob(os.fspath(pattern))})
         if not paths:
@@ -127,8 +150,8 @@ class Dataset:
         return dataset if shuffle is False else dataset.shuffle(len(paths), seed)
 
     @staticmethod
-    def zip(*args: Any, datasets: Any = None) -> Dataset:
-        """Elements taken side by side from a tuple or dict of datasets, until one ends."""
+    def zip(*args: Nest[Dataset], datasets: Nest[Dataset] | None = None) -> Dataset:
+        """Elements side by side from `args` or `datasets`, a tuple or dict, until one ends."""
         structure = datasets if not args else args[0] if len(args) == 1 else args
         first_seeds = _joint_seeds(elements.leaves(structure))
         zipped = stages.zipped(elements.map_leaves(lambda d: d._plan, structure))
@@ -141,7 +164,10 @@ class Dataset:
         seed: int | None = None,
         stop_on_empty_dataset: bool = False,
     ) -> Dataset:
-        """Elements drawn at random from several datasets, in proportion to `weights`."""
+        """Elements drawn at random from `datasets`, in proportion to `weights`.
+
+        `seed` fixes the draws. It ends once all are used up, or one with `stop_on_empty_dataset`.
+        """
         weights = [1] * len(datasets) if weights is None else weights
         if len(weights) != len(datasets) or min(weights) < 0 or not any(weights):
             raise ValueError(f"weights must be one share for each dataset, got {weights!r}.")
@@ -153,17 +179,29 @@ class Dataset:
         return Dataset(sampled, first_seeds, lineage)
 
     def map(
-        self, map_func: Function, num_parallel_calls: int | None = None, deterministic: Any = None
+        self,
+        map_func: Function,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
     ) -> Dataset:
-        """Applies a Python function to each element. The order is kept, on threads too.
+        """Applies `map_func` to each element, on `num_parallel_calls` threads.
 
-        `map_func` keeps the values that its outer variables have now.
+        A tuple is spread over its arguments, and it keeps the values that its outer variables have
+        now. The order is kept, even where `deterministic` does not ask for that.
+
+        >>> pairs = kerax.data.Dataset.from_tensor_slices(([1, 2], [10, 20]))
+        >>> [int(total) for total in pairs.map(lambda a, b: a + b)]
+        [11, 22]
         """
         threads = _count("num_parallel_calls", num_parallel_calls)
         return self._then(stages.mapped, bound_now(map_func), threads)
 
     def filter(self, predicate: Function) -> Dataset:
-        """The elements for which `predicate` is true."""
+        """The elements for which `predicate` is true.
+
+        >>> [int(n) for n in kerax.data.Dataset.range(6).filter(lambda n: n % 2)]
+        [1, 3, 5]
+        """
         kept = self._then(stages.selected, filter, bound_now(predicate))
         if not self._lineage.is_numbered:
             return kept
@@ -178,9 +216,19 @@ class Dataset:
         return self._then(stages.selected, itertools.takewhile, bound_now(predicate))
 
     def shuffle(
-        self, buffer_size: int, seed: int | None = None, reshuffle_each_iteration: Any = True
+        self,
+        buffer_size: int,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool | None = True,
     ) -> Dataset:
-        """Draws elements at random from a buffer that the next ones refill."""
+        """Draws elements at random from a buffer of `buffer_size`, which the next ones refill.
+
+        `seed` fixes the orders. Each pass has its own, unless `reshuffle_each_iteration` is False.
+
+        >>> numbers = kerax.data.Dataset.range(50).shuffle(50, seed=1)
+        >>> list(numbers) == list(numbers), sorted(numbers) == sorted(numbers)
+        (False, True)
+        """
         is_whole = buffer_size == UNKNOWN_CARDINALITY
         size = sys.maxsize if is_whole else errors.whole_number("buffer_size", buffer_size)
         first = seeds.draw_seed() if seed is None else errors.whole_number("seed", seed, 0)
@@ -199,7 +247,13 @@ class Dataset:
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
     ) -> Dataset:
-        """Stacks consecutive elements. `num_parallel_calls` stacks them ahead, on a thread."""
+        """Stacks `batch_size` elements at a time. `drop_remainder` leaves out a short last batch.
+
+        `num_parallel_calls` stacks that many ahead on a thread, in order whatever `deterministic`.
+
+        >>> [batch.tolist() for batch in kerax.data.Dataset.range(5).batch(2, drop_remainder=True)]
+        [[0, 1], [2, 3]]
+        """
         size = errors.whole_number("batch_size", batch_size)
         batches = self._then(batching.batched, size, drop_remainder)
         return batches if num_parallel_calls is None else batches.prefetch(num_parallel_calls)
@@ -207,11 +261,19 @@ class Dataset:
     def padded_batch(
         self,
         batch_size: int,
-        padded_shapes: Any = None,
-        padding_values: Any = None,
+        padded_shapes: Nest[Sizes] = None,
+        padding_values: Values | None = None,
         drop_remainder: bool = False,
     ) -> Dataset:
-        """Stacks elements, padded at the end to `padded_shapes` or to the largest of the batch."""
+        """Stacks `batch_size` elements, filled up at the end with `padding_values`, or zeros.
+
+        They get `padded_shapes`, or else the largest shape of their batch. `drop_remainder` leaves
+        out a short last batch.
+
+        >>> rows = kerax.data.Dataset.from_generator(lambda: [[1], [2, 3]])
+        >>> rows.padded_batch(2).get_single_element().tolist()
+        [[1, 0], [2, 3]]
+        """
         size = errors.whole_number("batch_size", batch_size)
         return self._then(batching.batched, size, drop_remainder, padded_shapes, padding_values)
 
@@ -220,13 +282,18 @@ class Dataset:
         element_length_func: Function,
         bucket_boundaries: Sequence[int],
         bucket_batch_sizes: Sequence[int],
-        padded_shapes: Any = None,
-        padding_values: Any = None,
+        padded_shapes: Nest[Sizes] = None,
+        padding_values: Values | None = None,
         pad_to_bucket_boundary: bool = False,
         no_padding: bool = False,
         drop_remainder: bool = False,
     ) -> Dataset:
-        """Batches elements of like length. `pad_to_bucket_boundary` keeps the shapes few."""
+        """Batches elements of like length, as `element_length_func` measures it.
+
+        `bucket_boundaries` part the lengths into buckets, and `bucket_batch_sizes` has a size for
+        each. `padded_shapes`, `padding_values` and `drop_remainder` are as in `padded_batch`.
+        `pad_to_bucket_boundary` keeps the shapes few, and `no_padding` only stacks.
+        """
         limits = list(bucket_boundaries)
         sizes = [errors.whole_number("bucket_batch_sizes", size) for size in bucket_batch_sizes]
         if len(sizes) != len(limits) + 1 or limits != sorted(limits):
@@ -247,7 +314,10 @@ class Dataset:
     def window(
         self, size: int, shift: int | None = None, stride: int = 1, drop_remainder: bool = False
     ) -> Dataset:
-        """Datasets of `size` elements that lie `stride` apart, starting every `shift` elements."""
+        """Datasets of `size` elements that lie `stride` apart, starting every `shift` elements.
+
+        `drop_remainder` leaves out the shorter ones at the end.
+        """
         counts = {"size": size, "shift": size if shift is None else shift, "stride": stride}
         checked = itertools.starmap(errors.whole_number, counts.items())
         return self._then(
@@ -266,14 +336,20 @@ class Dataset:
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
     ) -> Dataset:
-        """Takes `block_length` elements in turn from `cycle_length` of `map_func`'s datasets."""
+        """Takes `block_length` elements in turn from `cycle_length` of `map_func`'s datasets.
+
+        `num_parallel_calls` and `deterministic` are as in `map`.
+        """
         cycle = 4 if cycle_length in (None, AUTOTUNE) else _count("cycle_length", cycle_length)
         block = errors.whole_number("block_length", 1 if block_length is None else block_length)
         turns = stages.interleaved(self.map(map_func, num_parallel_calls)._plan, cycle, block)
         return Dataset(turns, self._seeds, self._lineage.with_inner_datasets())
 
     def cache(self, filename: str = "") -> Dataset:
-        """Keeps the elements in memory, so that what comes before runs only once."""
+        """Keeps the elements in memory, so that what comes before runs only once.
+
+        A `filename` is refused.
+        """
         if filename:
             raise ValueError(
                 f"cache keeps elements in memory only, got filename={filename!r}. Leave it out, or "
@@ -293,7 +369,13 @@ class Dataset:
         return self._then(stages.repeated, _count_or_all(count), is_repeated=count != 1)
 
     def take(self, count: int) -> Dataset:
-        """The first `count` elements, or all for -1."""
+        """The first `count` elements, or all for -1.
+
+        >>> numbers = kerax.data.Dataset.range(10).shuffle(10)
+        >>> held_out, rest = numbers.take(3), numbers.skip(3)
+        >>> set(held_out) & set(rest)
+        set()
+        """
         return self._part(0, _count_or_all(count))
 
     def skip(self, count: int) -> Dataset:
@@ -316,7 +398,7 @@ class Dataset:
         return self._part(first, None, step)
 
     def enumerate(self, start: int = 0) -> Dataset:
-        """Pairs of a running number and an element."""
+        """Pairs of a running number, from `start`, and an element."""
         numbers = Plan(lambda _, at: map(np.int64, itertools.count(start + at)), math.inf)
         lineage = self._lineage.numbered()
         rows = order.steady(self._plan) if (order := lineage.order_to_cut) else self._plan
@@ -332,8 +414,8 @@ class Dataset:
         """`transformation_func(self)`, for use in a chain."""
         return transformation_func(self)
 
-    def reduce(self, initial_state: Any, reduce_func: Callable[[Any, Any], Any]) -> Any:
-        """Folds the elements into one value with `reduce_func(state, element)`."""
+    def reduce(self, initial_state: object, reduce_func: Callable[[Any, Any], Any]) -> Any:
+        """Folds the elements into `initial_state` with `reduce_func(state, element)`."""
         state = elements.own_copy(initial_state)
         return elements.as_element(functools.reduce(reduce_func, self, state))
 
@@ -353,7 +435,7 @@ class Dataset:
     def element_spec(self) -> Any:
         """The `TensorSpec`s of the first element, with None as the size of a batch."""
 
-        def spec(value: Any) -> TensorSpec:
+        def spec(value: np.ndarray) -> TensorSpec:
             shape = np.shape(value)
             is_batch = self._plan.batched and shape
             return TensorSpec((None, *shape[1:]) if is_batch else shape, dtypes.dtype_of(value))
@@ -389,7 +471,7 @@ def of_dataset(dataset: Dataset, request: Request) -> Source:
 
 
 class _Elements:
-    def __init__(self, items: Any) -> None:
+    def __init__(self, items: Generator[object]) -> None:
         self._items, self.close = items, items.close
 
     def __iter__(self) -> _Elements:
@@ -416,7 +498,7 @@ def _joint_lineage(datasets: Sequence[Dataset]) -> Lineage:
     return Lineage.joined([dataset._lineage for dataset in datasets])
 
 
-def _joint_seeds(datasets: Sequence[Any], offset: int = 0) -> Iterator[int]:
+def _joint_seeds(datasets: Sequence[Dataset], offset: int = 0) -> Iterator[int]:
     if not datasets or not all(isinstance(dataset, Dataset) for dataset in datasets):
         kinds = [type(dataset).__name__ for dataset in datasets]
         raise TypeError(f"Only Datasets can be combined, in a tuple or dict, got {kinds}.")

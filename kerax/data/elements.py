@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -12,21 +12,25 @@ import numpy as np
 from kerax.core import tensors
 from kerax.data.batches import as_array
 from kerax.support import dtypes
+from kerax.support.types import DType
+
+# A shape as users give it. None or -1 stands for any size, and None alone for any shape.
+Sizes: TypeAlias = int | Sequence[int | None] | None
 
 
 @dataclasses.dataclass
 class TensorSpec:
     """The shape and dtype of one array in an element. None stands for any size."""
 
-    shape: Any
-    dtype: Any = "float32"
+    shape: Sizes
+    dtype: DType = "float32"
     name: str | None = None
 
     def __post_init__(self) -> None:
         self.shape, self.dtype = as_shape(self.shape), dtypes.standardize_dtype(self.dtype)
 
 
-def as_shape(shape: Any) -> tuple[int | None, ...] | None:
+def as_shape(shape: Sizes) -> tuple[int | None, ...] | None:
     if shape is None or getattr(shape, "rank", 0) is None:
         return None
     sizes = [shape] if isinstance(shape, int) else shape
@@ -38,7 +42,7 @@ def fits(shape: tuple[int, ...], wanted: Sequence[int | None]) -> bool:
     return same_rank and all(w in (None, size) for size, w in zip(shape, wanted, strict=True))
 
 
-def map_leaves(function: Callable[..., Any], element: Any, *rest: Any) -> Any:
+def map_leaves(function: Callable[..., Any], element: object, *rest: object) -> Any:
     """Maps over tuples and dicts, keeping their order. A leaf in `rest` serves a whole branch."""
     if isinstance(element, np.ndarray | np.generic):
         return function(element, *rest)
@@ -54,13 +58,13 @@ def _parts(branches: tuple[Any, ...], key: Any) -> list[Any]:
     return [x[key] if isinstance(x, tuple | list | Mapping) else x for x in branches]
 
 
-def leaves(element: Any) -> list[Any]:
+def leaves(element: object) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, element)
     return found
 
 
-def as_value(leaf: Any, what: str = "an element") -> Any:
+def as_value(leaf: object, what: str = "an element") -> Any:
     """A NumPy array or scalar. Python numbers get 32 bits where they fit, as in `tf.data`."""
     if isinstance(leaf, np.generic | str | bytes) or hasattr(leaf, "_plan"):
         return leaf
@@ -74,7 +78,7 @@ def as_value(leaf: Any, what: str = "an element") -> Any:
     return array if array.ndim else array[()]
 
 
-def lasting_value(leaf: Any, what: str = "an element") -> Any:
+def lasting_value(leaf: object, what: str = "an element") -> object:
     """`as_value`, safe from later changes. A file that is mapped into memory stays in place."""
     value = owner = as_value(leaf, what)
     while isinstance(owner, np.ndarray) and not isinstance(owner, np.memmap):
@@ -83,21 +87,21 @@ def lasting_value(leaf: Any, what: str = "an element") -> Any:
     return value if is_safe or not isinstance(value, np.ndarray) else value.copy()
 
 
-def as_element(value: Any) -> Any:
+def as_element(value: object) -> object:
     return map_leaves(as_value, value)
 
 
-def own_copy(value: Any) -> Any:
+def own_copy(value: object) -> object:
     """An element that shares no memory with `value`, so that either may be changed in place."""
 
-    def copy(leaf: Any) -> Any:
+    def copy(leaf: object) -> object:
         leaf = leaf if type(leaf) is np.ndarray else as_value(leaf)
         return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
     return map_leaves(copy, value)
 
 
-def call(function: Callable[..., Any], element: Any) -> Any:
+def call(function: Callable[..., Any], element: object) -> Any:
     """Calls a user's function on an element, with a plain tuple spread over its arguments."""
     element = own_copy(element)
     try:
@@ -119,7 +123,7 @@ def stopped(function: object) -> RuntimeError:
     )
 
 
-def conform(spec: Any, value: Any) -> Any:
+def conform(spec: TensorSpec, value: object) -> np.ndarray | np.generic:
     """`value` in the dtype of `spec`, whose shape it must have."""
     dtype, shape = dtypes.standardize_dtype(spec.dtype), as_shape(spec.shape)
     if dtype != "string" and not dtypes.fits(np.asarray(value), dtype):
@@ -130,7 +134,7 @@ def conform(spec: Any, value: Any) -> Any:
     return array if array.ndim else array[()]
 
 
-def columns(rows: Sequence[Any], join: Callable[..., Any], *settings: Any) -> Any:
+def columns(rows: Sequence[Any], join: Callable[..., Any], *settings: object) -> Any:
     """Joins the values that `rows` have at each place of their structure."""
     first = rows[0]
     if isinstance(first, tuple):
@@ -158,7 +162,7 @@ def stack(values: Sequence[Any]) -> np.ndarray:
         ) from None
 
 
-def pad_and_stack(values: Sequence[Any], padded_shape: Any, fill: Any) -> np.ndarray:
+def pad_and_stack(values: Sequence[Any], padded_shape: Sizes, fill: object) -> np.ndarray:
     if not np.ndim(values[0]):
         return stack(values)
     longest = tuple(map(max, zip(*(value.shape for value in values), strict=True)))

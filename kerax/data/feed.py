@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 from kerax.data.source import Block, CapacityOf, Reader, Source, StackingReader
 
@@ -16,6 +16,10 @@ class Span(NamedTuple):
     stop: int
 
 
+class Opener(Protocol):
+    def open(self, pass_index: int, start: int) -> Reader: ...
+
+
 class Feed:
     """Hands out a source's batches. Its position counts those taken, not those read ahead."""
 
@@ -23,7 +27,7 @@ class Feed:
         self.source = source
         self.pass_index = self.offset = self.taken = 0
         # What opens the source in its place, in a job of several processes.
-        self.shares: Any = None
+        self.shares: Opener | None = None
         # Set once the source has shown that each batch depends on the step before.
         self.is_in_step = False
         self._reader: Reader | None = None

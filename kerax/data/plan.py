@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerax.data import elements, workers
 from kerax.data.batches import count_rows
+from kerax.support.types import Nest
 
 
 class Pass(NamedTuple):
@@ -57,7 +58,7 @@ class Plan:
     # The rows and the batch size, while the elements are batches cut straight from arrays.
     cut_from: tuple[Plan, int] | None = None
 
-    def then(self, items: Items, size: Any) -> Plan:
+    def then(self, items: Items, size: float | None) -> Plan:
         """The plan whose items are a selection or reordering of this one's."""
         return dataclasses.replace(self, items=items, size=size, cut_from=None)
 
@@ -70,7 +71,7 @@ class Plan:
         fetched = visit.owns(workers.in_threads(self._fetch_or_explain, items, self.threads))
         return map(elements.as_element, fetched)
 
-    def _fetch_or_explain(self, index: int) -> Any:
+    def _fetch_or_explain(self, index: int) -> object:
         assert self.fetch is not None
         try:
             return self.fetch(index)
@@ -96,7 +97,9 @@ class Plan:
                 visit.running.pop(id(alive[0])).close()
 
 
-def streamed(read: Callable[[Pass], Iterable[Any]], size: Any = None, batched: Any = None) -> Plan:
+def streamed(
+    read: Callable[[Pass], Iterable[Any]], size: float | None = None, batched: bool | None = None
+) -> Plan:
     """Elements that can be reached only by reading those before them."""
     return Plan(lambda visit, at: itertools.islice(read(visit), at, None), size, batched=batched)
 
@@ -105,17 +108,19 @@ def records(fetch: Callable[[int], Any], count: int) -> Plan:
     return Plan(lambda _, start: iter(range(start, count)), count, fetch, batched=False)
 
 
-def rows_of(arrays: Any, argument: str) -> Plan:
+def rows_of(arrays: object, argument: str) -> Plan:
     count = count_rows(elements.leaves(arrays), argument)
     plan = records(lambda row: elements.map_leaves(lambda array: array[row], arrays), count)
     return dataclasses.replace(plan, arrays=arrays)
 
 
-def listed(values: Any, batched: bool | None = None) -> Plan:
+def listed(values: Sequence[object], batched: bool | None = None) -> Plan:
     return Plan(lambda _, start: iter(values[start:]), len(values), batched=batched)
 
 
-def generated(generator: Callable[[], Iterable[Any]], signature: Any) -> Plan:
+def generated(
+    generator: Callable[[], Iterable[Any]], signature: Nest[elements.TensorSpec] | None
+) -> Plan:
     def read(_: Pass) -> Iterator[Any]:
         for index, value in enumerate(generator()):
             if signature is None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Sized
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kerax.data import elements, plan, stages
 from kerax.data.dataset import Dataset
@@ -59,10 +59,8 @@ class Samples(NamedTuple):
         return chosen.batch(self.batch_size) if self.batch_size else chosen
 
 
-def samples_of(dataset: Iterable[object]) -> Samples:
-    if isinstance(dataset, str) or not (
-        hasattr(dataset, "__iter__") or hasattr(dataset, "__len__")
-    ):
+def samples_of(dataset: Any) -> Samples:
+    if isinstance(dataset, str) or not isinstance(dataset, Iterable | Sized):
         raise TypeError(f"dataset must be a dataset, an array or a tuple of them, got {dataset!r}.")
     if hasattr(dataset, "cardinality") and dataset.cardinality() == -1:
         raise ValueError("dataset is endless. Split it before calling repeat.")

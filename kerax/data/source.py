@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from kerax.core import tensors
-from kerax.data.batches import all_numbers, narrowed
+from kerax.data.batches import Array, Batch, all_numbers, narrowed
 from kerax.data.lineage import Order
 from kerax.data.trail import Trail
 
@@ -99,7 +99,7 @@ class StackingReader:
 
     def __init__(self, batches: Iterator[Any]) -> None:
         self._batches = batches
-        self._held_back: Any = None
+        self._held_back: Batch | None = None
         self._failure: BaseException | None = None
         # While a block is being filled: what makes it, and then the block if it was cut short.
         self._so_far: Callable[[], Block] | None = None
@@ -114,7 +114,7 @@ class StackingReader:
                 self._so_far, self._cut = None, so_far()
                 run(self._cut)
 
-    def _next(self) -> Any:
+    def _next(self) -> Batch | None:
         if self._failure:
             raise self._failure
         held_back, self._held_back = self._held_back, None
@@ -167,6 +167,6 @@ class StackingReader:
         getattr(self._batches, "close", lambda: None)()
 
 
-def _own_copy(array: Any) -> Any:
+def _own_copy(array: Array) -> Array:
     # A generator may refill its buffer while the device is still reading it.
     return array.copy() if isinstance(array, np.ndarray) else array

@@ -43,7 +43,7 @@ def sliced(plan: Plan, first: int = 0, count: int | None = None, step: int = 1) 
     return plan.then(items, size if size is None or count is None else min(size, count))
 
 
-def shuffled(plan: Plan, buffer_size: Any, seed: int | None, reshuffle: bool) -> Plan:
+def shuffled(plan: Plan, buffer_size: int, seed: int | None, reshuffle: bool) -> Plan:
     """Without a seed of its own, the order comes from the pass and the stage's place alone."""
 
     def items(visit: Pass, start: int) -> Iterator[Any]:
@@ -58,7 +58,9 @@ def shuffled(plan: Plan, buffer_size: Any, seed: int | None, reshuffle: bool) ->
     return plan.then(items, plan.size)
 
 
-def _through_buffer(items: Iterator[Any], size: int, generator: Any) -> Iterator[Any]:
+def _through_buffer(
+    items: Iterator[Any], size: int, generator: np.random.Generator
+) -> Iterator[Any]:
     buffer = list(itertools.islice(items, size))
     draws = iter(lambda: generator.integers(len(buffer), size=1024).tolist(), None)
     for item, slot in zip(items, itertools.chain.from_iterable(draws), strict=False):
@@ -131,7 +133,7 @@ def prefetched(plan: Plan, depth: int) -> Plan:
     return Plan(items, plan.size, batched=plan.batched, cut_from=plan.cut_from)
 
 
-def zipped(structure: Any) -> Plan:
+def zipped(structure: object) -> Plan:
     plans = elements.leaves(structure)
     sizes = [plan.size for plan in plans]
 
@@ -181,7 +183,9 @@ def interleaved(plans: Plan, cycle_length: int, block_length: int) -> Plan:
     return streamed(read, math.inf if plans.size == math.inf else None)
 
 
-def sampled(plans: Sequence[Plan], weights: Any, seed: int | None, stop_on_empty: bool) -> Plan:
+def sampled(
+    plans: Sequence[Plan], weights: Sequence[float], seed: int | None, stop_on_empty: bool
+) -> Plan:
     def read(visit: Pass) -> Iterator[Any]:
         generator = np.random.default_rng([seed or 0, *visit.place, 0, *visit.rounds])
         readers = [plan.read(visit.branch(i)) for i, plan in enumerate(plans)]

@@ -90,7 +90,7 @@ def _try_out(function: Callable[[Any], Any], items: Iterable[Any]) -> Generator[
     Threads would draw random numbers in no fixed order, and JAX has threads of its own.
     """
 
-    def random_state() -> Any:
+    def random_state() -> object:
         numpy_state: Any = np.random.get_state(legacy=False)
         return random.getstate(), str(numpy_state["state"].get("pos"))
 
@@ -150,5 +150,5 @@ def _adopt(function: Callable[[Any], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _run_adopted(item: Any) -> Any:
+def _run_adopted(item: object) -> object:
     return _forked_function(item)

@@ -9,8 +9,10 @@ import numpy as np
 from kerax.data import elements
 from kerax.data.batches import as_array, count_rows
 from kerax.data.dataset import Dataset
+from kerax.data.inputs import Data
 from kerax.data.samples import dataset_of, samples_of
 from kerax.support import errors
+from kerax.support.types import TensorLike
 
 
 def seed_or_draw(seed: int | None) -> int:
@@ -18,8 +20,8 @@ def seed_or_draw(seed: int | None) -> int:
 
 
 def timeseries_dataset_from_array(
-    data: Any,
-    targets: Any,
+    data: TensorLike,
+    targets: TensorLike | None,
     sequence_length: int,
     sequence_stride: int = 1,
     sampling_rate: int = 1,
@@ -55,7 +57,7 @@ def timeseries_dataset_from_array(
     if shuffle:
         np.random.RandomState(seed).shuffle(starts)
 
-    def window(index: int) -> Any:
+    def window(index: int) -> object:
         rows = series[starts[index] : starts[index] + span : step]
         return rows if targets is None else (rows, targets[starts[index]])
 
@@ -63,7 +65,7 @@ def timeseries_dataset_from_array(
 
 
 def split_dataset(
-    dataset: Any,
+    dataset: Data,
     left_size: float | None = None,
     right_size: float | None = None,
     shuffle: bool = False,
@@ -92,8 +94,8 @@ def split_dataset(
     return part(order[:left]), part(order[-right:])
 
 
-def _split_sizes(left_size: Any, right_size: Any, count: int) -> tuple[int, int]:
-    def samples(argument: str, size: Any) -> Any:
+def _split_sizes(left_size: float | None, right_size: float | None, count: int) -> tuple[int, int]:
+    def samples(argument: str, size: float | None) -> Any:
         if size is None or isinstance(size, numbers.Integral):
             return size
         return round(errors.in_range(argument, size, 0, 1) * count)

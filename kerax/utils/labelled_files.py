@@ -1,6 +1,6 @@
 """What the `*_dataset_from_directory` functions share: labels, the split and the batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class LabelledFiles:
         self,
         directory: PathLike,
         suffixes: tuple[str, ...],
-        labels: Any,
+        labels: str | Iterable[object] | None,
         label_mode: str | None,
         class_names: Sequence[str] | None,
         follow_links: bool,
@@ -89,7 +89,7 @@ class LabelledFiles:
             if name:
                 self.say(f"Using {len(rows)} files for {name}.")
 
-            def load(index: int) -> Any:
+            def load(index: int) -> object:
                 content = read(self.paths[rows[index]])
                 return content if self.targets is None else (content, self.targets[rows[index]])
 
