@@ -66,6 +66,8 @@ def leaves(element: object) -> list[Any]:
 
 def as_value(leaf: object, what: str = "an element") -> Any:
     """A NumPy array or scalar. Python numbers get 32 bits where they fit, as in `tf.data`."""
+    if type(leaf) is np.ndarray and leaf.ndim and not leaf.dtype.hasobject:
+        return leaf
     if isinstance(leaf, np.generic | str | bytes) or hasattr(leaf, "_plan"):
         return leaf
     array = np.asarray(as_array(leaf, what))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kerax.data import elements, plan, stages
@@ -60,7 +60,9 @@ class Samples(NamedTuple):
 
 
 def samples_of(dataset: Any) -> Samples:
-    if isinstance(dataset, str) or not isinstance(dataset, Iterable | Sized):
+    if isinstance(dataset, str) or not (
+        hasattr(dataset, "__iter__") or hasattr(dataset, "__len__")
+    ):
         raise TypeError(f"dataset must be a dataset, an array or a tuple of them, got {dataset!r}.")
     if hasattr(dataset, "cardinality") and dataset.cardinality() == -1:
         raise ValueError("dataset is endless. Split it before calling repeat.")

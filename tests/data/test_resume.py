@@ -224,7 +224,7 @@ def test_another_order_takes_the_state_but_is_noticed(make):
 @pytest.mark.slow
 def test_a_loader_with_workers_restores_its_state():
     def source():
-        return source_for(loader(records, [grain.transforms.Batch(SIZE)], worker_count=2))
+        return make_source(loader(records, [grain.transforms.Batch(SIZE)], worker_count=2))
 
     records = list(map(Counted().__getitem__, range(ROWS)))
     state, expected = broken_off(source(), 301)
