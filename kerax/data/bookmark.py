@@ -1,10 +1,12 @@
 """Where a run has got to in its data, as a checkpoint keeps it."""
 
 import contextlib
+import random
 import zlib
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from kerax.data.feed import Feed, Span
 from kerax.data.source import Block, CapacityOf
@@ -111,10 +113,15 @@ def _jump(feed: Feed, state: Config, capacity_of: CapacityOf) -> Span | None:
         return None
     *place, fingerprint = state["landmark"]
     _move(feed, *place)
+    pythons, numpys = random.getstate(), np.random.get_state(legacy=False)
     # A changed pipeline may fail in any way. A fault of the data comes again when it is read anew.
     with contextlib.suppress(Exception), feed.source.trail.starting_from(Mark(*state["mark"])):
         if (span := feed.peek(0, capacity_of)) and _fingerprint(span) == fingerprint:
             return span
+    # Reading from the start must make the draws that it made the first time.
+    feed.close()
+    random.setstate(pythons)
+    np.random.set_state(numpys)
     return None
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import random
 
 import grain
 import numpy as np
@@ -131,12 +132,14 @@ def resumed(source, state):
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_resumed_pipeline_reads_few_records_and_goes_on_exactly(name):
     state, expected = broken_off(source_for(PIPELINES[name](Counted())), 900)
-    source = source_for(PIPELINES[name](records := Counted()))
-    records.reads = 0
-    with resumed(source, state) as bookmark:
-        assert 0 < records.reads <= 12 * SIZE
-        assert bookmark.get_state()["mark"][0] >= state["mark"][0]
-        np.testing.assert_equal(take(bookmark, 20), expected)
+    # The second round is a run that was saved again before it took a step.
+    for _ in range(2):
+        source = source_for(PIPELINES[name](records := Counted()))
+        records.reads = 0
+        with resumed(source, state) as bookmark:
+            assert 0 < records.reads <= 12 * SIZE
+            state = bookmark.get_state()
+            np.testing.assert_equal(take(bookmark, 20), expected)
 
 
 @pytest.mark.parametrize("name", ["interleave", "mix", "repeat", "map with gaps"])
@@ -202,6 +205,17 @@ def as_before(records):
 def test_a_state_that_does_not_serve_is_made_up_for_by_reading(before, after):
     state, expected = broken_off(source_for(before(Counted())), 50)
     with resumed(source_for(after(Counted())), state) as bookmark:
+        np.testing.assert_equal(take(bookmark, 20), expected)
+
+
+def test_noise_from_the_seeded_global_generators_is_drawn_again_alike():
+    def noisy():
+        kerax.utils.set_random_seed(0)
+        batches = as_before(Counted())
+        return source_for(batches.map(lambda b: (b[0] + np.random.rand() + random.random(), b[1])))
+
+    state, expected = broken_off(noisy(), 50)
+    with resumed(noisy(), state) as bookmark:
         np.testing.assert_equal(take(bookmark, 20), expected)
 
 
