@@ -2,7 +2,7 @@
 
 import codecs
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from kerax.support import errors
 from kerax.support.files import PathLike
-from kerax.support.types import TensorLike
 from kerax.utils import images, resizing
 from kerax.utils.labelled_files import LabelledFiles
 
@@ -22,7 +21,7 @@ _BYTE_ORDER_MARKS = {
 
 def image_dataset_from_directory(
     directory: PathLike,
-    labels: str | TensorLike | None = "inferred",
+    labels: str | Iterable[object] | None = "inferred",
     label_mode: str | None = "int",
     class_names: Sequence[str] | None = None,
     color_mode: str = "rgb",
@@ -65,7 +64,7 @@ def image_dataset_from_directory(
 
 def text_dataset_from_directory(
     directory: PathLike,
-    labels: str | TensorLike | None = "inferred",
+    labels: str | Iterable[object] | None = "inferred",
     label_mode: str | None = "int",
     class_names: Sequence[str] | None = None,
     batch_size: int | None = 32,
@@ -97,7 +96,7 @@ def text_dataset_from_directory(
 
 def audio_dataset_from_directory(
     directory: PathLike,
-    labels: str | TensorLike | None = "inferred",
+    labels: str | Iterable[object] | None = "inferred",
     label_mode: str | None = "int",
     class_names: Sequence[str] | None = None,
     batch_size: int | None = 32,
