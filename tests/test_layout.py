@@ -1,11 +1,11 @@
-import ast
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[1] / "kerax"
+import kerax
+from tests import shape
+
 # Each part imports only from its own row and those above it.
 ROWS = [
     "_version support keras2",
@@ -32,24 +32,33 @@ ROWS = [
 ROW_OF = {part: index for index, row in enumerate(ROWS) for part in row.split()}
 
 
-def _imported_by(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
 def test_imports_run_one_way_and_never_to_keras_or_tensorflow():
     wrong = []
-    for path in PACKAGE.rglob("*.py"):
-        own = ROW_OF[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
-        for name in _imported_by(path):
+    for module, tree in shape.modules().items():
+        own = ROW_OF[shape.package_of(module)]
+        for name in shape.imported_by(tree):
             library, part, *_ = [*name.split("."), "__init__"]
             is_below = library == "kerax" and ROW_OF.get(part, ROW_OF["__init__"]) > own
             if is_below or library in ("keras", "tf_keras", "tensorflow"):
-                wrong.append(f"{path.relative_to(PACKAGE)} imports {name}")
+                wrong.append(f"{module} imports {name}")
     assert not wrong
+
+
+def test_no_modules_import_each_other_even_for_typing():
+    assert shape.circles() == []
+
+
+def test_a_model_is_made_of_few_classes():
+    assert len([cls for cls in kerax.Model.__mro__ if cls.__module__.startswith("kerax.")]) <= 4
+
+
+def test_packages_rarely_use_each_others_private_names():
+    assert len(shape.private_reaches()) <= 15, shape.private_reaches()
+
+
+def test_few_annotations_are_any():
+    bare, count = map(sum, zip(*shape.bare_annotations().values(), strict=True))
+    assert bare <= 0.12 * count
 
 
 @pytest.mark.slow

@@ -10,6 +10,14 @@ class Callback:
     """Override any hook. `self.model` is the model, and `self.params` describes the run.
 
     A callback that overrides a batch hook is called for every batch, which turns fusion off.
+
+    >>> class Report(kerax.callbacks.Callback):
+    ...     def on_epoch_end(self, epoch, logs=None):
+    ...         print(epoch, sorted(logs))
+    >>> model = kerax.Sequential([kerax.layers.Dense(1)])
+    >>> model.compile("sgd", "mse")
+    >>> history = model.fit(np.eye(2), np.ones(2), callbacks=[Report()], verbose=0)
+    0 ['loss']
     """
 
     model: Any = None
@@ -20,11 +28,11 @@ class Callback:
     _remembered: tuple[str, ...] = ()
 
     def set_model(self, model: Any) -> None:
-        """Called with the model before the run."""
+        """Called with the `model` before the run."""
         self.model = model
 
     def set_params(self, params: dict[str, Any]) -> None:
-        """Called with `epochs`, `steps` and `verbose` before the run."""
+        """Called before the run, with "epochs", "steps" and "verbose" in `params`."""
         self.params = params
 
     def get_state(self) -> dict[str, Any]:
@@ -32,7 +40,7 @@ class Callback:
         return {name.lstrip("_"): getattr(self, name) for name in self._remembered}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        """Called after `on_train_begin` of a resumed run, with what `get_state` returned."""
+        """Called after `on_train_begin` of a resumed run, with the `state` from `get_state`."""
         for name in self._remembered:
             setattr(self, name, state[name.lstrip("_")])
 
@@ -47,51 +55,51 @@ class Callback:
         return sys.maxsize
 
     def on_train_begin(self, logs: Logs = None) -> None:
-        """Called at the start of `fit`."""
+        """Called at the start of `fit`, with empty `logs`."""
 
     def on_train_end(self, logs: Logs = None) -> None:
-        """Called at the end of `fit`, with the last epoch's logs."""
+        """Called at the end of `fit`, with the last epoch's `logs`."""
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        """Called before each epoch, counted from 0."""
+        """Called before each `epoch`, counted from 0, with empty `logs`."""
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        """Called after each epoch and its validation. What it adds to `logs` reaches History."""
+        """Called after each `epoch` and its validation. What it adds to `logs` reaches History."""
 
     def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
-        """Called before each training step."""
+        """Called before training on each `batch`, counted from 0, with empty `logs`."""
         self.on_batch_begin(batch, logs)
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
-        """Called after each training step, with the epoch's figures so far."""
+        """Called after training on each `batch`, with the epoch's figures so far in `logs`."""
         self.on_batch_end(batch, logs)
 
     def on_batch_begin(self, batch: int, logs: Logs = None) -> None:
-        """Another name for `on_train_batch_begin`."""
+        """Another name for `on_train_batch_begin`, with its `batch` and `logs`."""
 
     def on_batch_end(self, batch: int, logs: Logs = None) -> None:
-        """Another name for `on_train_batch_end`."""
+        """Another name for `on_train_batch_end`, with its `batch` and `logs`."""
 
     def on_test_begin(self, logs: Logs = None) -> None:
-        """Called at the start of `evaluate` and of each validation."""
+        """Called at the start of `evaluate` and of each validation, with empty `logs`."""
 
     def on_test_end(self, logs: Logs = None) -> None:
-        """Called at the end of `evaluate` and of each validation."""
+        """Called at the end of `evaluate` and of each validation, with its figures in `logs`."""
 
     def on_test_batch_begin(self, batch: int, logs: Logs = None) -> None:
-        """Called before each evaluation step."""
+        """Called before each `batch` of an evaluation, with empty `logs`."""
 
     def on_test_batch_end(self, batch: int, logs: Logs = None) -> None:
-        """Called after each evaluation step, with the figures so far."""
+        """Called after each `batch` of an evaluation, with the figures so far in `logs`."""
 
     def on_predict_begin(self, logs: Logs = None) -> None:
-        """Called at the start of `predict`."""
+        """Called at the start of `predict`, with empty `logs`."""
 
     def on_predict_end(self, logs: Logs = None) -> None:
-        """Called at the end of `predict`."""
+        """Called at the end of `predict`, with empty `logs`."""
 
     def on_predict_batch_begin(self, batch: int, logs: Logs = None) -> None:
-        """Called before each prediction step."""
+        """Called before each `batch` of `predict`, with empty `logs`."""
 
     def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None:
-        """Called after each prediction step, with its result in `logs["outputs"]`."""
+        """Called after each `batch` of `predict`, with its result in `logs["outputs"]`."""

@@ -15,7 +15,10 @@ _MISSING = "NA"
 
 
 class CSVLogger(Callback):
-    """Writes a row for each epoch to `filename`, after the rows already there if `append`."""
+    """Writes a row for each epoch to `filename`, with `separator` between its cells.
+
+    With `append` the rows already there are kept.
+    """
 
     _remembered = ("_table",)
 

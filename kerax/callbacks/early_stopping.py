@@ -13,7 +13,21 @@ from kerax.support import errors
 
 
 class EarlyStopping(_Monitoring):
-    """Ends `fit` after `patience` epochs in which `monitor` has not improved by `min_delta`."""
+    """Ends `fit` after `patience` epochs in which `monitor` has not improved by `min_delta`.
+
+    Args:
+        verbose: Whether to say when it stops.
+        mode: "min" or "max" for which way is better. "auto" tells from the name.
+        baseline: A value that an improvement must beat too, to renew the patience.
+        restore_best_weights: Whether `fit` ends on the weights of the best epoch.
+        start_from_epoch: The epochs before this one are not looked at.
+
+    >>> model = kerax.Sequential([kerax.layers.Dense(1)])
+    >>> model.compile(kerax.optimizers.SGD(0.0), "mse")
+    >>> stop = kerax.callbacks.EarlyStopping("loss", min_delta=0.01, patience=2)
+    >>> model.fit(np.eye(2), np.ones(2), epochs=9, callbacks=[stop], verbose=0).epoch
+    [0, 1, 2]
+    """
 
     _remembered = ("best", "best_epoch", "best_weights", "wait", "stopped_epoch")
 

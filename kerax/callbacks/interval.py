@@ -1,13 +1,12 @@
 """Acting every so many batches while steps stay fused."""
 
 import sys
-from typing import Any
 
 from kerax.callbacks.callback import Callback, Logs
 from kerax.support import errors
 
 
-def batches_between(argument: str, value: Any) -> int | None:
+def batches_between(argument: str, value: int | str) -> int | None:
     """A number of batches, or None for "epoch"."""
     if isinstance(value, str):
         if value != "epoch":

@@ -10,7 +10,11 @@ _Hook = Callable[..., Any] | None
 
 
 class LambdaCallback(Callback):
-    """Takes a function for any hook of `Callback`, with that hook's arguments except `self`."""
+    """Takes a function for any hook of `Callback`, with that hook's arguments except `self`.
+
+    By position they are `on_epoch_begin`, `on_epoch_end`, `on_train_begin`, `on_train_end`,
+    `on_train_batch_begin` and `on_train_batch_end`.
+    """
 
     def __init__(
         self,

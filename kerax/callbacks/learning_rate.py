@@ -23,7 +23,10 @@ def _rate_of(model: Any) -> float:
 
 
 class LearningRateScheduler(Callback):
-    """Before each epoch, sets the rate to `schedule(epoch, rate)` or `schedule(epoch)`."""
+    """Before each epoch, sets the rate to `schedule(epoch, rate)` or `schedule(epoch)`.
+
+    With `verbose` it prints each rate.
+    """
 
     def __init__(self, schedule: Callable[..., Any], verbose: int = 0) -> None:
         if not callable(schedule):
@@ -51,7 +54,8 @@ class LearningRateScheduler(Callback):
 class ReduceLROnPlateau(_Monitoring):
     """Multiplies the rate by `factor` after `patience` epochs in which `monitor` has not improved.
 
-    It then rests for `cooldown` epochs, and never goes below `min_lr`.
+    It then rests for `cooldown` epochs, and never goes below `min_lr`. `mode`, `min_delta` and
+    `verbose` are as for `EarlyStopping`.
     """
 
     _remembered = ("best", "wait", "cooldown_counter")

@@ -23,7 +23,7 @@ def say(message: str) -> None:
         print(wipe + message, flush=True)
 
 
-def to_host(value: Any) -> Any:
+def to_host(value: object) -> Any:
     """A Python float, or a NumPy array for a figure with several values."""
     array = np.asarray(value)
     return np.array(array) if array.ndim else float(array)

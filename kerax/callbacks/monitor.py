@@ -30,7 +30,7 @@ class _Monitoring(Callback):
         self.best: float | None = None
 
     def get_monitor_value(self, logs: Logs) -> float | None:
-        """The figure, or None where it is not logged."""
+        """The figure in `logs`, or None where it is not logged."""
         logs = logs or {}
         if self.monitor not in logs:
             if not self._awaits_validation(logs):

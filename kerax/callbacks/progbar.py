@@ -17,6 +17,8 @@ class Progbar:
     """Shows progress towards `target` steps, which may be None, with the means of given values.
 
     Values named in `stateful_metrics` are shown as given. `verbose=2` prints only the last line.
+    The bar is `width` characters long, is drawn at most every `interval` seconds, and calls a step
+    by `unit_name`.
     """
 
     def __init__(
@@ -46,7 +48,10 @@ class Progbar:
         values: Iterable[tuple[str, Any]] | None = None,
         finalize: bool | None = None,
     ) -> None:
-        """Moves to step `current`. `values` are `(name, value)` pairs for the steps just done."""
+        """Moves to step `current`. `values` are `(name, value)` pairs for the steps just done.
+
+        `finalize` ends the line, as reaching the target does by default.
+        """
         steps = max(current - self._current, 1)
         for name, value in values or ():
             fresh = name in self.stateful_metrics or name not in self._sums
@@ -57,7 +62,7 @@ class Progbar:
         self._show(current, {name: t / n for name, (t, n) in self._sums.items()}, finalize)
 
     def add(self, n: int, values: Iterable[tuple[str, Any]] | None = None) -> None:
-        """Moves on by `n` steps."""
+        """Moves on by `n` steps, with their `values`."""
         self.update(self._current + n, values)
 
     def _show(
@@ -112,7 +117,7 @@ def _duration(seconds: float) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
-def _figure(value: Any) -> str:
+def _figure(value: object) -> str:
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         return str(value)

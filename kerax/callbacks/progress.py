@@ -22,7 +22,7 @@ class ProgbarLogger(Callback):
         target = self.params.get("steps") or self._last_epoch_steps
         self._bar = Progbar(target, verbose=self.params.get("verbose", 1), interval=0.1)
 
-    def _advance(self, batch: int, figures: Any) -> None:
+    def _advance(self, batch: int, figures: Logs) -> None:
         self._steps = batch + 1
         self._bar._show(self._steps, figures or {}, final=False)
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -17,8 +18,15 @@ from kerax.support import errors, files
 class TensorBoard(_BatchCounting):
     """Writes curves to the runs "train" and "validation" under `log_dir`.
 
-    `update_freq` is "epoch", "batch" or a number of batches. `histogram_freq` and
-    `embeddings_freq` count epochs. `profile_batch` is a batch, or a first and a last, from 1.
+    Args:
+        histogram_freq: The epochs between histograms of the weights, or 0 for none.
+        write_graph: Whether to write the graph of the layers.
+        write_images: Whether to write the weights as images too, beside their histograms.
+        write_steps_per_second: Whether to log the speed.
+        update_freq: "epoch", "batch" or a number of batches between points.
+        profile_batch: A batch to profile, or a first and a last, counted from 1.
+        embeddings_freq: The epochs between files for the projector, or 0 for none.
+        embeddings_metadata: A file of labels for all embeddings, or one by each layer's name.
     """
 
     _remembered = ("_batches_seen",)
@@ -31,9 +39,9 @@ class TensorBoard(_BatchCounting):
         write_images: bool = False,
         write_steps_per_second: bool = False,
         update_freq: int | str = "epoch",
-        profile_batch: Any = 0,
+        profile_batch: int | str | Sequence[int] = 0,
         embeddings_freq: int = 0,
-        embeddings_metadata: Any = None,
+        embeddings_metadata: files.PathLike | dict[str, files.PathLike] | None = None,
     ) -> None:
         self._folder, self.log_dir = files.as_path("log_dir", log_dir), os.fspath(log_dir)
         self.histogram_freq = errors.whole_number("histogram_freq", int(histogram_freq), 0)

@@ -9,7 +9,7 @@ import numpy as np
 from kerax.support import dtypes
 
 
-def describe(obj: Any) -> Any:
+def describe(obj: Any) -> object:
     """None for an object that is no such value."""
     if isinstance(obj, np.generic | np.ndarray | jax.Array) or hasattr(type(obj), "__jax_array__"):
         array = np.asarray(obj)

@@ -16,11 +16,11 @@ _registered: dict[str, Any] = {}
 _in_scope: ContextVar[Mapping[str, Any] | None] = ContextVar("custom_objects", default=None)
 
 
-def is_built_in(thing: Any) -> bool:
+def is_built_in(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("kerax.")
 
 
-def family_of(thing: Any) -> str:
+def family_of(thing: object) -> str:
     return str(thing.__module__).split(".")[1]
 
 

@@ -37,7 +37,7 @@ class Configurable:
 
     _kerax: tracking.Record
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         instance = super().__new__(cls)
         instance._kerax = tracking.Record(args, kwargs)
         return instance
@@ -46,7 +46,7 @@ class Configurable:
         super().__setattr__(name, value)
         Assignments.note()
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if registry.is_built_in(cls):
             old_arguments.accept_old_arguments(cls)
@@ -148,11 +148,11 @@ def serialize(obj: Any) -> Any:
     )
 
 
-def function_entry(function: Any) -> dict[str, Any]:
+def function_entry(function: object) -> dict[str, Any]:
     return _entry(function, "function", registry.get_registered_name(function))
 
 
-def _entry(source: Any, class_name: str, config: Any) -> dict[str, Any]:
+def _entry(source: Any, class_name: str, config: object) -> dict[str, Any]:
     ours, writing = registry.is_built_in(source), _writing.get()
     home = f"keras.{registry.family_of(source)}" if ours else foreign.home_of(source)
     return {
@@ -258,7 +258,7 @@ def _find(name: str, entry: Mapping[str, Any], family: str | None) -> Any:
     return found
 
 
-def resolve(family: str, identifier: Any, argument: str) -> Any:
+def resolve(family: str, identifier: object, argument: str) -> Any:
     """The object that a name, config, class or callable stands for, as in `initializers.get`."""
     found = identifier
     if isinstance(identifier, str):

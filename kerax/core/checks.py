@@ -23,12 +23,13 @@ from kerax.core.scope import current_scope
 from kerax.core.variable import Variable
 from kerax.support import errors
 from kerax.support.context import setting
+from kerax.support.types import Tensor
 
 _PASSED = -np.inf
 _watchlist: ContextVar[Watchlist | None] = ContextVar("watchlist", default=None)
 
 
-def require(valid: Any, values: Any, message: str) -> None:
+def require(valid: Tensor | bool, values: Tensor | float, message: str) -> None:
     """Raises ValueError unless all of `valid` holds.
 
     `{value}` in the message stands for an element of `values` where it does not.
@@ -36,7 +37,7 @@ def require(valid: Any, values: Any, message: str) -> None:
     _check(valid, values, _Check(message, fatal=True))
 
 
-def advise(valid: Any, values: Any, message: str) -> None:
+def advise(valid: Tensor | bool, values: Tensor | float, message: str) -> None:
     """Like `require`, but warns once and lets the step go on."""
     _check(valid, values, _Check(message, fatal=False))
 
@@ -53,7 +54,7 @@ class _Check:
         errors.warn(text)
 
 
-def _check(valid: Any, values: Any, check: _Check) -> None:
+def _check(valid: Tensor | bool, values: Tensor | float, check: _Check) -> None:
     values = jax.lax.stop_gradient(jnp.asarray(values, "float32"))
     suspects = jnp.where(valid, _PASSED, jnp.maximum(values, np.finfo("float32").min))
     found = jnp.max(suspects, initial=_PASSED)

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 
 from kerax.core import tags
+from kerax.support.types import DType
 
 
 class Recipe(NamedTuple):
@@ -66,7 +67,7 @@ class HostColumn:
         picks = None if self._positions is None else (tuple(self._positions.flat), self.shape[1:])
         return self._result_of(Recipe(self._column, self.ndim, picks, function), shape, dtype)
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(
             f"Text of shape {self.shape} is used where numbers are needed. In a model, text can "
             "only be indexed as x[:, i] and given to TextVectorization, StringLookup, Hashing or "
@@ -90,7 +91,7 @@ class Rows:
     def longest(self, rows: Any = ...) -> int:
         return 0 if self.lengths is None else int(self.lengths[rows].max(initial=0))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.take(np.arange(self.count), self.longest()), dtype)
 
 

@@ -37,7 +37,11 @@ class Program:
     """
 
     def __init__(
-        self, function: Callable[[Any], Any], inputs: Any, known: list[Variable], checks: Watchlist
+        self,
+        function: Callable[[Any], Any],
+        inputs: object,
+        known: list[Variable],
+        checks: Watchlist,
     ) -> None:
         self._function, self.checks = function, checks
         self.variables = list(known)
@@ -82,7 +86,7 @@ class Program:
         self.compiled: dict[Hashable, Callable[..., Any]] = {}
         self._has_run: set[Callable[..., Any]] = set()
 
-    def _step(self, values: list[Any], inputs: Any) -> tuple[dict[int, Any], Any]:
+    def _step(self, values: list[Any], inputs: object) -> tuple[dict[int, Any], Any]:
         before = dict(zip(self.variables, values, strict=True))
         with Scope(before, None, compiling=True).entered() as scope, self.checks.watching():
             outputs = jax.tree.map(lambda x: x, run_replayable(lambda: self._function(inputs)))
@@ -97,7 +101,7 @@ class Program:
         flags = [v.trainable for v in self.variables]
         return self._trainable == flags and self.attributes.changed() is None
 
-    def pure(self, state: list[Any], constants: list[Any], inputs: Any) -> tuple[list[Any], Any]:
+    def pure(self, state: list[Any], constants: list[Any], inputs: object) -> tuple[list[Any], Any]:
         """A step that leaves the state as it was once a fatal check has failed."""
         after, outputs = self.unguarded(state, constants, inputs)
         if not self.checks.can_stop:
@@ -109,7 +113,7 @@ class Program:
         ], outputs
 
     def unguarded(
-        self, state: list[Any], constants: list[Any], inputs: Any
+        self, state: list[Any], constants: list[Any], inputs: object
     ) -> tuple[list[Any], Any]:
         values = dict(zip(self.written + self.read, state + constants, strict=True))
         writes, outputs = self._traced_step([values[v] for v in self.variables], inputs)
@@ -122,7 +126,7 @@ class Program:
         """Compiles a function shaped like `pure`, for `dispatch`."""
         return jax.jit(run, donate_argnums=() if self.has_effects else 0, **options)
 
-    def dispatch(self, compiled: Callable[..., Any], *arguments: Any) -> Any:
+    def dispatch(self, compiled: Callable[..., Any], *arguments: object) -> Any:
         """Calls what `jit` returned, and stores the state. If it fails, the state stays."""
         if self.is_wide and not jax.enable_x64.value:
             with jax.enable_x64(True):

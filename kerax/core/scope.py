@@ -112,11 +112,11 @@ def run_stateless(
         ]
 
 
-def written_by(function: Callable[..., Any], *args: Any) -> list[Variable]:
+def written_by(function: Callable[..., Any], *args: object) -> list[Variable]:
     """The variables that `function(*args)` assigns, found without computing anything."""
     written: list[Variable] = []
 
-    def rehearse(*args: Any) -> None:
+    def rehearse(*args: object) -> None:
         with nested_scope() as scope:
             function(*args)
         written.extend(scope.writes)

@@ -28,20 +28,21 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core import tracing
+from kerax.support.types import Tensor
 
 T = TypeVar("T")
 _tags: dict[int, dict[str, Any]] = {}
 
 
-def get_tag(array: Any, name: str) -> Any:
+def get_tag(array: object, name: str) -> Any:
     return _tags.get(id(array), {}).get(name)
 
 
-def tags_of(array: Any) -> dict[str, Any]:
+def tags_of(array: object) -> dict[str, Any]:
     return dict(_tags.get(id(array), {}))
 
 
-def tag(array: Any, **facts: Any) -> Any:
+def tag(array: object, **facts: object) -> Any:
     """Attaches facts to `array` itself and returns it. For an argument, use `retagged`."""
     if id(array) not in _tags:
         if all(fact is None for fact in facts.values()):
@@ -52,7 +53,7 @@ def tag(array: Any, **facts: Any) -> Any:
     return array
 
 
-def retagged(array: Any, **facts: Any) -> Any:
+def retagged(array: Tensor, **facts: object) -> Any:
     """An equal array with these facts changed, leaving the original's as they are."""
     if all(get_tag(array, name) is fact for name, fact in facts.items()):
         return array
@@ -75,7 +76,7 @@ def _is_static(fact: object) -> bool:
 class Tagged:
     """Carries a structure of arrays through a JAX transformation together with its tags."""
 
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: object) -> None:
         self.arrays, self.structure = jax.tree.flatten(tree)
         every = [tags_of(array) for array in self.arrays]
         self.flags = [{k: v for k, v in tags.items() if _is_static(v)} for tags in every]

@@ -11,12 +11,12 @@ import numpy as np
 from kerax.core import host, tags
 from kerax.core.variable import Variable
 from kerax.support import dtypes
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import DType, Shape, Tensor
 
 T = TypeVar("T")
 
 
-def as_tensor(value: Any, dtype: Any = None) -> Tensor:
+def as_tensor(value: Any, dtype: DType | None = None) -> Tensor:
     """`value` as a JAX array. An array that already has the dtype is returned itself."""
     if isinstance(value, Variable):
         value = value.value
@@ -56,33 +56,33 @@ def widened(value: Tensor) -> Tensor:
     return array.astype(jnp.promote_types(array.dtype, "float32"))
 
 
-def first_element(value: Any) -> Any:
+def first_element(value: object) -> Any:
     """What nested lists or tuples start with. Anything else is returned itself."""
     while isinstance(value, list | tuple) and value:
         value = value[0]
     return value
 
 
-def _is_variable(node: Any) -> bool:
+def _is_variable(node: object) -> bool:
     return isinstance(node, Variable)
 
 
-def flatten(tree: Any) -> tuple[list[Any], Any]:
+def flatten(tree: object) -> tuple[list[Any], Any]:
     """`jax.tree.flatten`, with variables as leaves."""
     return jax.tree.flatten(tree, _is_variable)
 
 
-def leaves(tree: Any) -> list[Any]:
+def leaves(tree: object) -> list[Any]:
     """`jax.tree.leaves`, with variables as leaves."""
     return jax.tree.leaves(tree, _is_variable)
 
 
-def tree_map(function: Callable[..., Any], tree: Any, *rest: Any) -> Any:
+def tree_map(function: Callable[..., Any], tree: object, *rest: object) -> Any:
     """`jax.tree.map`, with variables as leaves."""
     return jax.tree.map(function, tree, *rest, is_leaf=_is_variable)
 
 
-def map_as_written(function: Callable[[Tensor], object], tree: T, as_dict: type | None = None) -> T:
+def map_as_written(function: Callable[[Any], object], tree: T, as_dict: type | None = None) -> T:
     """`tree_map` that leaves each dict's keys in their order, as an `as_dict` if given."""
 
     def visit(node: object) -> object:
@@ -98,7 +98,7 @@ def map_as_written(function: Callable[[Tensor], object], tree: T, as_dict: type 
     return jax.tree.map(visit, tree, is_leaf=is_leaf)
 
 
-def named_leaves(tree: Any) -> list[tuple[str, Any]]:
+def named_leaves(tree: object) -> list[tuple[str, Any]]:
     """Each leaf beside its path in the tree, such as "encoder/kernel"."""
     return [
         (jax.tree_util.keystr(path, simple=True, separator="/"), leaf)
@@ -111,7 +111,7 @@ def shape_of(tensor: Tensor) -> Shape:
     return tuple(size if isinstance(size, int) else None for size in tensor.shape)
 
 
-def describe(tree: Any) -> str:
+def describe(tree: object) -> str:
     """A structure of tensors as dtypes and shapes, for error messages."""
 
     def brief(leaf: Any) -> Any:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import jax.extend.core
@@ -15,7 +14,7 @@ with jax.core.eval_context():
     _UNTRACED = jax.extend.core.get_opaque_trace_state()
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
@@ -41,7 +40,7 @@ def advice_on(error: Exception) -> str:
     )
 
 
-def trace_state() -> Any:
+def trace_state() -> object:
     """An object that compares equal only within one JAX transformation."""
     return jax.extend.core.get_opaque_trace_state()
 

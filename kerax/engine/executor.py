@@ -39,7 +39,7 @@ _FIRST_STEP = np.array([0, 1, 0], "int32")
 class _Staged:
     program: Program
     compiled: Callable[..., Any]
-    arrays: Any
+    arrays: object
 
 
 class Executor:
@@ -82,7 +82,7 @@ class Executor:
     def latest_program(self) -> Program | None:
         return self._programs.latest
 
-    def capacity_of(self, batch: Any) -> int:
+    def capacity_of(self, batch: object) -> int:
         """How many such batches to put in a block."""
         if self.is_eager or self._max_fused == 1:
             return 1
@@ -95,15 +95,15 @@ class Executor:
             np.clip(_MAX_BLOCK_BYTES // max(size, 1), 1, _MAX_BLOCK_STEPS)
         )
 
-    def capacity_of_few(self, batch: Any) -> int:
+    def capacity_of_few(self, batch: object) -> int:
         """The same for a few batches, where a loop saves less time than it adds to compiling."""
         return self.capacity_of(batch) if self._max_fused else 1
 
-    def program_for(self, arrays: Any, batch_axis: int) -> Program:
+    def program_for(self, arrays: object, batch_axis: int) -> Program:
         leaves, structure = jax.tree.flatten(arrays)
         layout = tuple((x.shape[batch_axis:], x.dtype) for x in leaves)
 
-        def inputs() -> Any:
+        def inputs() -> object:
             batch = jax.tree.unflatten(structure, [jaxprs.abstract(*x) for x in layout])
             return batch, jax.ShapeDtypeStruct((), "int32")
 

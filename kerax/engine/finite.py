@@ -1,34 +1,33 @@
 """Noticing a loss that is no longer a number, and telling whether the data is to blame."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
 from kerax.core import checks, tensors, tracing
 from kerax.support import dtypes
+from kerax.support.types import Tensor
 
 # Looking at so few is cheaper than a branch in the compiled step.
 _MAX_VALUES_WITHOUT_BRANCH = 2**13
 
 
-def _float_arrays(tree: Any) -> list[jax.Array]:
+def _float_arrays(tree: object) -> list[jax.Array]:
     arrays = (x for x in tensors.leaves(tree) if isinstance(x, jax.Array))
     return [x for x in arrays if dtypes.is_float(x.dtype)]
 
 
-def are_finite(tree: Any) -> Any:
+def are_finite(tree: object) -> Tensor:
     return jnp.array([jnp.isfinite(x).all() for x in _float_arrays(tree)]).all()
 
 
-def or_finite(condition: Any, tree: Any) -> Any:
+def or_finite(condition: Tensor, tree: object) -> Tensor:
     """`condition or are_finite(tree)`, which reads the arrays only if it has to."""
     if tracing.is_traced(condition):
         return jax.lax.cond(condition, lambda: True, lambda: are_finite(tree))
     return condition if condition else are_finite(tree)
 
 
-def check_loss(loss: Any, batch: Any, index: Any, *, stops: bool) -> None:
+def check_loss(loss: Tensor | float, batch: object, index: Tensor, *, stops: bool) -> None:
     """Bad data raises if it `stops`. Divergence only warns, as learning-rate searches expect it."""
     is_finite = jnp.isfinite(loss).all()
     is_small = sum(x.size for x in _float_arrays(batch)) <= _MAX_VALUES_WITHOUT_BRANCH

@@ -10,34 +10,45 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core.program import Program
+from kerax.support.types import Nest, Tensor
 
 # A state up to this size is copied once a dispatch, which is cheaper than guarding each step.
 _MAX_COPIED_BYTES = 2**24
 
 
-def once(program: Program) -> Callable[..., Any]:
-    def step(state: list[Any], constants: list[Any], batch: Any, bounds: Any) -> Any:
+# The position in the block, the state, and the outputs so far.
+_Carry = tuple[Tensor, list[Tensor], Nest[Tensor]]
+# The state, beside the outputs and whether a check failed.
+_Result = tuple[list[Tensor], tuple[Nest[Tensor], Tensor]]
+
+
+def once(program: Program) -> Callable[..., _Result]:
+    def step(
+        state: list[Tensor], constants: list[Tensor], batch: Nest[Tensor], bounds: Tensor
+    ) -> _Result:
         state, outputs = program.pure(state, constants, (batch, bounds[2]))
         return state, (outputs, program.any_check_failed(state))
 
     return step
 
 
-def looped(program: Program, capacity: int, collects: bool) -> Callable[..., Any]:
+def looped(program: Program, capacity: int, collects: bool) -> Callable[..., _Result]:
     """One loop for any number of steps, so that results do not depend on how they are grouped."""
     size = sum(math.prod(v.shape) * jnp.dtype(v.dtype).itemsize for v in program.written)
     goes_back = program.checks.can_stop and size <= _MAX_COPIED_BYTES
     take_step = program.unguarded if goes_back else program.pure
 
-    def steps(state: list[Any], constants: list[Any], block: Any, bounds: Any) -> Any:
+    def steps(
+        state: list[Tensor], constants: list[Tensor], block: Nest[Tensor], bounds: Tensor
+    ) -> _Result:
         start, stop, first_index = bounds
         leading = (capacity,) if collects else ()
         blank = jax.tree.map(lambda x: jnp.zeros(leading + x.shape, x.dtype), program.output_shapes)
 
-        def step(carry: Any) -> Any:
+        def step(carry: _Carry) -> _Carry:
             position, state, kept = carry
 
-            def at_position(array: Any) -> Any:
+            def at_position(array: Tensor) -> Tensor:
                 return jax.lax.dynamic_index_in_dim(
                     array, position, keepdims=False, allow_negative_indices=False
                 )
@@ -48,8 +59,8 @@ def looped(program: Program, capacity: int, collects: bool) -> Callable[..., Any
                 outputs = jax.tree.map(lambda rows, x: rows.at[position].set(x), kept, outputs)
             return position + 1, state, outputs
 
-        def run_to(stop: Any) -> Any:
-            def goes_on(carry: Any) -> Any:
+        def run_to(stop: Tensor) -> _Carry:
+            def goes_on(carry: _Carry) -> Tensor:
                 return (carry[0] < stop) & ~program.any_check_failed(carry[1], fatal_only=True)
 
             return jax.lax.while_loop(goes_on, step, (start, state, blank))
@@ -63,7 +74,9 @@ def looped(program: Program, capacity: int, collects: bool) -> Callable[..., Any
     return steps
 
 
-def _short_of_failure(program: Program, run_to: Callable[..., Any], stop: Any, like: Any) -> Any:
+def _short_of_failure(
+    program: Program, run_to: Callable[[Tensor], _Carry], stop: Tensor, like: object
+) -> tuple[list[Tensor], Nest[Tensor]]:
     """Runs the steps, and if one fails a fatal check, runs them again up to the one before it."""
     slots = [i for i, v in enumerate(program.written) if v in program.checks.variables]
 

@@ -19,6 +19,7 @@ from kerax.engine.feedback import Feedback
 from kerax.engine.lookahead import Lookahead
 from kerax.engine.shares import SharedBlock, Shares
 from kerax.support import errors, processes
+from kerax.support.types import Nest, Tensor
 
 _FEW_BATCHES = 16
 
@@ -183,8 +184,8 @@ class Steps:
             )
 
 
-def _rows_of(span: Span, outputs: Any) -> Any:
-    def rows(output: Any) -> np.ndarray:
+def _rows_of(span: Span, outputs: Nest[Tensor]) -> Any:
+    def rows(output: Tensor | np.ndarray) -> np.ndarray:
         output = np.asarray(output)
         if isinstance(span.block, SharedBlock):
             return np.atleast_1d(output)[span.block.own_rows]
@@ -196,7 +197,7 @@ def _rows_of(span: Span, outputs: Any) -> Any:
     return jax.tree.map(rows, outputs)
 
 
-def _predict_logs(span: Span, outputs: Any) -> LazyLogs:
+def _predict_logs(span: Span, outputs: Nest[Tensor]) -> LazyLogs:
     return LazyLogs({"outputs": outputs}, lambda outputs: _rows_of(span, outputs))
 
 

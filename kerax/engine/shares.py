@@ -16,6 +16,7 @@ from kerax.data.array_source import ArraySource
 from kerax.data.batches import count_rows, narrowed
 from kerax.data.source import Block, CapacityOf, Reader, Source
 from kerax.support import errors, processes
+from kerax.support.types import Tensor
 
 _ROWS_COMPARED = 256
 
@@ -76,7 +77,7 @@ class Shares:
         arrays, order.arrays = order.arrays, np.arange(order.rows)
         for rows in order.batches(pass_index, start):
 
-            def spread(array: Any, rows: np.ndarray = rows) -> Any:
+            def spread(array: Any, rows: np.ndarray = rows) -> Tensor:
                 shape, sharding = (len(rows), *array.shape[1:]), self._sharding(len(rows))
 
                 def shard(place: Any) -> Any:
@@ -86,7 +87,7 @@ class Shares:
 
             yield SharedBlock(jax.tree.map(spread, arrays), 1, 1)
 
-    def _sharding(self, rows: int) -> Any:
+    def _sharding(self, rows: int) -> jax.sharding.NamedSharding:
         return self._placement.sharding_of_rows(rows)
 
     def _in_step(self, pass_index: int, start: int) -> Generator[Block]:
@@ -120,14 +121,14 @@ class Shares:
             return block and jax.tree.map(lambda array: np.asarray(array)[:0], block.arrays)
         return self._no_rows
 
-    def _joined(self, batch: Any, counts: np.ndarray) -> Block:
+    def _joined(self, batch: object, counts: np.ndarray) -> Block:
         index, total = jax.process_index(), int(counts[0] if self._is_same else counts.sum())
         first, sharding = 0 if self._is_same else int(counts[:index].sum()), self._sharding(total)
         own_rows = slice(first, first + counts[index])
         if not self._is_same and not _is_where_needed(sharding, counts):
             batch, first = jax.tree.map(lambda array: _all_rows(array, counts), batch), 0
 
-        def spread(array: np.ndarray) -> Any:
+        def spread(array: np.ndarray) -> Tensor:
             def shard(place: Any) -> np.ndarray:
                 start, stop, _ = place[0].indices(total)
                 return array[start - first : stop - first].copy()
@@ -148,7 +149,7 @@ class _Blocks:
         self.blocks.close()
 
 
-def _checksum(batch: Any) -> np.uint32:
+def _checksum(batch: object) -> np.uint32:
     checksum = 0
     for array in jax.tree.leaves(batch):
         sample = np.asarray(array[:: len(array) // _ROWS_COMPARED + 1])

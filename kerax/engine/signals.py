@@ -23,7 +23,7 @@ class HeldSignal:
                 signal.signal(self._number, self._note)
         return self
 
-    def _note(self, *_: Any) -> None:
+    def _note(self, *_: object) -> None:
         if self.has_come and self._number == signal.SIGINT:
             raise KeyboardInterrupt
         self.has_come = True
@@ -42,7 +42,7 @@ class HeldSignal:
         if self._number == signal.SIGTERM or not callable(self._previous):
             raise SystemExit(128 + self._number)
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         if self._previous != signal.SIG_IGN:
             signal.signal(self._number, self._previous)
         if self.has_come:

@@ -234,7 +234,8 @@ class Layer(serialization.Configurable):
         """
         if args and isinstance(args[0], str):
             name, args = args[0], args[1:]
-        shape, initializer, dtype = (*args, *(shape, initializer, dtype)[len(args) :])
+        given: tuple[Any, ...] = (*args, *(shape, initializer, dtype)[len(args) :])
+        shape, initializer, dtype = given
         dtype = dtypes.standardize_dtype(dtype or self.variable_dtype)
         if initializer is None:
             initializer = "glorot_uniform" if dtypes.is_float(dtype) else "zeros"

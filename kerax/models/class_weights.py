@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from kerax.core import tensors
 from kerax.core.variable import Variable
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor
 
 ClassWeights = tuple[tuple[int, float], ...]
 
 
-def checked_class_weight(class_weight: Any) -> ClassWeights:
+def checked_class_weight(class_weight: object) -> ClassWeights:
     if class_weight is None:
         return ()
     if not isinstance(class_weight, Mapping):
@@ -66,7 +65,11 @@ def classes_of(class_weights: ClassWeights) -> tuple[int, ...]:
 
 
 def weights_by_class(
-    classes: tuple[int, ...], values: Tensor, y: Any, outputs: Any, weights: Any
+    classes: tuple[int, ...],
+    values: Tensor,
+    y: Nest[Tensor] | None,
+    outputs: object,
+    weights: Any,
 ) -> Tensor:
     """The weight of each label in `y`, times `weights`. `outputs` need only have shapes."""
     if len(tensors.leaves(outputs)) != 1 or len(tensors.leaves(y)) != 1:

@@ -11,13 +11,13 @@ from kerax.core import tensors
 from kerax.layers.input_layer import InputLayer
 from kerax.models import configs
 from kerax.models.model import Model
-from kerax.models.record import ModelLike
 from kerax.models.sequential import Sequential
+from kerax.support.types import Nest
 
 
 def clone_model(
     model: Model,
-    input_tensors: Any = None,
+    input_tensors: Nest[symbolic.KerasTensor] | None = None,
     clone_function: Callable[[Any], Any] | None = None,
     call_function: Callable[..., Any] | None = None,
     recursive: bool = False,
@@ -46,13 +46,15 @@ def clone_model(
     return _replay(model, input_tensors, clone, call_function)
 
 
-def _has_known_structure(layer: Any) -> bool:
+def _has_known_structure(layer: object) -> bool:
     return isinstance(layer, Sequential) or (
         isinstance(layer, Model) and bool(layer._kerax.structure.graph)
     )
 
 
-def _replay(model: ModelLike, given: Any, clone: Callable[[Any], Any], call: Any) -> Model:
+def _replay(
+    model: Model, given: object, clone: Callable[[Any], Any], call: Callable[..., object] | None
+) -> Model:
     graph = model._kerax.structure.graph
     if given is not None:
         inputs = symbolic.symbolic_leaves(given)

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 from kerax import metrics
 from kerax.configs import registry
 from kerax.core import tags, tensors
+from kerax.losses import LossLike
 from kerax.losses.base import as_loss
 from kerax.losses.conventions import Convention, Facts, declared
 from kerax.models.outputs import Outputs
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor
 
 
-def _is_one_loss(node: Any) -> bool:
+def _is_one_loss(node: object) -> bool:
     is_config = isinstance(node, dict) and "class_name" in node
     return is_config or not isinstance(node, list | tuple | dict)
 
@@ -24,7 +25,7 @@ def _is_one_loss(node: Any) -> bool:
 class CompiledLoss:
     """The weighted sum of one loss for each output."""
 
-    def __init__(self, loss: Any, loss_weights: Any) -> None:
+    def __init__(self, loss: Nest[LossLike | None], loss_weights: Nest[float] | None) -> None:
         self._losses = jax.tree.map(lambda x: x and as_loss(x), loss, is_leaf=_is_one_loss)
         self.loss_weights = loss_weights
         self.trackers: dict[str, Any] = {}
@@ -37,7 +38,11 @@ class CompiledLoss:
         return [self.trackers[name] for name in names if name in self.trackers]
 
     def __call__(
-        self, y: Any, y_pred: Any, outputs: Outputs, sample_weight: Any
+        self,
+        y: Nest[Tensor] | None,
+        y_pred: Nest[Tensor],
+        outputs: Outputs,
+        sample_weight: Nest[Tensor] | None,
     ) -> list[tuple[Tensor, Tensor | None]]:
         """Each weighted loss, beside the count it is a mean of where that is not the batch."""
         if y is None:
@@ -74,7 +79,13 @@ class CompiledLoss:
             shares.append((result if factor is None else result * factor, count))
         return shares
 
-    def _jointly(self, y: Any, y_pred: Any, outputs: Outputs, sample_weight: Any) -> Any:
+    def _jointly(
+        self,
+        y: Nest[Tensor] | None,
+        y_pred: Nest[Tensor],
+        outputs: Outputs,
+        sample_weight: Nest[Tensor] | None,
+    ) -> Any:
         """A loss of the user's own gets all targets and all outputs where they do not pair up."""
         if registry.is_built_in(getattr(self._losses, "fn", self._losses)) or self.loss_weights:
             raise ValueError(

@@ -13,11 +13,11 @@ from kerax.core import tags, tensors
 from kerax.core.scope import written_by
 from kerax.core.variable import outside_scopes
 from kerax.losses.conventions import Convention
-from kerax.metrics import Metric, lookup
+from kerax.metrics import Metric, MetricLike, lookup
 from kerax.metrics.base import weights_of
 from kerax.models.compiled_loss import CompiledLoss
 from kerax.models.outputs import Outputs
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor
 
 
 class _CompiledMetrics(Metric):
@@ -25,8 +25,8 @@ class _CompiledMetrics(Metric):
 
     def __init__(
         self,
-        metrics: Any,
-        weighted_metrics: Any,
+        metrics: Nest[MetricLike | None],
+        weighted_metrics: Nest[MetricLike | None],
         loss: CompiledLoss | None,
         outputs_of: Callable[[Any], Outputs],
     ) -> None:
@@ -79,7 +79,7 @@ class _CompiledMetrics(Metric):
                     entries.append((index, is_weighted, metric))
         return entries
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(self, y_true: object, y_pred: Any, sample_weight: object = None) -> None:
         if not self._requests.flat:
             return
         outputs = self._outputs_of(y_pred)
@@ -114,7 +114,9 @@ class _CompiledMetrics(Metric):
 
 
 class _Requests:
-    def __init__(self, metrics: Any, weighted_metrics: Any) -> None:
+    def __init__(
+        self, metrics: Nest[MetricLike | None], weighted_metrics: Nest[MetricLike | None]
+    ) -> None:
         self._given = {"metrics": metrics, "weighted_metrics": weighted_metrics}
         self.flat = tensors.leaves([metrics, weighted_metrics])
         for request in self.flat:
@@ -131,7 +133,7 @@ class _Requests:
         return [list(map(tensors.leaves, spread(v, k))) for k, v in self._given.items()]
 
 
-def _name_of(request: Any) -> str:
+def _name_of(request: object) -> str:
     return str(getattr(request, "name", None) or getattr(request, "__name__", request))
 
 

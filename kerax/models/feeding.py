@@ -13,6 +13,7 @@ from kerax.data.array_source import ArraySource
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
 from kerax.data.request import Loading
+from kerax.data.source import Source
 from kerax.data.stream_source import StreamSource
 from kerax.models import host_stage
 from kerax.models.columns import batch_in_known_order, in_known_order
@@ -61,7 +62,7 @@ def has_gaps(array: np.ndarray) -> bool:
     return not all(np.isfinite(array[i : i + rows]).all() for i in range(0, len(array), rows))
 
 
-def _is_known_finite(source: Any) -> bool:
+def _is_known_finite(source: Source) -> bool:
     return isinstance(source, ArraySource) and all(
         isinstance(x, np.ndarray) and x.nbytes <= _MAX_SCANNED_BYTES and not has_gaps(x)
         for x in tensors.leaves(source.arrays)
@@ -79,8 +80,8 @@ def single_batch(
 def validation_feed(
     model: ModelLike,
     data: Any,
-    own_batch_size: Any,
-    batch_size: Any,
+    own_batch_size: int | None,
+    batch_size: int | None,
     loading: Loading | None = None,
 ) -> Feed:
     is_parts = isinstance(data, tuple) or (isinstance(data, list) and inputs.is_in_memory(data))
@@ -124,7 +125,7 @@ def warn_if_reshuffled(feed: Feed) -> None:
         )
 
 
-def step_limit(feed: Feed, steps: Any, argument: str) -> int | None:
+def step_limit(feed: Feed, steps: float | None, argument: str) -> int | None:
     if steps is None and feed.source.is_endless:
         raise ValueError(f"The data repeats for ever, so {argument} must say where to stop.")
     if isinstance(steps, float) and 0 < steps < math.inf:
@@ -145,7 +146,7 @@ def _stack_rows(model: ModelLike, x: Any, y: Any, learns: bool) -> tuple[Any, An
     return x, y
 
 
-def _are_rows(value: Any, batch_ndim: int | None) -> bool:
+def _are_rows(value: object, batch_ndim: int | None) -> bool:
     if not isinstance(value, list) or not value or not hasattr(value[0], "shape"):
         return False
     shapes = {getattr(row, "shape", None) for row in tensors.leaves(value)}

@@ -13,7 +13,7 @@ Part = Nest[Tensor] | None
 
 
 def loss_in_mode(
-    model: ModelLike, x: Part, y: Part, y_pred: Nest[Tensor], weight: Part, training: bool
+    model: ModelLike, x: Part, y: Part, y_pred: Part, weight: Part, training: bool
 ) -> Tensor:
     mode = (
         {"training": training} if "training" in signature_of(model.compute_loss).parameters else {}

@@ -9,7 +9,7 @@ from kerax.core import tags, tensors
 from kerax.layers.input_layer import InputLayer
 from kerax.layers.layer import Layer
 from kerax.support import tracking
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor
 from kerax.symbolic import KerasTensor, Node
 
 
@@ -84,7 +84,7 @@ class Graph:
     def output_names(self) -> list[str]:
         return [self.node_of(x).operation.name for x in self.flat_outputs]
 
-    def run(self, inputs: Any) -> tuple[Any, list[Tensor]]:
+    def run(self, inputs: Nest[Tensor]) -> tuple[Any, list[Tensor]]:
         """The values of the outputs and of the extras."""
         values = dict(zip(self.flat_inputs, self.match_inputs(inputs), strict=True))
 
@@ -99,7 +99,7 @@ class Graph:
                     values.setdefault(tensor, result)
         return tensors.map_as_written(value_of, self.outputs), [values[x] for x in self.extras]
 
-    def order_inputs(self, inputs: Any) -> list[Any]:
+    def order_inputs(self, inputs: Nest[Tensor]) -> list[Any]:
         """The given inputs, in the order of `flat_inputs`."""
         names = [layer.name for layer in self.input_layers]
         if isinstance(self.inputs, dict) and not (
@@ -116,7 +116,7 @@ class Graph:
             )
         return list(given.values())
 
-    def match_inputs(self, inputs: Any) -> list[Tensor]:
+    def match_inputs(self, inputs: Nest[Tensor]) -> list[Tensor]:
         return list(map(_conform, self.order_inputs(inputs), self.flat_inputs))
 
 

@@ -1,7 +1,7 @@
 """A functional model's graph as a config in Keras's layout, and back."""
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kerax.configs import registry, serialization
@@ -76,7 +76,11 @@ def _first_call(entry: Mapping[str, Any]) -> int:
     return int("input_layers" in entry["config"])
 
 
-def _map(function: Any, node: Any, is_leaf: Any = lambda node: False) -> Any:
+def _map(
+    function: Callable[[Any], object],
+    node: object,
+    is_leaf: Callable[[object], bool] = lambda node: False,
+) -> Any:
     """Unlike JAX's map, this keeps the order of dicts."""
     if is_leaf(node) or not isinstance(node, dict | list | tuple):
         return function(node)
@@ -113,7 +117,7 @@ def rebuild(config: Mapping[str, Any]) -> tuple[Any, Any, list[tuple[str | None,
         name, call, output = leaf["config"]["keras_history"]
         return results[name][call][output]
 
-    def end(position: Any) -> Any:
+    def end(position: Sequence[Any]) -> Any:
         name, call, output = position
         return results[name][max(call - _first_call(entries[name]), 0)][output]
 
@@ -143,9 +147,9 @@ def rebuild(config: Mapping[str, Any]) -> tuple[Any, Any, list[tuple[str | None,
     return inputs, outputs, [(use, end(position)) for use, position in config.get("extras", ())]
 
 
-def _is_tensor(node: Any) -> bool:
+def _is_tensor(node: object) -> bool:
     return isinstance(node, dict) and node.get("class_name") == "__keras_tensor__"
 
 
-def _is_position(node: Any) -> bool:
+def _is_position(node: object) -> bool:
     return isinstance(node, list | tuple) and len(node) == 3 and isinstance(node[0], str)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import jax
@@ -31,6 +31,7 @@ from kerax.layers.tree import all_layers
 from kerax.models import padding, stateless
 from kerax.models.batch_parts import parts_of
 from kerax.models.record import ModelLike
+from kerax.support.types import Tensor
 
 # Each length compiles the model again, so after these many, lengths go up to a power of two.
 _EXACT_LENGTHS = 4
@@ -43,7 +44,7 @@ def _has_stage(model: ModelLike) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class _Plan:
-    structure: Any
+    structure: jax.tree_util.PyTreeDef
     # The shape of a row for each array of a batch that is text, and None for the others.
     text_shapes: tuple[Any, ...]
     recipes: tuple[Recipe, ...] = ()
@@ -56,7 +57,7 @@ class _Plan:
             for index, (column, shape) in enumerate(zip(columns, self.text_shapes, strict=True))
         ]
 
-    def batch_of(self, numbers: list[Any], rows: int, result_of: host.ResultOf) -> Any:
+    def batch_of(self, numbers: list[Any], rows: int, result_of: host.ResultOf) -> object:
         """The batch as the model sees it."""
         columns = []
         for index, (array, shape) in enumerate(zip(numbers, self.text_shapes, strict=True)):
@@ -74,13 +75,13 @@ class _Prepared:
     plan: _Plan = dataclasses.field(metadata={"static": True})
 
 
-def as_model_sees(batch: Any) -> Any:
+def as_model_sees(batch: object) -> Any:
     """Inside a step, a prepared batch in its first form, with stand-ins that know their results."""
     if not isinstance(batch, _Prepared):
         return batch
     results = dict(zip(batch.plan.recipes, batch.results, strict=True))
 
-    def result_of(recipe: Recipe, shape: Any, dtype: str) -> Any:
+    def result_of(recipe: Recipe, shape: object, dtype: str) -> Tensor:
         if recipe not in results:
             raise RuntimeError(
                 "A preprocessing layer was called in the step, but not when the model was traced "
@@ -91,7 +92,7 @@ def as_model_sees(batch: Any) -> Any:
     return batch.plan.batch_of(batch.numbers, len(batch.results[0]), result_of)
 
 
-def _plan_for(model: ModelLike, batch: Any) -> _Plan:
+def _plan_for(model: ModelLike, batch: object) -> _Plan:
     columns, structure = jax.tree.flatten(batch)
     plan = _Plan(structure, tuple(x.shape[1:] if host.is_text(x) else None for x in columns))
     key = structure, tuple((x.ndim, host.is_text(x)) for x in columns)
@@ -103,19 +104,19 @@ def _plan_for(model: ModelLike, batch: Any) -> _Plan:
 def _find_recipes(model: ModelLike, plan: _Plan, columns: list[Any]) -> tuple[Recipe, ...]:
     recipes: dict[Recipe, Any] = {}
 
-    def result_of(recipe: Recipe, shape: Any, dtype: str) -> Any:
+    def result_of(recipe: Recipe, shape: object, dtype: str) -> Tensor:
         if recipe not in recipes:
             recipes[recipe] = narrowed(np.asarray(recipe.compute(columns)))
         return jnp.asarray(recipes[recipe])
 
-    def rehearse(step: Any, numbers: list[Any]) -> None:
+    def rehearse(step: Callable[[object], object], numbers: list[Any]) -> None:
         with nested_scope():
             run_replayable(lambda: step(plan.batch_of(numbers, len(columns[0]), result_of)))
 
-    def forward(batch: Any) -> None:
+    def forward(batch: object) -> None:
         model(parts_of(model, batch)[0], training=False)
 
-    def own(name: str) -> Any:
+    def own(name: str) -> Callable[[object], object]:
         return functools.partial(stateless.call, model, name)
 
     numbers = [x if x is None else narrowed(_for_device(x)) for x in plan.numbers_among(columns)]
@@ -132,7 +133,7 @@ def _find_recipes(model: ModelLike, plan: _Plan, columns: list[Any]) -> tuple[Re
     return tuple(recipes)
 
 
-def _is_own(step: Any) -> bool:
+def _is_own(step: Callable[[object], object]) -> bool:
     return not step.__module__.startswith("kerax.")
 
 
@@ -142,7 +143,7 @@ def _for_device(column: Any) -> Any:
     return column.astype("float32") if is_shared else column
 
 
-def _prepare(plan: _Plan, batch: Any) -> Any:
+def _prepare(plan: _Plan, batch: object) -> object:
     columns = jax.tree.leaves(batch)
     results = [recipe.compute(columns) for recipe in plan.recipes]
     return _Prepared(plan.numbers_among(columns), results, plan) if results else batch
@@ -167,7 +168,7 @@ class _StagedSource(DerivedSource):
     """Prepares each batch of a stream, or takes the rows that `source` names from `prepared`."""
 
     def __init__(
-        self, model: ModelLike, source: Source, rounds: bool, prepared: Any = None
+        self, model: ModelLike, source: Source, rounds: bool, prepared: object = None
     ) -> None:
         super().__init__(source)
         self._model, self._source, self._prepared = model, source, prepared
@@ -185,7 +186,7 @@ class _StagedSource(DerivedSource):
                     rows = np.arange(len(jax.tree.leaves(batch)[0]))
                 yield self._batch(prepared, rows)
 
-    def _batch(self, prepared: Any, rows: np.ndarray) -> Any:
+    def _batch(self, prepared: object, rows: np.ndarray) -> Any:
         """Lengths are rounded up only for a model that gives the same results for that."""
 
         def exact() -> Any:
@@ -225,13 +226,13 @@ def _shapes(batch: object) -> list[tuple[int, ...]]:
     return [array.shape for array in jax.tree.leaves(batch)]
 
 
-def for_direct_call(model: ModelLike, inputs: Any) -> Any:
+def for_direct_call(model: ModelLike, inputs: object) -> object:
     """The inputs of `model(x)`, with lists of text as arrays and wide ids kept for the host."""
     is_ready = all(isinstance(x, jax.Array | HostColumn) for x in tensors.leaves(inputs))
     if is_ready or not _has_stage(model):
         return inputs
 
-    def convert(leaf: Any) -> Any:
+    def convert(leaf: Any) -> object:
         if isinstance(leaf, jax.Array) or not (
             is_array_like(leaf) or isinstance(leaf, str | bytes)
         ):
@@ -252,7 +253,7 @@ def as_columns(model: ModelLike, inputs: Any) -> Any:
     if is_frame and model._kerax.structure.graph and model._kerax.structure.graph.flat_inputs[1:]:
         return dict(inputs)
 
-    def convert(leaf: Any) -> Any:
+    def convert(leaf: Any) -> object:
         return as_column(leaf) if isinstance(leaf, list | tuple) else leaf
 
     return jax.tree.map(convert, inputs, is_leaf=is_array_like)

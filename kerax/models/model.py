@@ -60,6 +60,8 @@ from kerax.support.types import Config, Nest, Tensor, TensorLike
 from kerax.symbolic import KerasTensor, shapes
 
 Arrays = Nest[TensorLike]
+# Operations are typed as giving a Tensor, for a symbolic one too.
+Symbolic = Nest[KerasTensor | Tensor]
 Callbacks = Nest[Callback | None]
 
 
@@ -91,8 +93,8 @@ class Model(Layer):
     def __init__(
         self,
         *args: Any,
-        inputs: Nest[KerasTensor] | None = None,
-        outputs: Nest[KerasTensor] | None = None,
+        inputs: Symbolic | None = None,
+        outputs: Symbolic | None = None,
         **kwargs: Any,
     ) -> None:
         module = kwargs.pop("module", None)
@@ -177,7 +179,7 @@ class Model(Layer):
     def reset_states(self) -> None:
         """Clears the state of all stateful recurrent layers."""
         for layer in tree.all_layers(self):
-            if getattr(layer, "stateful", False):
+            if getattr(layer, "stateful", False) and hasattr(layer, "reset_state"):
                 layer.reset_state()
 
     @property
@@ -767,7 +769,7 @@ def _module_of(model: Model) -> Module:
     return model._kerax.structure.required_module(model.name)
 
 
-def _unwrap_single(structure: Nest[KerasTensor] | None) -> Nest[KerasTensor] | None:
+def _unwrap_single(structure: Symbolic | None) -> Symbolic | None:
     return (
         structure[0] if isinstance(structure, list | tuple) and len(structure) == 1 else structure
     )

@@ -16,12 +16,15 @@ from kerax.layers.added_losses import added_losses
 from kerax.layers.module import run_objective
 from kerax.layers.tree import all_layers
 from kerax.models.batch_parts import parts_of
+from kerax.models.compilation import Objective
 from kerax.models.record import ModelLike
 from kerax.support.context import setting
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor
 
 
-def validate(objective: Any, validation_objective: Any, **replaced: Any) -> None:
+def validate(
+    objective: Objective | None, validation_objective: Objective | None, **replaced: object
+) -> None:
     """`replaced` are the arguments of `compile` that an objective leaves no use for."""
     given = {"objective": objective, "validation_objective": validation_objective}
     for argument, function in given.items():
@@ -46,7 +49,7 @@ def validate(objective: Any, validation_objective: Any, **replaced: Any) -> None
         )
 
 
-def build(model: ModelLike, batch: Any) -> None:
+def build(model: ModelLike, batch: Nest[Tensor]) -> None:
     """Creates the weights that the objective reaches. A call on the batch might make others."""
 
     def rehearse() -> None:
@@ -57,9 +60,10 @@ def build(model: ModelLike, batch: Any) -> None:
         jax.eval_shape(rehearse)
 
 
-def loss_of(model: ModelLike, batch: Any, training: bool) -> Tensor:
+def loss_of(model: ModelLike, batch: Nest[Tensor], training: bool) -> Tensor:
     """Runs the objective, and updates the means of its loss and of its aux."""
     compiled, generator = model._kerax.compilation, model._kerax.objective_seeds
+    assert generator
     if training:
         function, key = compiled.objective, seeds.key_from(generator)
     else:
@@ -87,7 +91,9 @@ def logs_of(model: ModelLike) -> dict[str, Tensor]:
     return {name: x for name, x in model.get_metrics_result().items() if name not in others}
 
 
-def _run(model: ModelLike, function: Any, batch: Any, key: Any, training: bool) -> Any:
+def _run(
+    model: ModelLike, function: Any, batch: Nest[Tensor], key: Tensor, training: bool
+) -> object:
     for layer in all_layers(model):
         added_losses().pop(layer, None)
     with setting(calling.frame, calling.Frame(model.path, training)):
@@ -118,5 +124,5 @@ def _parts(result: Any) -> tuple[Tensor, dict[str, Tensor]]:
     return loss, figures
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, int | float) or hasattr(value, "dtype")

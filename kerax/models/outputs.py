@@ -13,7 +13,7 @@ class Outputs:
     """A model's outputs in a row, each with a name."""
 
     def __init__(
-        self, y_pred: Any, layer_names: Sequence[str] | None, listed: Sequence[str] = ()
+        self, y_pred: object, layer_names: Sequence[str] | None, listed: Sequence[str] = ()
     ) -> None:
         by_path = dict(tensors.named_leaves(y_pred))
         self.values = list(by_path.values())
@@ -27,7 +27,7 @@ class Outputs:
     def __len__(self) -> int:
         return len(self.values)
 
-    def each(self, given: Any, argument: str) -> list[Any]:
+    def each(self, given: object, argument: str) -> list[Any]:
         """One entry an output, from a dict by name, a list in order, or one value for all."""
         if isinstance(given, dict):
             if given.keys() <= set(self._layer_names) and not given.keys() <= set(self.names):
@@ -45,7 +45,7 @@ class Outputs:
         by_name = dict(zip(self._listed, given, strict=True))
         return [by_name[name] for name in self.names]
 
-    def arrays(self, given: Any, argument: str) -> list[Any]:
+    def arrays(self, given: object, argument: str) -> list[Any]:
         """Like `each` for targets or weights, which may be nested and may hold unused entries."""
         by_path = dict(tensors.named_leaves(given))
         if len(self) == 1 and len(by_path) == 1:
@@ -56,7 +56,7 @@ class Outputs:
         is_nested = isinstance(given, list | tuple) and len(given) != len(by_path) == len(self)
         return self.each(list(by_path.values()) if is_nested else given, argument)
 
-    def pairs_with(self, y: Any) -> bool:
+    def pairs_with(self, y: object) -> bool:
         """Whether `y` has one array for each output."""
         by_path = dict(tensors.named_leaves(y))
         return len(by_path) == len(self) or set(self.names) <= by_path.keys()

@@ -33,7 +33,7 @@ def for_training(model: ModelLike, class_weights: ClassWeights, nan_stops: bool 
     classes = classes_of(class_weights)
 
     def step(batch: Nest[Tensor], index: Tensor) -> Nest[Tensor]:
-        x, y, weights = parts_of(model, batch) if classes else (None,) * 3
+        x, y, weights = parts_of(model, batch) if classes else ((),) * 3
         if any(leaf.shape[:1] == (0,) for leaf in tensors.leaves(batch)):
             raise ValueError(
                 "A training batch has no rows. Stop the data one batch sooner: n rows make "
@@ -42,7 +42,8 @@ def for_training(model: ModelLike, class_weights: ClassWeights, nan_stops: bool 
         _build_on(model, batch)
         if classes:
             values = model._kerax.compilation.class_weights.variable_for(classes).value
-            batch = x, y, weights_by_class(classes, values, y, forward.rehearse(model, x), weights)
+            weights = weights_by_class(classes, values, y, forward.rehearse(model, x), weights)
+            batch = x, y, weights
         logs = _checked(model, "train_step", batch, index, nan_stops)
         if guards:
             _guard_weights([weight.value for weight in model.trainable_weights], batch, index)

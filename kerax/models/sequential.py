@@ -111,7 +111,7 @@ def _connect(model: Sequential, chain: list[KerasTensor]) -> None:
 @building.build_for.register(Sequential)
 def _build_for(model: Sequential, arguments: calling.Arguments) -> None:
     inputs = arguments.first
-    if not getattr(inputs, "shape", None):
+    if inputs is None or not getattr(inputs, "shape", None):
         model.built = True
         return
     building.note_inputs(model, inputs)

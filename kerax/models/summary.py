@@ -7,14 +7,15 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import jax.numpy as jnp
 
 from kerax.core import tensors
 from kerax.core.variable import Variable
 from kerax.layers.invocation import seen_output_shape
+from kerax.layers.layer import Layer
 from kerax.layers.module import Module, flax_view
+from kerax.layers.record import LayerLike
 from kerax.models.record import ModelLike
 from kerax.symbolic import shapes
 
@@ -47,7 +48,7 @@ def summarize(
     return lines
 
 
-def _within(layers: list[Any], layer_range: Sequence[str] | None) -> list[Any]:
+def _within(layers: Sequence[Layer], layer_range: Sequence[str] | None) -> Sequence[Layer]:
     if layer_range is None:
         return layers
     ends = [[i for i, x in enumerate(layers) if re.match(name, x.name)] for name in layer_range]
@@ -60,7 +61,7 @@ def _within(layers: list[Any], layer_range: Sequence[str] | None) -> list[Any]:
 
 
 def _rows(
-    model: ModelLike, layers: list[Any], expand: bool, indent: str
+    model: LayerLike, layers: Sequence[Layer], expand: bool, indent: str
 ) -> Iterator[dict[str, str]]:
     calls = model._kerax.connections()
     for layer in layers:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from kerax.core.variable import Variable
 from kerax.layers.module import FlaxView, flax_view
 from kerax.models.record import ModelLike
 from kerax.support.interrupts import uninterrupted
-from kerax.support.types import Nest
+from kerax.support.types import Nest, Tensor
 
 
 class ModelState(TrainState):
@@ -72,7 +72,7 @@ def state_of(model: ModelLike) -> ModelState:
     return ModelState(**fields, batch_stats=jax.tree.map(lambda x: x, _statistics_of(model)))
 
 
-def load_state(model: ModelLike, state: Any) -> None:
+def load_state(model: ModelLike, state: object) -> None:
     if not isinstance(state, TrainState):
         raise TypeError(
             f"model.state takes a Flax TrainState, got a {type(state).__name__}. Start from "
@@ -86,7 +86,7 @@ def load_state(model: ModelLike, state: Any) -> None:
         commit(statistics)
 
 
-def _paired(variables: Any, arrays: Any, argument: str) -> dict[Variable, Any]:
+def _paired(variables: Nest[Variable], arrays: object, argument: str) -> dict[Variable, Any]:
     own, given = dict(tensors.named_leaves(variables)), dict(tensors.named_leaves(arrays))
     for path in sorted(own.keys() | given.keys()):
         wanted, got = (tree[path].shape if path in tree else "nothing" for tree in (own, given))
@@ -106,11 +106,11 @@ class _Apply:
 
     def __call__(
         self,
-        variables: Any,
-        inputs: Any,
+        variables: Mapping[str, object],
+        inputs: Nest[Tensor],
         training: bool = False,
-        rngs: Any = None,
-        mutable: Any = (),
+        rngs: Nest[Tensor] | None = None,
+        mutable: object = (),
     ) -> Any:
         model, statistics = self.model, _statistics_of(self.model)
         values = _paired(parameters_of(model), variables["params"], "variables['params']")

@@ -22,7 +22,7 @@ def join(*parts: str) -> str:
     return "/".join(part for part in parts if part)
 
 
-def walk(owner: Any, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
+def walk(owner: object, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
     """Each layer and optimizer once, with its path. Sublayers are listed after their owner has
     been yielded, so one that is built meanwhile shows those it made."""
     seen = set() if seen is None else seen
@@ -36,7 +36,7 @@ def walk(owner: Any, path: str = "", seen: set[int] | None = None) -> Iterator[t
         yield from _walk_value(attributes[name], join(path, name), seen)
 
 
-def _shown_by_properties(owner: Layer | Optimizer) -> dict[str, object]:
+def _shown_by_properties(owner: object) -> dict[str, object]:
     """Keras files a layer under the first name that leads to it, which may be a property's."""
     if not isinstance(owner, Layer) or tracking.order.get() is tracking.Order.ATTRIBUTES:
         return {}
@@ -52,7 +52,7 @@ def _shown_by_properties(owner: Layer | Optimizer) -> dict[str, object]:
     return shown
 
 
-def _walk_value(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+def _walk_value(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Layer | Optimizer):
         yield from walk(value, path, seen)
     elif isinstance(value, dict | list | tuple):
@@ -65,18 +65,18 @@ def _walk_value(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, An
                 yield from _walk_value(item, join(path, numbered), seen)
 
 
-def _key_of(item: Any) -> str:
+def _key_of(item: object) -> str:
     if isinstance(item, dict | list | tuple):
         return "container"
     name = filing_of(item).class_name
     return names.snake_case(_INNER_NAMES.get(name, name))
 
 
-def layers_of(model: Any) -> list[tuple[str, Any]]:
+def layers_of(model: object) -> list[tuple[str, Any]]:
     return [(path, owner) for path, owner in walk(model) if isinstance(owner, Layer)]
 
 
-def weight_keys(model: Any) -> dict[Variable, str]:
+def weight_keys(model: object) -> dict[Variable, str]:
     """A name for each weight that, unlike its `path`, is the same in every run."""
     return {
         weight: join(path, str(index))

@@ -15,13 +15,16 @@ from kerax.layers.recurrent.rnn import masking_off
 from kerax.saving import hdf5, keras2_weights, layout, limits, optimizer_state
 from kerax.saving.containers import OURS, Saved
 from kerax.saving.layout import join
+from kerax.saving.saveable import Saveable
 from kerax.support import errors
 
 # A layer, with its path in the file and the arrays stored for it.
 Match = tuple[Any, str, hdf5.Store]
 
 
-def write(model: Any, with_optimizers: bool, writer: hdf5.Writer, assets: Path) -> dict[str, Any]:
+def write(
+    model: Saveable, with_optimizers: bool, writer: hdf5.Writer, assets: Path
+) -> dict[str, Any]:
     """Returns what each layer and optimizer needs, beyond its config, to come back the same."""
     notes, keys = {}, layout.weight_keys(model)
     for path, owner in layout.walk(model):
@@ -45,16 +48,16 @@ def write(model: Any, with_optimizers: bool, writer: hdf5.Writer, assets: Path) 
     return notes
 
 
-def _running_state(layer: Any) -> list[Any]:
+def _running_state(layer: Layer) -> list[Any]:
     states = getattr(layer, "states", None) if getattr(layer, "stateful", False) else None
     return [*tree.own_random_state(layer), *tensors.leaves(states)]
 
 
-def _overrides(layer: Any, method: str) -> bool:
+def _overrides(layer: Layer, method: str) -> bool:
     return getattr(type(layer), method) is not getattr(Layer, method)
 
 
-def build_as_saved(model: Any, saved: Saved) -> None:
+def build_as_saved(model: Saveable, saved: Saved) -> None:
     """Builds each layer that its model's config does not, as in one with only a `train_step`."""
     for path, layer in layout.walk(model):
         build = (saved.notes or {}).get(path, {}).get("build")
@@ -64,7 +67,7 @@ def build_as_saved(model: Any, saved: Saved) -> None:
                 layer.build_from_config(build)
 
 
-def freeze_as_saved(model: Any, saved: Saved) -> None:
+def freeze_as_saved(model: Saveable, saved: Saved) -> None:
     for path, layer in layout.layers_of(model):
         storage.freeze_as_noted(layer, (saved.notes or {}).get(path, {}))
 
@@ -77,7 +80,7 @@ def mark_lost_losses(model: Layer, saved: Saved) -> None:
 
 
 def load(
-    model: Any,
+    model: Saveable,
     saved: Saved,
     skip_mismatch: bool = False,
     by_name: bool = False,
@@ -129,7 +132,7 @@ def _report(problems: list[str], skip_mismatch: bool) -> None:
         errors.warn(f"Some weights were skipped.\n{listed}")
 
 
-def _load_running_state(layer: Any, store: hdf5.Store, whole: bool) -> None:
+def _load_running_state(layer: Layer, store: hdf5.Store, whole: bool) -> None:
     for index, variable in enumerate(
         _running_state(layer) if whole else tree.own_random_state(layer)
     ):
@@ -176,7 +179,7 @@ def _loosely(path: str) -> str:
     return re.sub(r"(^|/)_", r"\1", path)
 
 
-def _match(model: Any, saved: Saved) -> tuple[list[Match], list[str]]:
+def _match(model: Saveable, saved: Saved) -> tuple[list[Match], list[str]]:
     groups, matches = _groups(saved), []
     loose = {_loosely(path): path for path, store in groups.items() if store}
     layers = layout.layers_of(model)
@@ -199,7 +202,7 @@ def _is_of_a_layer(saved: Saved, path: str, store: hdf5.Store) -> bool:
     return "metrics" not in path and bool(getattr(store.datasets.get("0"), "shape", None))
 
 
-def _match_by_name(model: Any, saved: Saved) -> tuple[list[Match], list[str]]:
+def _match_by_name(model: Saveable, saved: Saved) -> tuple[list[Match], list[str]]:
     groups = _groups(saved)
     outermost_last = sorted(filter(None, groups), key=lambda path: -path.count("/"))
     by_name = {_name_at(saved, path): path for path in outermost_last}

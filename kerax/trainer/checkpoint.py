@@ -5,12 +5,14 @@ from typing import Any
 
 from kerax.core.scope import nested_scope
 from kerax.core.variable import copies_of
+from kerax.models import Model
+from kerax.models.train_state import ModelState
 
 
 class Checkpoint:
     """A run after `step` steps and `elapsed` seconds, with the `logs` and `state` it had then."""
 
-    def __init__(self, model: Any, step: int, logs: dict[str, Any], elapsed: float) -> None:
+    def __init__(self, model: Model, step: int, logs: dict[str, Any], elapsed: float) -> None:
         self.step, self.logs, self.elapsed = step, logs, elapsed
         self._model, self._optimizer = model, model.optimizer
         variables = model.weights + (model.optimizer.variables if model.optimizer else [])
@@ -18,7 +20,7 @@ class Checkpoint:
         self._values = copies_of(variables)
 
     @functools.cached_property
-    def state(self) -> Any:
+    def state(self) -> ModelState:
         """`model.state` as it was at this step."""
         if self._model.optimizer is not self._optimizer:
             raise RuntimeError(

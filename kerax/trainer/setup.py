@@ -48,8 +48,9 @@ def reseed(model: Model, seed: int) -> None:
 
 def _batches_of(data: object, batch_size: int | None) -> Any:
     # To `fit`, a list of arrays is several inputs. Here it is as many batches.
-    is_batches = isinstance(data, list) and batch_size is None and not is_array_like(data)
-    return collections.deque(data) if is_batches else data
+    if isinstance(data, list) and batch_size is None and not is_array_like(data):
+        return collections.deque(data)
+    return data
 
 
 def training_feed(model: Model, data: object, batch_size: int | None, shuffle: bool) -> Feed:

@@ -22,6 +22,7 @@ from kerax.callbacks.progress import RunProgress
 from kerax.checkpoints import contents, folder
 from kerax.checkpoints.format import Stored
 from kerax.core import seeds
+from kerax.data.inputs import Data
 from kerax.distribution import DataParallel
 from kerax.engine.evaluation import metrics_set_aside
 from kerax.engine.loop import Steps
@@ -76,8 +77,8 @@ class Trainer:
     def __init__(
         self,
         model: Model,
-        data: object,
-        validation_data: object = None,
+        data: Data,
+        validation_data: Data | None = None,
         checkpoint_dir: files.PathLike | None = None,
         checkpoint_every: int = 1000,
         validate_every: int | None = None,
