@@ -45,13 +45,14 @@ from kerax.models import (
 from kerax.models import objective as objectives
 from kerax.models import steps as built_in_steps
 from kerax.models.class_weights import checked_class_weight
-from kerax.models.compilation import Compilation, Objective, with_loss_scaling
+from kerax.models.compilation import Compilation, Objective, starting_rate, with_loss_scaling
 from kerax.models.compiled_metrics import flatten_logs
 from kerax.models.figures import Part
 from kerax.models.graph import Graph
 from kerax.models.record import ModelRecord, require_compiled
 from kerax.models.summary import summarize
 from kerax.models.trainee import Trainee
+from kerax.optimizers.lookup import OptimizerLike
 from kerax.saving import api
 from kerax.support import errors, names, tracking
 from kerax.support.context import setting
@@ -225,7 +226,7 @@ class Model(Layer):
 
     def compile(
         self,
-        optimizer: object = "rmsprop",
+        optimizer: OptimizerLike | None = "rmsprop",
         loss: Nest[LossLike | None] = None,
         loss_weights: Nest[float] | None = None,
         metrics: Nest[MetricLike | None] = None,
@@ -274,7 +275,7 @@ class Model(Layer):
             record.objective_seeds = record.objective_seeds or seeds.SeedGenerator()
         self.optimizer, self.compiled = optimizer, True
         if self.optimizer and not self.optimizer.built:
-            record.compilation.starting_rate = self.optimizer._rate_if_set()
+            record.compilation.starting_rate = starting_rate(self.optimizer)
         self.run_eagerly = bool(run_eagerly) or jit_compile is False
         self.steps_per_execution = steps_per_execution
         record.forget_steps()
