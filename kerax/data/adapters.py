@@ -8,12 +8,10 @@ import math
 from collections.abc import Iterable, Iterator, Sized
 from typing import Protocol
 
-from kerax.data import elements, plan, tf_pipelines
+from kerax.data import elements, plan
 from kerax.data.batches import as_batch, has_rows, tuple_if_parts
-from kerax.data.dataset import Dataset
 from kerax.data.plan import Pass, Plan
-from kerax.data.request import Loading as Loading
-from kerax.data.request import Request, order_of
+from kerax.data.request import Loading, Request, order_of
 from kerax.data.source import Source
 from kerax.data.stream_source import source_of
 
@@ -100,10 +98,3 @@ def _length(data: object) -> int | None:
         return len(data) if isinstance(data, Sized) else None
     except (TypeError, NotImplementedError):
         return None
-
-
-def reshuffles(data: object) -> bool:
-    """Whether each reading of `data` gives its rows in another order."""
-    if isinstance(data, Dataset):
-        return data._lineage.reshuffles
-    return _shuffles_itself(data) or tf_pipelines.reshuffles(data)

@@ -26,7 +26,7 @@ def of_pipeline(data: Pipeline, request: Request) -> Source:
     size_or_unknown = {-1: math.inf, -2: None}.get(size, size)
     stream = plan.streamed(lambda _: data.as_numpy_iterator(), size_or_unknown)
     source = source_of(stream, request, reads_ahead=False)
-    source.reshuffles, source.cut_shuffles = reshuffles(data), _cut_shuffles(data)
+    source.reshuffles, source.cut_shuffles = _reshuffles(data), _cut_shuffles(data)
     source.origins = functools.partial(_origins, data)
     return source
 
@@ -53,15 +53,9 @@ def _is_redrawn(stage: object) -> bool:
     return _kind(stage) == "ShuffleDataset" and getattr(stage, "_reshuffle_each_iteration", False)
 
 
-def reshuffles(dataset: object) -> bool:
+def _reshuffles(dataset: object) -> bool:
     is_cached = _kind(dataset) == "CacheDataset"
-    return not is_cached and (_is_redrawn(dataset) or any(map(reshuffles, _inputs(dataset))))
-
-
-def require_disjoint(training: object, validation: object) -> None:
-    ours, theirs = Source(), Source()
-    ours.cut_shuffles, theirs.cut_shuffles = _cut_shuffles(training), _cut_shuffles(validation)
-    ours.require_disjoint(theirs)
+    return not is_cached and (_is_redrawn(dataset) or any(map(_reshuffles, _inputs(dataset))))
 
 
 def _cut_shuffles(dataset: object, cuts: frozenset[str] = frozenset()) -> dict[int, frozenset[str]]:
