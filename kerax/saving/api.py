@@ -13,6 +13,7 @@ import jax
 from kerax.configs import lambdas, registry, serialization
 from kerax.core.scope import current_scope
 from kerax.saving import containers, keras2_configs, limits, migrations, state
+from kerax.saving.saveable import Saveable
 from kerax.support import errors, files
 from kerax.support.files import PathLike, Place
 from kerax.support.types import Config
@@ -22,7 +23,7 @@ CustomObjects = Mapping[str, object] | None
 
 
 def save_model(
-    model: Any,
+    model: Saveable,
     filepath: PathLike,
     overwrite: bool = True,
     zipped: bool | None = None,
@@ -47,7 +48,7 @@ def save_model(
 
 
 def save_weights(
-    model: Any, filepath: PathLike, overwrite: bool = True, *, save_format: str | None = None
+    model: Saveable, filepath: PathLike, overwrite: bool = True, *, save_format: str | None = None
 ) -> None:
     """Writes a model's weights and training state as HDF5."""
     errors.one_of("save_format", save_format, (None, "h5", "hdf5", "tf"))
@@ -69,7 +70,7 @@ def require_suffix(filepath: PathLike, weights_only: bool) -> None:
 
 
 def _write(
-    model: Any, path: Place, kind: str, config: Config | None, include_optimizer: bool
+    model: Saveable, path: Place, kind: str, config: Config | None, include_optimizer: bool
 ) -> None:
     write_state = functools.partial(state.write, model, include_optimizer)
     if jax.process_index() == 0:
@@ -91,7 +92,7 @@ def _require_model(model: object) -> None:
         raise RuntimeError("A compiled step cannot save or load a model. Do it in a callback.")
 
 
-def _target(model: object, filepath: PathLike, overwrite: bool) -> Place:
+def _target(model: Saveable, filepath: PathLike, overwrite: bool) -> Place:
     _require_model(model)
     path = files.as_place("filepath", filepath)
     if not overwrite and (path / containers.WEIGHTS if path.is_dir() else path).exists():
@@ -154,7 +155,7 @@ def _reading(custom_objects: CustomObjects, safe_mode: bool, source: str) -> Ite
 
 
 def load_weights(
-    model: Any, filepath: PathLike, skip_mismatch: bool = False, *, by_name: bool = False
+    model: Saveable, filepath: PathLike, skip_mismatch: bool = False, *, by_name: bool = False
 ) -> None:
     """Reads weights into a model of the same structure, or with `by_name` into like-named layers.
 
