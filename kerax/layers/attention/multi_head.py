@@ -1,22 +1,28 @@
 """Attention with several heads, each of which has its own projections."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
 import jax.numpy as jnp
 
 from kerax import initializers, regularizers
+from kerax.activations import ActivationLike
 from kerax.configs.arguments import config_rules
+from kerax.constraints import ConstraintLike
 from kerax.core import tensors
 from kerax.core.tensors import as_tensor
+from kerax.initializers import InitializerLike
 from kerax.layers.attention import weighting
 from kerax.layers.einsum_dense import EinsumDense
 from kerax.layers.layer import Layer
+from kerax.layers.options import BaseOptions
 from kerax.layers.recurrent.cells import passed_on
 from kerax.layers.regularization import Dropout
 from kerax.layers.weights import describe_weight
+from kerax.regularizers import RegularizerLike
 from kerax.support import errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Axes, Shape, Tensor
 
 
 @config_rules(
@@ -39,16 +45,16 @@ class _Heads(Layer):
         use_bias: bool,
         sliding_window: int | None,
         flash_attention: bool | None,
-        kernel_initializer: Any,
-        bias_initializer: Any,
-        kernel_regularizer: Any,
-        bias_regularizer: Any,
-        activity_regularizer: Any,
-        kernel_constraint: Any,
-        bias_constraint: Any,
+        kernel_initializer: InitializerLike,
+        bias_initializer: InitializerLike,
+        kernel_regularizer: RegularizerLike,
+        bias_regularizer: RegularizerLike,
+        activity_regularizer: RegularizerLike,
+        kernel_constraint: ConstraintLike,
+        bias_constraint: ConstraintLike,
         use_gate: bool,
         seed: int | None,
-        **kwargs: Any,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(**kwargs)
         if flash_attention:
@@ -67,10 +73,12 @@ class _Heads(Layer):
         """The number of query heads and of key heads, and the width of a key and of a value."""
         raise NotImplementedError
 
-    def _projection(self, role: str) -> Any:
+    def _projection(self, role: str) -> EinsumDense:
         return getattr(self, self._attribute_format.format(role))
 
-    def build(self, query_shape: Shape, value_shape: Any = None, key_shape: Any = None) -> None:
+    def build(
+        self, query_shape: Shape, value_shape: Shape | None = None, key_shape: Shape | None = None
+    ) -> None:
         if value_shape is None:
             raise ValueError(f"'{self.name}' needs a value. For self-attention call layer(x, x).")
         heads, key_heads, key_dim, value_dim = self._head_sizes()
@@ -83,7 +91,7 @@ class _Heads(Layer):
         self._add_projection("output", attended, self._output_shape or query_shape[-1:])
 
     def _add_projection(
-        self, role: str, source: Shape, sizes: Shape, activation: Any = None
+        self, role: str, source: Shape, sizes: Shape, activation: ActivationLike = None
     ) -> None:
         inner, outer = "ab" if role == "output" else "a", "cdefghijk"[: len(sizes)]
         options = {
@@ -122,15 +130,15 @@ class _Heads(Layer):
         self,
         query: Tensor,
         value: Tensor,
-        key: Tensor = None,
-        query_mask: Tensor = None,
-        value_mask: Tensor = None,
-        key_mask: Tensor = None,
-        attention_mask: Tensor = None,
+        key: Tensor | None = None,
+        query_mask: Tensor | None = None,
+        value_mask: Tensor | None = None,
+        key_mask: Tensor | None = None,
+        attention_mask: Tensor | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
         use_causal_mask: bool = False,
-    ) -> Any:
+    ) -> Tensor | tuple[Tensor, Tensor]:
         heads, key_heads, key_dim, _ = self._head_sizes()
         axes = self._attended_axes(query.ndim)
         last = range(-1 - len(axes), -1)
@@ -151,7 +159,9 @@ class _Heads(Layer):
         if key_heads != heads:
             keys, values = (jnp.repeat(x, heads // key_heads, -3) for x in (keys, values))
         scores = queries @ keys.mT
-        masks = [positions(mask, value).mT for mask in (value_mask, key_mask) if mask is not None]
+        masks: list[Tensor | None] = [
+            positions(mask, value).mT for mask in (value_mask, key_mask) if mask is not None
+        ]
         if query_mask is not None:
             masks.append(positions(query_mask, query))
         if attention_mask is not None:
@@ -171,7 +181,7 @@ class _Heads(Layer):
         return outputs
 
 
-def _pair_mask(mask: Tensor, scores: Shape, query_sizes: list[Any], key_sizes: list[Any]) -> Tensor:
+def _pair_mask(mask: Tensor, scores: Shape, query_sizes: list[int], key_sizes: list[int]) -> Tensor:
     """An `attention_mask` with the axes of the scores, where positions lie on two flat axes."""
     given, pairs = as_tensor(mask), (*query_sizes, *key_sizes)
     cut = max(given.ndim - len(pairs), 0)
@@ -198,20 +208,20 @@ class MultiHeadAttention(_Heads):
         value_dim: int | None = None,
         dropout: float = 0.0,
         use_bias: bool = True,
-        output_shape: Any = None,
-        attention_axes: Any = None,
+        output_shape: int | Sequence[int] | None = None,
+        attention_axes: Axes | None = None,
         sliding_window: int | None = None,
         flash_attention: bool | None = None,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         use_gate: bool = False,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         own = "num_heads", "key_dim", "value_dim", "output_shape", "attention_axes"
         super().__init__(**passed_on(locals(), "own", *own))
@@ -240,16 +250,16 @@ class GroupQueryAttention(_Heads):
         use_bias: bool = True,
         sliding_window: int | None = None,
         flash_attention: bool | None = None,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         use_gate: bool = False,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(
             **passed_on(locals(), "head_dim", "num_query_heads", "num_key_value_heads")

@@ -1,18 +1,31 @@
 """Attention without projections, over a list of `[query, value]` or `[query, value, key]`."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
 import jax.numpy as jnp
 
 from kerax.configs.arguments import config_rules
 from kerax.core import tensors
+from kerax.core.variable import Variable
 from kerax.layers import building
 from kerax.layers.attention import weighting
 from kerax.layers.calling import Arguments
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.layers.regularization import Dropout
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.types import Config, Shape, Tensor
+
+_Masks = Sequence[Tensor | None]
+
+
+class _Options(LayerOptions, total=False):
+    causal: bool
+
+
+class _AdditiveOptions(_Options, total=False):
+    seed: int | None
 
 
 class Attention(Layer):
@@ -26,7 +39,7 @@ class Attention(Layer):
         score_mode: str = "dot",
         dropout: float = 0.0,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[_Options],
     ) -> None:
         # Keras 2 chose causal attention here and not in the call.
         self._always_causal = kwargs.pop("causal", False)
@@ -36,10 +49,10 @@ class Attention(Layer):
         self.dropout = errors.in_range("dropout", dropout, 0, 1)
         self._dropout_layer = Dropout(dropout, seed=seed, dtype=self.dtype_policy)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | ({"causal": True} if self._always_causal else {})
 
-    def _unpacked(self, inputs: Any) -> tuple[Any, Any, Any]:
+    def _unpacked(self, inputs: object) -> tuple[Tensor, Tensor, Tensor]:
         if not isinstance(inputs, list | tuple) or len(inputs) not in (2, 3):
             raise ValueError(
                 f"'{self.name}' takes a list [query, value] or [query, value, key], got "
@@ -47,12 +60,12 @@ class Attention(Layer):
             )
         return inputs[0], inputs[1], inputs[-1]
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Sequence[Shape]) -> None:
         self.scale = self._add_one("scale") if self.use_scale else None
         if self.score_mode == "concat":
             self.concat_score_weight = self._add_one("concat_score_weight")
 
-    def _add_one(self, name: str) -> Any:
+    def _add_one(self, name: str) -> Variable:
         return self.add_weight(shape=(), initializer="ones", name=name)
 
     def _scores(self, query: Tensor, key: Tensor) -> Tensor:
@@ -63,12 +76,12 @@ class Attention(Layer):
 
     def call(
         self,
-        inputs: Any,
-        mask: Any = None,
+        inputs: Sequence[Tensor],
+        mask: _Masks | None = None,
         training: bool = False,
         return_attention_scores: bool = False,
         use_causal_mask: bool = False,
-    ) -> Any:
+    ) -> Tensor | tuple[Tensor, Tensor]:
         query, value, key = self._unpacked(inputs)
         if mask is not None and (not isinstance(mask, list | tuple) or len(mask) < 2):
             raise ValueError(
@@ -86,7 +99,7 @@ class Attention(Layer):
         outputs = outputs if query_mask is None else jnp.where(query_mask[..., None], outputs, 0)
         return (outputs, weights) if return_attention_scores else outputs
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(self, inputs: Sequence[Tensor], mask: _Masks | None = None) -> Tensor | None:
         return mask[0] if mask else None
 
 
@@ -94,12 +107,16 @@ class Attention(Layer):
 class AdditiveAttention(Attention):
     """Bahdanau's attention, which scores a pair by the sum of `scale * tanh(query + key)`."""
 
-    def __init__(self, use_scale: bool = True, dropout: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, use_scale: bool = True, dropout: float = 0.0, **kwargs: Unpack[_AdditiveOptions]
+    ) -> None:
         super().__init__(use_scale, "dot", dropout, **kwargs)
 
-    def build(self, input_shape: Any) -> None:
-        width = input_shape[0][-1]
-        self.scale = self.add_weight(shape=(width,), name="scale") if self.use_scale else None
+    def build(self, input_shape: Sequence[Shape]) -> None:
+        self.scale = None
+        if self.use_scale:
+            width = errors.whole_number("The size of the query's last axis", input_shape[0][-1], 0)
+            self.scale = self.add_weight(shape=(width,), name="scale")
 
     def _scores(self, query: Tensor, key: Tensor) -> Tensor:
         features = jnp.tanh(_pair_sums(query, key))

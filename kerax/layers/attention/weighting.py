@@ -10,13 +10,13 @@ from kerax.core.tensors import as_tensor
 from kerax.support.types import Tensor
 
 
-def all_of(masks: Iterable[Tensor]) -> Tensor:
+def all_of(masks: Iterable[Tensor | None]) -> Tensor | None:
     """Where every given mask is true, or None if there is no mask."""
     given = [as_tensor(mask, bool) for mask in masks if mask is not None]
     return functools.reduce(jnp.logical_and, given) if given else None
 
 
-def band(scores: Tensor, causal: bool, window: int | None = None) -> Tensor:
+def band(scores: Tensor, causal: bool, window: int | None = None) -> Tensor | None:
     """The query and key pairs that their positions allow, or None if that is all of them."""
     if not causal and window is None:
         return None
@@ -24,7 +24,7 @@ def band(scores: Tensor, causal: bool, window: int | None = None) -> Tensor:
     return all_of([ago >= 0 if causal else None, None if window is None else abs(ago) < window])
 
 
-def softmax(scores: Tensor, allowed: Tensor, evens_out: bool = False) -> Tensor:
+def softmax(scores: Tensor, allowed: Tensor | None, evens_out: bool = False) -> Tensor:
     """Weights along the last axis. A row with no allowed key is zero, unless it `evens_out`."""
     wide = scores.astype(jnp.promote_types(scores.dtype, "float32"))
     wide = wide if allowed is None else jnp.where(allowed, wide, jnp.finfo(wide.dtype).min / 2)

@@ -2,8 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +14,25 @@ from kerax.core.seeds import SeedGenerator, key_from
 from kerax.core.tensors import as_tensor
 from kerax.layers.images import boxes
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.ops import windows
 from kerax.support import dtypes, errors
 from kerax.support.types import Tensor
 
 Range = tuple[float, float]
+# A range, or one number that stands for one.
+Factor = float | Sequence[float]
+Images = Tensor | Mapping[str, Any]
+
+
+class ImageOptions(LayerOptions, total=False):
+    """For a layer that names `data_format` itself."""
+
+    bounding_box_format: str | None
+
+
+class FormatOptions(ImageOptions, total=False):
+    data_format: str | None
 
 
 @config_rules(omit=("bounding_box_format",), if_set=("activity_regularizer", "bounding_box_format"))
@@ -33,7 +47,10 @@ class _ImageLayer(Layer):
     _counts_pixels = False
 
     def __init__(
-        self, data_format: str | None = None, bounding_box_format: str | None = None, **kwargs: Any
+        self,
+        data_format: str | None = None,
+        bounding_box_format: str | None = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.data_format = windows.data_format_of(data_format)
@@ -43,7 +60,7 @@ class _ImageLayer(Layer):
         # Only images are cast: coordinates and class ids would not survive half precision.
         self._casts_images, self.autocast = self.autocast, False
 
-    def call(self, data: Any, training: bool | None = True) -> Any:
+    def call(self, data: Images, training: bool | None = True) -> Images:
         given = images_in(data, self.name)
         if getattr(given, "ndim", None) not in (3, 4):
             raise ValueError(
@@ -113,16 +130,21 @@ class _ImageLayer(Layer):
         """The result for images of shape `(batch, height, width, channels)`."""
         raise NotImplementedError
 
-    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
-        """Moves pixels as `_transform` does, but mixes none, and fills with 0."""
+    def _move_masks(self, masks: Tensor, draws: Any) -> Tensor:
+        """Moves pixels as `_transform` does, but mixes none, and fills with 0.
+
+        Here and in `_origins`, `draws` is None only for a layer that does not rest then.
+        """
         raise NotImplementedError
 
-    def _origins(self, images: Tensor, draws: Tensor) -> boxes.Origins:
+    def _origins(self, images: Tensor, draws: Any) -> boxes.Origins:
         raise NotImplementedError
 
 
 class _Augmentation(_ImageLayer):
-    def __init__(self, seed: int | None, data_format: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, seed: int | None, data_format: str | None = None, **kwargs: Unpack[ImageOptions]
+    ) -> None:
         super().__init__(data_format, **kwargs)
         self.seed = seed
         self.generator = SeedGenerator(seed)
@@ -143,7 +165,7 @@ class _Augmentation(_ImageLayer):
         raise NotImplementedError
 
 
-def images_in(data: Tensor | Mapping[str, Tensor], layer_name: str) -> Tensor:
+def images_in(data: Images, layer_name: str) -> Tensor:
     if isinstance(data, Mapping) and "images" not in data:
         raise ValueError(
             f"'{layer_name}' got a dict with the keys {list(data)}. It needs 'images'."
@@ -152,16 +174,19 @@ def images_in(data: Tensor | Mapping[str, Tensor], layer_name: str) -> Tensor:
 
 
 def range_of(
-    argument: str, value: Any, limits: Range = (-math.inf, math.inf), from_zero: bool = False
+    argument: str, value: Factor, limits: Range = (-math.inf, math.inf), from_zero: bool = False
 ) -> Range:
     """A pair as it is, and a number `x` as `(-x, x)`, or as `(0, x)` if `from_zero`."""
-    pair = value
+    pair: object = value
     if isinstance(value, numbers.Real):
         pair = (0, value) if from_zero else (-abs(float(value)), abs(float(value)))
-    is_pair = isinstance(pair, list | tuple) and len(pair) == 2
-    given = pair if pair is value else [value]
-    if not is_pair or not all(
-        isinstance(x, numbers.Real) and limits[0] <= float(x) <= limits[1] for x in given
+    if (
+        not isinstance(pair, list | tuple)
+        or len(pair) != 2
+        or not all(
+            isinstance(x, numbers.Real) and limits[0] <= float(x) <= limits[1]
+            for x in (pair if pair is value else [value])
+        )
     ):
         within = f" from {limits[0]} to {limits[1]}" if math.isfinite(limits[0]) else ""
         raise ValueError(f"{argument} must be a number or a pair of them{within}, got {value!r}.")

@@ -1,10 +1,21 @@
 """Augmentations that change colours and leave each pixel in its place."""
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar, Unpack
 
 import jax.numpy as jnp
 
-from kerax.layers.images.base import Range, _Augmentation, between, per_image, random_sign, range_of
+from kerax.layers.images.base import (
+    Factor,
+    FormatOptions,
+    ImageOptions,
+    Range,
+    _Augmentation,
+    between,
+    per_image,
+    random_sign,
+    range_of,
+)
 from kerax.ops import image
 from kerax.support import errors
 from kerax.support.types import Tensor
@@ -16,7 +27,11 @@ class _Recolouring(_Augmentation):
     _from_zero: ClassVar[bool] = False
 
     def __init__(
-        self, factor: Any, value_range: Any = (0, 255), seed: int | None = None, **kwargs: Any
+        self,
+        factor: Factor,
+        value_range: Sequence[float] = (0, 255),
+        seed: int | None = None,
+        **kwargs: Unpack[FormatOptions],
     ) -> None:
         super().__init__(seed, **kwargs)
         self.factor = range_of("factor", factor, self._limits, self._from_zero)
@@ -39,7 +54,11 @@ class RandomContrast(_Recolouring):
     """Scales each channel about its mean by `1 - a` to `1 + b`. One `factor` is both."""
 
     def __init__(
-        self, factor: Any, value_range: Any = (0, 255), seed: int | None = None, **kwargs: Any
+        self,
+        factor: Factor,
+        value_range: Sequence[float] = (0, 255),
+        seed: int | None = None,
+        **kwargs: Unpack[FormatOptions],
     ) -> None:
         super().__init__(factor, value_range, seed, **kwargs)
         if not isinstance(factor, list | tuple):
@@ -58,11 +77,11 @@ class RandomInvert(_Recolouring):
 
     def __init__(
         self,
-        factor: Any = 1.0,
-        value_range: Any = (0, 255),
+        factor: Factor = 1.0,
+        value_range: Sequence[float] = (0, 255),
         seed: int | None = None,
         data_format: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(factor, value_range, seed, data_format=data_format, **kwargs)
 
@@ -74,11 +93,11 @@ class RandomInvert(_Recolouring):
 class _InHsv(_Recolouring):
     def __init__(
         self,
-        factor: Any,
-        value_range: Any = (0, 255),
+        factor: Factor,
+        value_range: Sequence[float] = (0, 255),
         data_format: str | None = None,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(factor, value_range, seed, data_format=data_format, **kwargs)
 
@@ -120,7 +139,7 @@ class RandomGrayscale(_Augmentation):
         factor: float = 0.5,
         data_format: str | None = None,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(seed, data_format, **kwargs)
         self.factor = errors.in_range("factor", factor, 0, 1)

@@ -3,14 +3,23 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 import jax
 import jax.numpy as jnp
 
 from kerax.core import tracing
 from kerax.layers import tf_data
-from kerax.layers.images.base import _Augmentation, between, per_image, random_sign, range_of
+from kerax.layers.images.base import (
+    Factor,
+    FormatOptions,
+    ImageOptions,
+    _Augmentation,
+    between,
+    per_image,
+    random_sign,
+    range_of,
+)
 from kerax.layers.images.boxes import Origins
 from kerax.layers.images.sizing import INTERPOLATIONS, origins_in
 from kerax.ops import image
@@ -18,6 +27,7 @@ from kerax.support import errors
 from kerax.support.types import Tensor
 
 _WARP_INTERPOLATIONS = ("nearest", "bilinear")
+_Sources = Sequence[Tensor | float]
 
 
 class RandomFlip(_Augmentation):
@@ -28,7 +38,7 @@ class RandomFlip(_Augmentation):
         mode: str = "horizontal_and_vertical",
         seed: int | None = None,
         data_format: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(seed, data_format, **kwargs)
         modes = "horizontal", "vertical", "horizontal_and_vertical"
@@ -52,19 +62,23 @@ class RandomFlip(_Augmentation):
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _warp(images: Tensor, sources: Sequence[Any], *resampling: Any) -> Tensor:
+def _warp(
+    images: Tensor, sources: _Sources, interpolation: str, fill_mode: str, fill_value: float
+) -> Tensor:
     """Reads pixel `(x, y)` from `(a x + b y + c, d x + e y + f)`, given `a` to `f`."""
     transform = jnp.stack(jnp.broadcast_arrays(*sources, 0.0, 0.0), -1)
-    return image.affine_transform(images, transform, *resampling)
+    return image.affine_transform(images, transform, interpolation, fill_mode, fill_value)
 
 
 @jax.jit
-def _about_centre(images: Tensor, a: Any, b: Any, d: Any, e: Any) -> list[Any]:
+def _about_centre(
+    images: Tensor, a: Tensor | float, b: Tensor | float, d: Tensor | float, e: Tensor | float
+) -> _Sources:
     y, x = ((jnp.asarray(size) - 1) / 2 for size in images.shape[1:3])
     return [a, b, x - a * x - b * y, d, e, y - d * x - e * y]
 
 
-def _from_corner(sources: Sequence[Tensor | float]) -> Origins:
+def _from_corner(sources: _Sources) -> Origins:
     """Warps measure from the middle of the first pixel, and boxes from its corner."""
     a, b, c, d, e, f = sources
     return [a, b, c + (1 - a - b) / 2, d, e, f + (1 - d - e) / 2]
@@ -78,7 +92,7 @@ class _Warp(_Augmentation):
         seed: int | None,
         fill_value: float,
         data_format: str | None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(seed, data_format, **kwargs)
         fill_modes = "reflect", "wrap", "constant", "nearest"
@@ -96,7 +110,7 @@ class _Warp(_Augmentation):
     def _origins(self, images: Tensor, draws: Tensor) -> Origins:
         return _from_corner(self._sources(images, draws))
 
-    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+    def _sources(self, images: Tensor, draws: Tensor) -> _Sources:
         raise NotImplementedError
 
 
@@ -105,18 +119,18 @@ class RandomRotation(_Warp):
 
     def __init__(
         self,
-        factor: Any,
+        factor: Factor,
         fill_mode: str = "reflect",
         interpolation: str = "bilinear",
         seed: int | None = None,
         fill_value: float = 0.0,
         data_format: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
         self.factor = range_of("factor", factor, (-1, 1))
 
-    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+    def _sources(self, images: Tensor, draws: Tensor) -> _Sources:
         angle = 2 * math.pi * between(self.factor, draws[0])
         cos, sin = jnp.cos(angle), jnp.sin(angle)
         return _about_centre(images, cos, -sin, sin, cos)
@@ -127,14 +141,14 @@ class RandomZoom(_Warp):
 
     def __init__(
         self,
-        height_factor: Any,
-        width_factor: Any = None,
+        height_factor: Factor,
+        width_factor: Factor | None = None,
         fill_mode: str = "reflect",
         interpolation: str = "bilinear",
         seed: int | None = None,
         fill_value: float = 0.0,
         data_format: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
         self.height_factor, self.width_factor = height_factor, width_factor
@@ -143,7 +157,7 @@ class RandomZoom(_Warp):
             None if width_factor is None else range_of("width_factor", width_factor, (-1, 1))
         )
 
-    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+    def _sources(self, images: Tensor, draws: Tensor) -> _Sources:
         tall = 1 + between(self._heights, draws[0])
         wide = 1 + between(self._widths, draws[1]) if self._widths else tall
         return _about_centre(images, wide, 0.0, 0.0, tall)
@@ -154,21 +168,21 @@ class RandomTranslation(_Warp):
 
     def __init__(
         self,
-        height_factor: Any,
-        width_factor: Any,
+        height_factor: Factor,
+        width_factor: Factor,
         fill_mode: str = "reflect",
         interpolation: str = "bilinear",
         seed: int | None = None,
         fill_value: float = 0.0,
         data_format: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
         self.height_factor, self.width_factor = height_factor, width_factor
         self._heights = range_of("height_factor", height_factor, (-1, 1))
         self._widths = range_of("width_factor", width_factor, (-1, 1))
 
-    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+    def _sources(self, images: Tensor, draws: Tensor) -> _Sources:
         down = between(self._heights, draws[0]) * images.shape[1]
         right = between(self._widths, draws[1]) * images.shape[2]
         return [1.0, 0.0, -right, 0.0, 1.0, -down]
@@ -179,21 +193,21 @@ class RandomShear(_Warp):
 
     def __init__(
         self,
-        x_factor: Any = 0.0,
-        y_factor: Any = 0.0,
+        x_factor: Factor = 0.0,
+        y_factor: Factor = 0.0,
         interpolation: str = "bilinear",
         fill_mode: str = "reflect",
         fill_value: float = 0.0,
         data_format: str | None = None,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
         self.x_factor, self.y_factor = x_factor, y_factor
         self._xs = range_of("x_factor", x_factor, (0, 1), from_zero=True)
         self._ys = range_of("y_factor", y_factor, (0, 1), from_zero=True)
 
-    def _sources(self, images: Tensor, draws: Tensor) -> list[Any]:
+    def _sources(self, images: Tensor, draws: Tensor) -> _Sources:
         sign = random_sign(draws[2])
         x, y = sign * between(self._xs, draws[0]), sign * between(self._ys, draws[1])
         return [1.0, x, 0.0, y, 1.0, 0.0]
@@ -208,7 +222,11 @@ class _Stretch(_Augmentation):
     _draws_size = True
 
     def __init__(
-        self, factor: Any, interpolation: str = "bilinear", seed: int | None = None, **kwargs: Any
+        self,
+        factor: Factor,
+        interpolation: str = "bilinear",
+        seed: int | None = None,
+        **kwargs: Unpack[FormatOptions],
     ) -> None:
         super().__init__(seed, **kwargs)
         self.factor = range_of("factor", factor)
@@ -242,7 +260,7 @@ class _Stretch(_Augmentation):
         size[self._axis] = side + growth if growth else max(int(side * stretch[0]), 1)
         return size
 
-    def _sources(self, images: Tensor, draws: Tensor) -> list[Tensor]:
+    def _sources(self, images: Tensor, draws: Tensor) -> _Sources:
         stretch = 1 + between(self.factor, draws[0])
         wide, tall = (1 / stretch, 1.0) if self._axis else (1.0, 1 / stretch)
         return _about_centre(images, wide, 0.0, 0.0, tall)

@@ -1,7 +1,8 @@
 """Layers that set the scale of an image's values, or its height and width."""
 
 from collections.abc import Mapping
-from typing import Any
+from types import ModuleType
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +11,13 @@ import numpy as np
 from kerax.core import tensors
 from kerax.core.tensors import as_tensor
 from kerax.core.variable import Variable
-from kerax.layers.images.base import _Augmentation, _ImageLayer, images_in
+from kerax.layers.images.base import ImageOptions, Images, _Augmentation, _ImageLayer, images_in
 from kerax.layers.images.boxes import Origins
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions, LayerSettings
 from kerax.ops import image
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
 # Top, left, height and width. Each image may have its own top and left.
@@ -30,19 +32,21 @@ class Rescaling(Layer):
 
     supports_masking = True
 
-    def __init__(self, scale: Any, offset: Any = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, scale: TensorLike, offset: TensorLike = 0.0, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self.scale, self.offset = scale, offset
         # `call` casts the images, and must leave the boxes and masks beside them as they are.
         self.autocast = False
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Images) -> Images:
         given = images_in(inputs, self.name), self.scale, self.offset
         images, scale, offset = (as_tensor(x, self._wide_dtype) for x in given)
         result = (images * scale + offset).astype(self.compute_dtype)
         return {**inputs, "images": result} if isinstance(inputs, Mapping) else result
 
-    def _in_tensorflow(self, tf: Any, inputs: Any) -> Any:
+    def _in_tensorflow(self, tf: ModuleType, inputs: object) -> object:
         """Saves a `tf.data` pipeline a call into Python, which takes far longer than this."""
         if any(isinstance(x, Variable) for x in tensors.leaves((self.scale, self.offset))):
             return None
@@ -69,7 +73,7 @@ class Resizing(_ImageLayer):
         fill_value: float = 0.0,
         antialias: bool = False,
         data_format: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(data_format, **kwargs)
         self.height, self.width = _size(height, width)
@@ -86,10 +90,10 @@ class Resizing(_ImageLayer):
             resized = jnp.clip(jnp.round(resized), float(limits.min), float(limits.max))
         return resized.astype(images.dtype)
 
-    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+    def _move_masks(self, masks: Tensor, draws: Tensor | None) -> Tensor:
         return self._resize(masks, "nearest", 0)
 
-    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+    def _origins(self, images: Tensor, draws: Tensor | None) -> Origins:
         size = self.height, self.width
         fitting = self.crop_to_aspect_ratio, self.pad_to_aspect_ratio
         return origins_in(image.resized_window(images.shape[1:3], size, *fitting), *size)
@@ -112,7 +116,11 @@ class CenterCrop(_ImageLayer):
     _counts_pixels = True
 
     def __init__(
-        self, height: int, width: int, data_format: str | None = None, **kwargs: Any
+        self,
+        height: int,
+        width: int,
+        data_format: str | None = None,
+        **kwargs: Unpack[ImageOptions],
     ) -> None:
         super().__init__(data_format, **kwargs)
         self.height, self.width = _size(height, width)
@@ -120,11 +128,15 @@ class CenterCrop(_ImageLayer):
     def _transform(self, images: Tensor, draws: Tensor | None) -> Tensor:
         return _middle(as_tensor(images, self.compute_dtype), self.height, self.width, "bilinear")
 
-    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+    def _move_masks(self, masks: Tensor, draws: Tensor | None) -> Tensor:
         return _middle(masks, self.height, self.width, "nearest")
 
-    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+    def _origins(self, images: Tensor, draws: Tensor | None) -> Origins:
         return origins_in(_middle_window(images, self.height, self.width), self.height, self.width)
+
+
+class _CropOptions(LayerSettings, total=False):
+    bounding_box_format: str | None
 
 
 class RandomCrop(_Augmentation):
@@ -139,7 +151,7 @@ class RandomCrop(_Augmentation):
         seed: int | None = None,
         data_format: str | None = None,
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[_CropOptions],
     ) -> None:
         super().__init__(seed, data_format, name=name, **kwargs)
         self.height, self.width = _size(height, width)
@@ -150,10 +162,10 @@ class RandomCrop(_Augmentation):
     def _transform(self, images: Tensor, draws: Tensor | None) -> Tensor:
         return self._crop(as_tensor(images, self.compute_dtype), draws, "bilinear")
 
-    def _move_masks(self, masks: Tensor, draws: Tensor) -> Tensor:
+    def _move_masks(self, masks: Tensor, draws: Tensor | None) -> Tensor:
         return self._crop(masks, draws, "nearest")
 
-    def _origins(self, images: Tensor, draws: Tensor) -> Origins:
+    def _origins(self, images: Tensor, draws: Tensor | None) -> Origins:
         return origins_in(self._window(images, draws), self.height, self.width)
 
     def _window(self, images: Tensor, draws: Tensor | None) -> Window:
@@ -180,7 +192,7 @@ def origins_in(window: Window, rows: int, columns: int) -> Origins:
     return [wide / columns, 0, left, 0, tall / rows, top]
 
 
-def _size(height: Any, width: Any) -> tuple[int, int]:
+def _size(height: int, width: int) -> tuple[int, int]:
     return errors.whole_number("height", height), errors.whole_number("width", width)
 
 

@@ -1,7 +1,8 @@
 """What preprocessing layers share: where they compute, and how they learn from data."""
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +12,12 @@ from kerax.core import host, tensors, tracing
 from kerax.core.variable import Variable
 from kerax.layers import invocation, tf_data
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
 from kerax.layers.preprocessing import columns
+from kerax.layers.preprocessing.columns import Array, Column
 from kerax.layers.record import Traits
 from kerax.support import dtypes
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import HasArray, Nest, Shape, TensorLike
 from kerax.symbolic import shapes
 
 
@@ -24,13 +27,13 @@ class _Preprocessing(Layer):
 
     output_mode: str | None = None
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: Unpack[LayerOptions]) -> None:
         # Keras 2's configs give the dtype of the inputs here.
         if dtypes.as_policy(kwargs.get("dtype")).name == "string":
             del kwargs["dtype"]
         super().__init__(**kwargs)
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Any, *args: object, **kwargs: object) -> Any:  # type: ignore[override]
         if hasattr(inputs, "row_splits"):
             if self.output_mode != "int" or hasattr(self, "split"):
                 raise TypeError(f"'{self.name}' takes no ragged tensor. Pad it with to_tensor().")
@@ -39,7 +42,7 @@ class _Preprocessing(Layer):
             return tf_data.call(self, (inputs, *args), kwargs)
         return super().__call__(inputs, *args, **kwargs)
 
-    def _columns_of(self, inputs: Any) -> Any:
+    def _columns_of(self, inputs: object) -> object:
         return columns.as_column(inputs)
 
     @property
@@ -47,15 +50,19 @@ class _Preprocessing(Layer):
         """The dtype of the outputs."""
         return "int64" if self.output_mode == "int" else self.variable_dtype
 
-    def compute_output_spec(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def compute_output_spec(
+        self, inputs: Nest[shapes.Placeholder], *args: object, **kwargs: object
+    ) -> shapes.Placeholder:
         """The shape and dtype of the outputs."""
         shape = self.compute_output_shape(shapes.shapes_of(inputs))
-        mask = inputs.mask if self.supports_masking else None
+        mask = getattr(inputs, "mask", None) if self.supports_masking else None
         return shapes.Placeholder(shape, self.output_dtype, mask)
 
 
 class _Adaptable(_Preprocessing):
-    def adapt(self, data: Any, steps: int | None = None, *, batch_size: int | None = None) -> None:
+    def adapt(
+        self, data: object, steps: int | None = None, *, batch_size: int | None = None
+    ) -> None:
         """Learns from an array, or from the first `steps` items of a dataset or other iterable."""
         self.reset_state()
         try:
@@ -77,7 +84,7 @@ class _Adaptable(_Preprocessing):
         """Forgets what `update_state` has gathered."""
         raise NotImplementedError
 
-    def update_state(self, data: Any) -> None:
+    def update_state(self, data: object) -> None:
         """Gathers the statistics of one batch."""
         raise NotImplementedError
 
@@ -87,8 +94,8 @@ class _Adaptable(_Preprocessing):
 
 
 def on_host(
-    function: Callable[[np.ndarray], Any], column: Any, shape: Shape, dtype: str = "int32"
-) -> Tensor:
+    function: Callable[[np.ndarray], HasArray], column: Column, shape: Shape, dtype: str = "int32"
+) -> Array:
     """`function(column)`, computed in NumPy even during a trace. It has this shape and dtype."""
     column = host.origin_of(column)
     if isinstance(column, host.HostColumn):
@@ -96,7 +103,7 @@ def on_host(
     if not tracing.is_traced(column):
         return np.asarray(function(np.asarray(column)))
 
-    def call_back(values: Any) -> np.ndarray:
+    def call_back(values: Array) -> np.ndarray:
         result = np.asarray(function(np.asarray(values)))
         if is_wide(result):
             raise ValueError(
@@ -111,17 +118,17 @@ def on_host(
     )
 
 
-def is_wide(array: Any) -> bool:
+def is_wide(array: np.ndarray) -> bool:
     """Whether an array holds integers that JAX cannot."""
     return array.dtype.kind in "iu" and not dtypes.fits(array, dtypes.storage_dtype(array.dtype))
 
 
-def numpy_for(*arrays: Any) -> Any:
+def numpy_for(*arrays: object) -> ModuleType:
     """NumPy for host arrays, and otherwise `jax.numpy`."""
     return np if all(isinstance(x, np.ndarray | np.generic) for x in arrays) else jnp
 
 
-def floats_of(inputs: Any, dtype: str) -> Tensor:
+def floats_of(inputs: TensorLike, dtype: str) -> Array:
     if isinstance(inputs, np.ndarray):
         return columns.require_numbers(inputs, finite=False).astype(dtypes.storage_dtype(dtype))
     return tensors.as_tensor(inputs, dtype)
@@ -130,16 +137,16 @@ def floats_of(inputs: Any, dtype: str) -> Tensor:
 class Table:
     """Numbers that are no weights, but that a compiled step must see change."""
 
-    def __init__(self, values: Any) -> None:
+    def __init__(self, values: TensorLike) -> None:
         self.variable = Variable(np.asarray(values, "float64"), None, dtypes.floatx(), False, False)
         self.array = self.variable.numpy()
 
-    def replaced_by(self, values: Any) -> "Table":
+    def replaced_by(self, values: TensorLike) -> "Table":
         # A step is traced again once the `trainable` flag of one of its variables has changed.
         self.variable.trainable = not self.variable.trainable
         return Table(values)
 
-    def beside(self, array: Any) -> Tensor:
+    def beside(self, array: Array) -> Array:
         return self.array if numpy_for(array) is np else self.variable.value
 
 

@@ -3,7 +3,7 @@
 import itertools
 import numbers
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -11,10 +11,14 @@ import numpy as np
 from kerax.core import host, tensors
 from kerax.core.variable import Variable
 from kerax.support import errors
+from kerax.support.types import Tensor
 from kerax.symbolic import shapes
 
+Array: TypeAlias = np.ndarray | Tensor
+Column: TypeAlias = Array | host.HostColumn
 
-def as_column(value: Any) -> Any:
+
+def as_column(value: object) -> Any:
     """One array. Text from a list stays in objects, which are not padded to the longest."""
     if isinstance(value, jax.Array | shapes.Placeholder | host.HostColumn):
         return value
@@ -23,7 +27,7 @@ def as_column(value: Any) -> Any:
             f"One column is needed, got a dict with the keys {list(value)}. Pick one, as in "
             "dataset.map(lambda x, y: x[key])."
         )
-    if hasattr(value, "row_splits"):
+    if hasattr(value, "row_splits") and hasattr(value, "to_list"):
         return np.array(value.to_list(), object)
     if any(isinstance(leaf, jax.Array | Variable) for leaf in tensors.leaves(value)):
         return tensors.as_tensor(value)
@@ -92,7 +96,7 @@ def batches_of(data: Any, batch_size: int | None, steps: int | None) -> Iterator
         yield np.asarray(as_column(item[0] if is_parts else item))
 
 
-def is_one_column(data: Any) -> bool:
+def is_one_column(data: object) -> bool:
     """Whether `data` is an array, a scalar or nested lists of scalars."""
     if isinstance(data, list | tuple):
         first = data[0] if data else None

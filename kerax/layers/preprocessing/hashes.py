@@ -2,15 +2,17 @@
 
 import functools
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 _MASK = 2**64 - 1
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 Salt = tuple[int, int] | None
+SaltLike = int | Sequence[int] | None
 
 
-def checked_salt(salt: Any) -> Salt:
-    pair = tuple(salt) if isinstance(salt, list | tuple) else (salt, salt)
+def checked_salt(salt: SaltLike) -> Salt:
+    pair: tuple[Any, ...] = tuple(salt) if isinstance(salt, list | tuple) else (salt, salt)
     if salt is not None and (len(pair) != 2 or not all(hasattr(x, "__index__") for x in pair)):
         raise ValueError(f"salt must be an integer or a pair of integers, got {salt!r}.")
     return None if salt is None else (int(pair[0]), int(pair[1]))

@@ -1,17 +1,20 @@
 """Layers that put categories in bins by their hash, and so need no vocabulary."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
 
 from kerax.core import host
+from kerax.layers.options import LayerOptions
 from kerax.layers.preprocessing import columns, hashes
 from kerax.layers.preprocessing.base import _Preprocessing, numpy_for, on_host
+from kerax.layers.preprocessing.columns import Array, Column
 from kerax.layers.preprocessing.encoding import MODES, checked_mode, encode, encoded_shape
 from kerax.layers.record import Traits
 from kerax.support import errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Shape
 
 _CROSSING_SEED = 0xDECAFCAFFE
 
@@ -27,10 +30,10 @@ class Hashing(_Preprocessing):
         self,
         num_bins: int,
         mask_value: str | int | None = None,
-        salt: Any = None,
+        salt: hashes.SaltLike = None,
         output_mode: str = "int",
         sparse: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**_with_dtype_for(output_mode, kwargs))
         self.num_bins = errors.whole_number("num_bins", num_bins)
@@ -40,7 +43,7 @@ class Hashing(_Preprocessing):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return encoded_shape(input_shape, self.output_mode, self.num_bins)
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Column) -> Array:
         bins = on_host(self._bins_of, inputs, inputs.shape)
         return encode(bins, self.output_mode, self.num_bins, self.output_dtype)
 
@@ -61,18 +64,22 @@ class HashedCrossing(_Preprocessing):
     """Hashes each row of several string or integer columns into one of `num_bins` bins."""
 
     def __init__(
-        self, num_bins: int, output_mode: str = "int", sparse: bool = False, **kwargs: Any
+        self,
+        num_bins: int,
+        output_mode: str = "int",
+        sparse: bool = False,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**_with_dtype_for(output_mode, kwargs))
         self.num_bins = errors.whole_number("num_bins", num_bins)
         self.output_mode, self.sparse = checked_mode(output_mode, MODES[:2], sparse), sparse
 
-    def _columns_of(self, inputs: Any) -> Any:
+    def _columns_of(self, inputs: object) -> list[object]:
         return (
             list(map(columns.as_column, inputs)) if isinstance(inputs, list | tuple) else [inputs]
         )
 
-    def compute_output_shape(self, input_shape: Any) -> Shape:
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         given = [tuple(shape) for shape in input_shape if isinstance(shape, list | tuple)]
         if len(given) < 2 or len(set(given)) > 1 or given[0][1:] not in ((), (1,)):
             raise ValueError(
@@ -81,7 +88,7 @@ class HashedCrossing(_Preprocessing):
             )
         return encoded_shape(given[0], self.output_mode, self.num_bins)
 
-    def call(self, inputs: list[Tensor]) -> Tensor:
+    def call(self, inputs: list[Column]) -> Array:
         self.compute_output_shape([column.shape for column in inputs])
         halves = [on_host(_fingerprint_halves, x, (*x.shape, 2), "uint32") for x in inputs]
         bins = on_host(self._bins_of, numpy_for(*halves).concatenate(halves, -1), inputs[0].shape)
@@ -95,11 +102,11 @@ class HashedCrossing(_Preprocessing):
         return np.array(bins, "int64").reshape(halves.shape[:-1])
 
 
-def _with_dtype_for(output_mode: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+def _with_dtype_for(output_mode: str, kwargs: LayerOptions) -> LayerOptions:
     return {**kwargs, "dtype": kwargs.get("dtype") or ("int64" if output_mode == "int" else None)}
 
 
-def _keys_of(column: np.ndarray) -> list[Any]:
+def _keys_of(column: np.ndarray) -> Sequence[bytes | int]:
     return columns.as_bytes(column) if host.is_text(column) else columns.as_integers(column)
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from types import ModuleType
+from typing import Any, Self, Unpack
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,11 +11,14 @@ import numpy as np
 from kerax.configs.arguments import config_rules
 from kerax.core.scope import current_scope
 from kerax.layers import calling
+from kerax.layers.options import LayerOptions
 from kerax.layers.preprocessing import columns
 from kerax.layers.preprocessing.base import Table, _Adaptable, floats_of, numpy_for
+from kerax.layers.preprocessing.columns import Array
 from kerax.layers.preprocessing.encoding import MODES, checked_mode, encode, encoded_shape
+from kerax.layers.storage import ArraysIn
 from kerax.support import dtypes, errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Config, Shape, TensorLike
 
 _VALUES_PER_CHUNK = 2**22
 
@@ -34,10 +38,10 @@ class Normalization(_Adaptable):
     def __init__(
         self,
         axis: int | Sequence[int] | None = -1,
-        mean: Any = None,
-        variance: Any = None,
+        mean: TensorLike | None = None,
+        variance: TensorLike | None = None,
         invert: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.axis = () if axis is None else tuple(np.ravel(axis).astype(int).tolist())
@@ -66,13 +70,13 @@ class Normalization(_Adaptable):
         self._shape = tuple(input_shape)
         self._features = tuple(input_shape[axis] for axis in self._kept_axes(input_shape))
         if not self._given and not self._kerax.added_weights:
-            options: Any = {"shape": self._features, "trainable": False, "autocast": False}
+            options: Config = {"shape": self._features, "trainable": False, "autocast": False}
             self.adapt_mean = self.add_weight(name="mean", initializer="zeros", **options)
             self.adapt_variance = self.add_weight(name="variance", initializer="ones", **options)
             # Keras never changes this weight, but its files and lists of weights have it.
             self.count = self.add_weight(name="count", dtype="int32", trainable=False)
 
-    def _statistic(self, name: str, shape: Shape, xp: Any) -> Tensor:
+    def _statistic(self, name: str, shape: Shape, xp: ModuleType) -> Array:
         """The mean or variance, in the shape that broadcasts against inputs of `shape`."""
         kept = self._kept_axes(shape)
         values = self._given[name] if self._given else getattr(self, f"adapt_{name}").value
@@ -87,19 +91,19 @@ class Normalization(_Adaptable):
         return values.reshape([sizes.get(axis, 1) for axis in range(len(shape))])
 
     @property
-    def mean(self) -> Tensor:
+    def mean(self) -> Array | None:
         """The mean of each feature, in a shape that broadcasts against the inputs."""
         return self._statistic("mean", self._shape, np) if self.built else None
 
     @property
-    def variance(self) -> Tensor:
+    def variance(self) -> Array | None:
         """The variance of each feature, in a shape that broadcasts against the inputs."""
         return self._statistic("variance", self._shape, np) if self.built else None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return tuple(input_shape)
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Array) -> Array:
         weights = [] if self._given else [self.adapt_mean, self.adapt_variance]
         if weights and calling.is_training() and not any(w._was_assigned for w in weights):
             errors.warn(
@@ -116,10 +120,10 @@ class Normalization(_Adaptable):
     def reset_state(self) -> None:
         """Forgets what `update_state` has gathered, but not the statistics in use."""
         self._seen = 0
-        self._moments: Any = np.zeros(2)
+        self._moments: np.ndarray = np.zeros(2)
         self._seen_shape: Shape = ()
 
-    def update_state(self, data: Any) -> None:
+    def update_state(self, data: object) -> None:
         """Adds a batch, or one sample's features, to the running mean and variance."""
         batch = np.asarray(columns.as_column(data))
         self._update_from_array(batch[None] if batch.ndim == 1 and self.axis == (-1,) else batch)
@@ -168,12 +172,12 @@ class Discretization(_Adaptable):
 
     def __init__(
         self,
-        bin_boundaries: Sequence[float] | None = None,
+        bin_boundaries: Sequence[float] | Array | None = None,
         num_bins: int | None = None,
         epsilon: float = 0.01,
         output_mode: str = "int",
         sparse: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         if (bin_boundaries is None) == (num_bins is None):
@@ -188,12 +192,12 @@ class Discretization(_Adaptable):
         self.reset_state()
 
     @property
-    def bin_boundaries(self) -> Any:
+    def bin_boundaries(self) -> list[float] | None:
         """The boundaries in ascending order, or None before `adapt`."""
         return self._boundaries
 
     @bin_boundaries.setter
-    def bin_boundaries(self, values: Any) -> None:
+    def bin_boundaries(self, values: Sequence[float] | Array | None) -> None:
         if values is not None:
             if np.ndim(values) != 1 or not np.all(np.diff(values) >= 0):
                 raise ValueError(
@@ -211,9 +215,9 @@ class Discretization(_Adaptable):
         layer.bin_boundaries = config.get("bin_boundaries")
         return layer
 
-    def load_own_variables(self, store: Any) -> None:
+    def load_own_variables(self, store: ArraysIn) -> None:
         """Reads the sketch that Keras 2 stored in place of adapted boundaries."""
-        if self.bin_boundaries is None and len(store):
+        if self.bin_boundaries is None and list(store.keys()):
             self._sketch = np.asarray(store["0"])
             self.finalize_state()
 
@@ -221,7 +225,7 @@ class Discretization(_Adaptable):
         depth = (self.num_bins or 0) if self._boundaries is None else len(self._boundaries) + 1
         return encoded_shape(input_shape, self.output_mode, depth)
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Array) -> Array:
         if self._boundaries is None:
             raise RuntimeError(f"'{self.name}' has no bin boundaries yet. Call adapt(data) first.")
         x = floats_of(inputs, dtypes.floatx())
@@ -233,7 +237,7 @@ class Discretization(_Adaptable):
         # Sample values in ascending order, above how many values each stands for.
         self._sketch = np.zeros((2, 0), "float32")
 
-    def update_state(self, data: Any) -> None:
+    def update_state(self, data: object) -> None:
         """Adds a batch to the sketch of the distribution."""
         if self.num_bins is None:
             raise ValueError(f"'{self.name}' was given bin_boundaries. To adapt it, pass num_bins.")

@@ -1,10 +1,9 @@
 """`TextVectorization`: from sentences to token ids or bags of words."""
 
-import os
 import string
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
@@ -12,15 +11,23 @@ from kerax.configs import registry
 from kerax.core import host
 from kerax.layers.preprocessing import columns
 from kerax.layers.preprocessing.base import on_host
+from kerax.layers.preprocessing.columns import Array, Column
 from kerax.layers.preprocessing.encoding import encoded_shape
-from kerax.layers.preprocessing.vocabulary import IGNORED, _VocabularyLayer
+from kerax.layers.preprocessing.vocabulary import (
+    IGNORED,
+    Vocabulary,
+    VocabularyOptions,
+    _VocabularyLayer,
+)
 from kerax.support import dtypes, errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.files import PathLike
+from kerax.support.types import Shape, TensorLike
 
 _STANDARDIZATIONS = (None, "lower", "strip_punctuation", "lower_and_strip_punctuation")
 _PUNCTUATION = string.punctuation.encode()
 # A user's function gets fixed-width strings, each of which takes the room of the longest.
 _TEXTS_PER_CALL = 256
+_Step: TypeAlias = str | Callable[..., object] | None
 
 
 class TextVectorization(_VocabularyLayer):
@@ -36,19 +43,19 @@ class TextVectorization(_VocabularyLayer):
     def __init__(
         self,
         max_tokens: int | None = None,
-        standardize: str | Callable[..., Any] | None = "lower_and_strip_punctuation",
-        split: str | Callable[..., Any] | None = "whitespace",
+        standardize: _Step = "lower_and_strip_punctuation",
+        split: _Step = "whitespace",
         ngrams: int | Sequence[int] | None = None,
         output_mode: str = "int",
         output_sequence_length: int | None = None,
         pad_to_max_tokens: bool = False,
-        vocabulary: Any = None,
-        idf_weights: Any = None,
+        vocabulary: Vocabulary | None = None,
+        idf_weights: TensorLike | None = None,
         sparse: bool = False,
         ragged: bool = False,
         encoding: str = "utf-8",
         name: str | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[VocabularyOptions],
     ) -> None:
         self.encoding, self.ragged = encoding or "utf-8", ragged
         self._splits_at_whitespace = split == "whitespace"
@@ -78,18 +85,18 @@ class TextVectorization(_VocabularyLayer):
         """The dtype of the inputs."""
         return "string"
 
-    def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:  # type: ignore[override]
+    def adapt(self, data: object, batch_size: int | None = None, steps: int | None = None) -> None:  # type: ignore[override]
         """Learns the vocabulary from texts, or from the first `steps` items of a dataset."""
         super().adapt(data, steps, batch_size=batch_size)
 
-    def update_state(self, data: Any) -> None:
+    def update_state(self, data: object) -> None:
         """Counts the tokens of one batch."""
         self._count(self._documents(np.asarray(columns.as_column(data))))
 
     def _update_from_array(self, rows: np.ndarray) -> None:
         self.update_state(rows[:, None] if rows.ndim == 1 else rows)
 
-    def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
+    def save_assets(self, dir_path: PathLike) -> None:
         """Writes the vocabulary, also where Keras looks for that of its layer's inner lookup."""
         inner = Path(dir_path, "_lookup_layer")
         inner.mkdir(exist_ok=True)
@@ -111,16 +118,16 @@ class TextVectorization(_VocabularyLayer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return encoded_shape(self._token_shape(input_shape), self.output_mode, self._depth)
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Column) -> Array:
         dtype = dtypes.storage_dtype(self.output_dtype)
         return on_host(self._vectorize, inputs, self.compute_output_shape(inputs.shape), dtype)
 
-    def _vectorize(self, texts: np.ndarray) -> np.ndarray | host.Rows:
+    def _vectorize(self, texts: np.ndarray) -> Array | host.Rows:
         shape, documents = self._token_shape(texts.shape), self._documents(texts)
         ids = [self._ids_of(keys[: self.output_sequence_length]) for keys in documents]
         lengths = np.array([len(row) for row in ids], int)
 
-        def padded(rows: Any, length: int) -> np.ndarray:
+        def padded(rows: np.ndarray | range, length: int) -> np.ndarray:
             batch = np.full(
                 (len(rows), length), 0 if self.output_mode == "int" else IGNORED, "int32"
             )
@@ -128,22 +135,26 @@ class TextVectorization(_VocabularyLayer):
                 target[: lengths[row]] = ids[row]
             return batch
 
-        def take(rows: Any, length: int) -> np.ndarray:
+        def take(rows: np.ndarray, length: int) -> np.ndarray:
             batch = padded(rows, max(length, lengths[rows].max(initial=0)))
             # Without a last axis of its own, one-hot encoding would drop a length of one.
-            return self._encode(batch[..., None] if self.output_mode == "one_hot" else batch)
+            return np.asarray(
+                self._encode(batch[..., None] if self.output_mode == "one_hot" else batch)
+            )
 
         if len(shape) == 2 and shape[1] is None:
             is_sequence = self.output_mode in ("int", "one_hot")
             return host.Rows(take, len(ids), lengths if is_sequence else None)
         length = (shape[-1] if shape else 1) or lengths.max(initial=0)
         batch = padded(range(len(ids)), length)
-        return self._encode(batch.reshape((*shape[:-1], length) if shape else ()))
+        return self._encode(
+            batch.reshape([*texts.shape[: len(shape) - 1], length] if shape else [])
+        )
 
     def _documents(self, texts: np.ndarray) -> Iterator[list[bytes]]:
         """The tokens of each text or, if `split` is None, of each row."""
         self._token_shape(texts.shape)
-        cleaned = self._standardized(self._keys_of(texts))
+        cleaned = self._standardized(columns.as_bytes(texts, self.encoding))
         documents: Iterator[list[bytes]]
         if self.split is None:
             width = texts.shape[-1] if texts.ndim else 1
@@ -153,17 +164,20 @@ class TextVectorization(_VocabularyLayer):
         else:
             split = self._call_user(self.split, cleaned) if callable(self.split) else None
             pieces = split or map(list, self._tokens_of(cleaned))
-            documents = (self._keys_of(np.array(each, object)) for each in pieces)
+            documents = (self._bytes_of(each) for each in pieces)
         return documents if self.ngrams is None else map(self._ngrams_of, documents)
 
     def _standardized(self, texts: list[bytes]) -> list[bytes]:
         if callable(self.standardize):
-            return self._keys_of(np.array(list(self._call_user(self.standardize, texts)), object))
+            return self._bytes_of(list(self._call_user(self.standardize, texts)))
         if "lower" in str(self.standardize):
             texts = list(map(bytes.lower, texts))
         if "punctuation" in str(self.standardize):
             texts = [text.translate(None, _PUNCTUATION) for text in texts]
         return texts
+
+    def _bytes_of(self, texts: object) -> list[bytes]:
+        return columns.as_bytes(np.array(texts, object), self.encoding)
 
     def _ngrams_of(self, words: list[bytes]) -> list[bytes]:
         runs = (zip(*(words[i:] for i in range(width)), strict=False) for width in self._widths)
@@ -172,7 +186,6 @@ class TextVectorization(_VocabularyLayer):
     def _call_user(self, function: Callable[..., Any], texts: list[bytes]) -> Iterator[Any]:
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             some = self._tokens_of(texts[start : start + _TEXTS_PER_CALL])
-            results: Any
             try:
                 results = function(np.array(some))
             except (AttributeError, TypeError):
@@ -185,7 +198,7 @@ class TextVectorization(_VocabularyLayer):
             yield from results if is_for_arrays else map(function, some)
 
 
-def _name_or_function(argument: str, value: Any, names: tuple[str | None, ...]) -> Any:
+def _name_or_function(argument: str, value: _Step, names: tuple[str | None, ...]) -> _Step:
     if isinstance(value, str) and value not in names:
         # Keras 2's configs hold a function's name.
         value = registry.find_custom(value) or value

@@ -4,22 +4,37 @@ import collections
 import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, Unpack
 
 import numpy as np
 
 from kerax.configs.arguments import config_rules
+from kerax.layers.options import LayerOptions, LayerSettings
 from kerax.layers.preprocessing import columns, encoding, vocabulary_file
 from kerax.layers.preprocessing.base import Table, _Adaptable
+from kerax.layers.preprocessing.columns import Array
 from kerax.layers.record import Traits
+from kerax.layers.storage import ArraysIn
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.files import PathLike
+from kerax.support.types import Config, HasArray, TensorLike
 
 # The id of what the encodings leave out: padding and the mask token.
 IGNORED = -1
 _UNKNOWN = -2
+
+Key: TypeAlias = bytes | int
+Token: TypeAlias = str | int
+Vocabulary: TypeAlias = PathLike | Iterable[Token | bytes] | HasArray
+
+
+class VocabularyOptions(LayerSettings, total=False):
+    """What a config says of a vocabulary that it does not hold."""
+
+    vocabulary_size: int | None
+    has_input_vocabulary: bool
 
 
 @config_rules(
@@ -36,8 +51,8 @@ class _VocabularyLayer(_Adaptable):
     """
 
     num_oov_indices: int
-    mask_token: Any
-    oov_token: Any
+    mask_token: Token | None
+    oov_token: Token | None
     # None for a vocabulary of integers.
     encoding: str | None = None
     _splits_at_whitespace = False
@@ -45,15 +60,15 @@ class _VocabularyLayer(_Adaptable):
     def __init__(
         self,
         max_tokens: int | None,
-        vocabulary: Any,
-        idf_weights: Any,
+        vocabulary: Vocabulary | None,
+        idf_weights: TensorLike | None,
         output_mode: str,
         pad_to_max_tokens: bool,
         sparse: bool,
         *,
         vocabulary_size: int | None = None,
         has_input_vocabulary: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.output_mode = encoding.checked_mode(output_mode, (*encoding.MODES, "tf_idf"), sparse)
@@ -63,16 +78,16 @@ class _VocabularyLayer(_Adaptable):
             max_tokens = errors.whole_number("max_tokens", max_tokens, max(2, self._first_known))
         self.max_tokens, self.pad_to_max_tokens, self.sparse = max_tokens, pad_to_max_tokens, sparse
         self._size, self._is_given = vocabulary_size, has_input_vocabulary or vocabulary is not None
-        self._keys: list[Any] | None = None
+        self._keys: Sequence[Key] | None = None
         self._idf = Table([])
-        self._in_config: dict[str, Any] = {}
+        self._in_config: Config = {}
         self.reset_state()
         if vocabulary is not None or idf_weights is not None:
             self.set_vocabulary(vocabulary, idf_weights)
         if isinstance(vocabulary, Sized) and not isinstance(vocabulary, str):
             self._keep_in_config(len(vocabulary))
 
-    def _keys_of(self, values: Any) -> list[Any]:
+    def _keys_of(self, values: object) -> Sequence[Key]:
         column = np.asarray(columns.as_column(values))
         if self.encoding:
             return columns.as_bytes(column, self.encoding)
@@ -93,7 +108,9 @@ class _VocabularyLayer(_Adaptable):
         """The number of ids, with those for masked and unknown tokens."""
         return self._size or self._first_known
 
-    def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
+    def set_vocabulary(
+        self, vocabulary: Vocabulary | None, idf_weights: TensorLike | None = None
+    ) -> None:
         """Takes `vocabulary` from a list or array, or from a UTF-8 file with a token on each line.
 
         `idf_weights` has a weight for each token, in "tf_idf" mode only.
@@ -102,13 +119,15 @@ class _VocabularyLayer(_Adaptable):
             vocabulary = self._read_users_file(Path(vocabulary))
         if isinstance(vocabulary, Iterable) and not hasattr(vocabulary, "__array__"):
             vocabulary = list(vocabulary)
-        if np.ndim(np.asarray(vocabulary, object)) != 1 or not len(vocabulary):
+        tokens = np.asarray(vocabulary, object)
+        if tokens.ndim != 1 or not len(tokens):
             raise ValueError(f"vocabulary must be a list of tokens or a path, got {vocabulary!r}.")
-        keys = self._known_keys(vocabulary)
-        if np.shape(idf_weights) != ((len(vocabulary),) if self.output_mode == "tf_idf" else ()):
+        keys = self._known_keys(tokens)
+        shape = np.asarray(idf_weights).shape
+        if shape != ((len(tokens),) if self.output_mode == "tf_idf" else ()):
             raise ValueError(
                 "idf_weights must have one weight for each token if output_mode is 'tf_idf', and "
-                f"else be None. Got the shape {np.shape(idf_weights)} for {len(vocabulary)} tokens "
+                f"else be None. Got the shape {shape} for {len(tokens)} tokens "
                 f"and output_mode={self.output_mode!r}."
             )
         self._use(keys, idf_weights)
@@ -124,13 +143,13 @@ class _VocabularyLayer(_Adaptable):
             raise ValueError(f"The vocabulary file {path} is empty. Write a token on each line.")
         return tokens
 
-    def _known_keys(self, vocabulary: Any) -> list[Any]:
+    def _known_keys(self, vocabulary: np.ndarray | Sequence[Token]) -> Sequence[Key]:
         tokens, special = np.asarray(vocabulary, object).tolist(), self._special_tokens()
         pairs = itertools.zip_longest(tokens[: len(special)], special)
         has_special = all(a == b or (isinstance(b, str) and a == b.encode()) for a, b in pairs)
         keys = self._keys_of(np.array(tokens[len(special) * has_special :], object))
         masks = [] if self.mask_token is None else self._keys_of([self.mask_token])
-        repeated = [key for key, count in collections.Counter(keys + masks).items() if count > 1]
+        repeated = [key for key, count in collections.Counter([*keys, *masks]).items() if count > 1]
         if repeated:
             raise ValueError(
                 f"vocabulary repeats {self._tokens_of(repeated[:10])} or has the mask token among "
@@ -138,7 +157,7 @@ class _VocabularyLayer(_Adaptable):
             )
         return keys
 
-    def _use(self, keys: list[Any], idf_weights: Any = None) -> None:
+    def _use(self, keys: Sequence[Key], idf_weights: TensorLike | None = None) -> None:
         size = self._first_known + len(keys)
         if self.max_tokens and size > self.max_tokens:
             raise ValueError(
@@ -164,11 +183,11 @@ class _VocabularyLayer(_Adaptable):
 
     def reset_state(self) -> None:
         """Forgets the tokens counted so far, but not the vocabulary."""
-        self._counts: collections.Counter[Any] = collections.Counter()
-        self._document_counts: collections.Counter[Any] = collections.Counter()
+        self._counts: collections.Counter[Key] = collections.Counter()
+        self._document_counts: collections.Counter[Key] = collections.Counter()
         self._document_total = 0
 
-    def _count(self, documents: Iterable[list[Any]]) -> None:
+    def _count(self, documents: Iterable[Sequence[Key]]) -> None:
         if self._is_given:
             raise ValueError(f"'{self.name}' was given a vocabulary. To adapt it, leave that out.")
         for keys in documents:
@@ -191,15 +210,15 @@ class _VocabularyLayer(_Adaptable):
                 f"'{self.name}' has no vocabulary yet. Call adapt(data) or set_vocabulary first."
             )
 
-    def _ids_of(self, keys: list[Any]) -> np.ndarray:
+    def _ids_of(self, keys: Sequence[Key]) -> np.ndarray:
         self._require_vocabulary(self._keys is not None)
         default = self._first_unknown if self.num_oov_indices == 1 else _UNKNOWN
         ids = np.fromiter(map(self._ids.get, keys, itertools.repeat(default)), "int32", len(keys))
-        for position in np.flatnonzero(ids == _UNKNOWN):
+        for position in np.flatnonzero(ids == _UNKNOWN).tolist():
             ids[position] = self._id_of_unknown(keys[position])
         return ids
 
-    def _id_of_unknown(self, key: Any) -> int:
+    def _id_of_unknown(self, key: Key) -> int:
         raise NotImplementedError
 
     @property
@@ -209,7 +228,7 @@ class _VocabularyLayer(_Adaptable):
         )
         return (self.max_tokens if self.pad_to_max_tokens else self._size) or 0
 
-    def _encode(self, ids: Tensor) -> Tensor:
+    def _encode(self, ids: Array) -> Array:
         outputs = encoding.encode(ids, self.output_mode, self._depth, self.output_dtype)
         # A model that is being loaded is built before its weights are read.
         if self.output_mode == "tf_idf" and self._idf.array.size:
@@ -238,12 +257,12 @@ class _VocabularyLayer(_Adaptable):
         if self.output_mode == "tf_idf":
             store["idf_weights"] = self._idf.array
 
-    def load_own_variables(self, store: Any) -> None:
+    def load_own_variables(self, store: ArraysIn) -> None:
         """Reads what `save_own_variables` stored."""
         if self.output_mode == "tf_idf":
             self._idf = self._idf.replaced_by(store["idf_weights"])
 
-    def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
+    def save_assets(self, dir_path: PathLike) -> None:
         """Writes vocabulary.txt, and vocabulary.json too if lines cannot hold the tokens."""
         if not self._in_config and self._keys is not None:
             tokens, path = self.get_vocabulary(), Path(dir_path, "vocabulary.txt")
@@ -251,7 +270,7 @@ class _VocabularyLayer(_Adaptable):
             if None in tokens or self._read_asset(path) != tokens:
                 path.with_suffix(".json").write_text(json.dumps(tokens))
 
-    def load_assets(self, dir_path: str | os.PathLike[str] | None) -> None:
+    def load_assets(self, dir_path: PathLike | None) -> None:
         """Reads what `save_assets` wrote."""
         path = Path(dir_path or "", "vocabulary.txt")
         exact = path.with_suffix(".json")
@@ -261,7 +280,7 @@ class _VocabularyLayer(_Adaptable):
         elif self._size and self._keys is None:
             raise ValueError(f"The file lacks the vocabulary of '{self.name}'. Save it again.")
 
-    def _read_asset(self, path: Path) -> list[Any]:
+    def _read_asset(self, path: Path) -> Sequence[Token]:
         text = path.read_text("utf-8-sig", "surrogateescape").rstrip("\n")
         lines = text.split("\n") if text else []
         return lines if self.encoding else list(map(int, lines))

@@ -2,23 +2,43 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol, Unpack
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from kerax import activations
+from kerax.activations import ActivationLike
+from kerax.constraints import ConstraintLike
 from kerax.core import seeds, tensors
+from kerax.core.variable import Variable
+from kerax.initializers import InitializerLike
 from kerax.layers.layer import Layer
+from kerax.layers.options import LayerOptions
+from kerax.layers.record import LayerLike
 from kerax.layers.recurrent import cpu_forms, derivatives
+from kerax.layers.recurrent.options import CellOptions
 from kerax.layers.weights import add_described_weight, describe_weight
+from kerax.regularizers import RegularizerLike
 from kerax.support import errors
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Nest, Shape, Tensor
 
 # The random key of each cell for the sequence under way, so that all steps drop the same units.
-sequence_keys: ContextVar[Mapping[Any, Any] | None] = ContextVar("sequence_keys", default=None)
+sequence_keys: ContextVar[Mapping[Layer, Tensor | None] | None] = ContextVar(
+    "sequence_keys", default=None
+)
 _ELEMENTWISE = [activations.get(x) for x in ("tanh", "sigmoid", "hard_sigmoid", "relu", "linear")]
+
+
+class Cell(LayerLike, Protocol):
+    """A layer whose `call(inputs, states)` returns `(output, states)`."""
+
+    @property
+    def state_size(self) -> Nest[int]: ...
+    def __call__(
+        self, inputs: Tensor, states: Nest[Tensor], /, *, training: bool | None
+    ) -> tuple[Tensor, Nest[Tensor]]: ...
 
 
 class _Cell(Layer):
@@ -33,27 +53,29 @@ class _Cell(Layer):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
+        activation: ActivationLike = "tanh",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        recurrent_initializer: InitializerLike = "orthogonal",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        recurrent_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        recurrent_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[CellOptions],
     ) -> None:
         # Keras's two implementations compute the same function, and old configs name one.
         errors.one_of("implementation", kwargs.pop("implementation", 2), (0, 1, 2))
         super().__init__(**kwargs)
         self.units = self.output_size = errors.whole_number("units", units)
-        self.state_size: Any = self.units if self._state_count == 1 else [self.units] * 2
+        self.state_size: int | list[int] = (
+            self.units if self._state_count == 1 else [self.units] * 2
+        )
         self.activation = activations.get(activation)
         self.use_bias = use_bias
         describe_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
@@ -69,7 +91,7 @@ class _Cell(Layer):
     def build(self, input_shape: Shape) -> None:
         self._add_weights((), input_shape[-1])
 
-    def _add_weights(self, window: Shape, features: int) -> None:
+    def _add_weights(self, window: Shape, features: int | None) -> None:
         width = self._gate_count * self.units
         self.kernel = add_described_weight(self, "kernel", (*window, features, width))
         self.recurrent_kernel = add_described_weight(
@@ -77,32 +99,36 @@ class _Cell(Layer):
         )
         self.bias = self._add_bias(width) if self.use_bias else None
 
-    def _add_bias(self, width: int) -> Any:
+    def _add_bias(self, width: int) -> Variable:
         return add_described_weight(self, "bias", (width,))
 
-    def get_initial_state(self, batch_size: Any = None) -> list[Tensor]:
+    def get_initial_state(self, batch_size: int | None = None) -> list[Tensor]:
         """The zeros that a sequence starts from."""
         return [jnp.zeros((batch_size, self.units), self.compute_dtype)] * self._state_count
 
-    def call(self, inputs: Tensor, states: Any, training: bool = False) -> tuple[Tensor, Any]:
+    def call(
+        self, inputs: Tensor, states: Nest[Tensor], training: bool = False
+    ) -> tuple[Tensor, Nest[Tensor]]:
         flat = tensors.leaves(states)
         input_scale, state_scale = self._dropout_scales(inputs.shape, flat[0].shape, training)
         projected = self._project(scaled(inputs, input_scale))
         new = self._advance(projected, flat, state_scale, self.recurrent_kernel.value)
         return new[0], new if isinstance(states, list | tuple) else new[0]
 
-    def _draw_key(self) -> Any:
+    def _draw_key(self) -> Tensor | None:
         return (
             seeds.key_from(self.seed_generator) if self.dropout + self.recurrent_dropout else None
         )
 
-    def _dropout_scales(self, input_shape: Shape, state_shape: Shape, training: Any) -> list[Any]:
+    def _dropout_scales(
+        self, input_shape: Sequence[int], state_shape: Sequence[int], training: bool | None
+    ) -> list[Tensor | None]:
         """What dropout multiplies the input and the state by; None where it is off."""
-        key: Any = (sequence_keys.get() or {}).get(self)
+        key = (sequence_keys.get() or {}).get(self)
         key = self._draw_key() if training and key is None else key
 
-        def scale(index: int, rate: float, shape: Shape) -> Tensor:
-            if not (training and rate):
+        def scale(index: int, rate: float, shape: Sequence[int]) -> Tensor | None:
+            if key is None or not (training and rate):
                 return None
             kept = jax.random.bernoulli(jax.random.fold_in(key, index), 1.0 - rate, shape)
             return kept.astype(self.compute_dtype) * (1 / (1 - rate) if rate < 1 else 0)
@@ -119,7 +145,11 @@ class _Cell(Layer):
         return state @ kernel
 
     def _advance(
-        self, projected: Sequence[Tensor], states: Sequence[Tensor], scale: Tensor, kernel: Tensor
+        self,
+        projected: Sequence[Tensor],
+        states: Sequence[Tensor],
+        scale: Tensor | None,
+        kernel: Tensor,
     ) -> list[Tensor]:
         """The next states, of which the first is the output."""
         summed = projected[0] + self._recur(scaled(states[0], scale), kernel)
@@ -137,7 +167,7 @@ class _Cell(Layer):
         return formula(*operands)
 
 
-def scaled(values: Tensor, scale: Tensor) -> Tensor:
+def scaled(values: Tensor, scale: Tensor | None) -> Tensor:
     return values if scale is None else values * scale
 
 
@@ -162,29 +192,29 @@ class GRUCell(_Cell):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: ActivationLike = "tanh",
+        recurrent_activation: ActivationLike = "sigmoid",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        recurrent_initializer: InitializerLike = "orthogonal",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        recurrent_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        recurrent_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         reset_after: bool = True,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[CellOptions],
     ) -> None:
         super().__init__(**passed_on(locals(), "recurrent_activation", "reset_after"))
         self.recurrent_activation = activations.get(recurrent_activation)
         self.reset_after = reset_after
 
-    def _add_bias(self, width: int) -> Any:
+    def _add_bias(self, width: int) -> Variable:
         return add_described_weight(self, "bias", (2, width) if self.reset_after else (width,))
 
     @property
@@ -201,7 +231,11 @@ class GRUCell(_Cell):
         return [summand if self.bias is None else summand + self.bias.value[1], candidate]
 
     def _advance(
-        self, projected: Sequence[Tensor], states: Sequence[Tensor], scale: Tensor, kernel: Tensor
+        self,
+        projected: Sequence[Tensor],
+        states: Sequence[Tensor],
+        scale: Tensor | None,
+        kernel: Tensor,
     ) -> list[Tensor]:
         if self.reset_after:
             return super()._advance(projected, states, scale, kernel)
@@ -215,7 +249,9 @@ class GRUCell(_Cell):
         return [update * states[0] + (1 - update) * self.activation(candidate)]
 
     def _gate(self, summed: Tensor, candidate: Tensor, state: Tensor) -> list[Tensor]:
-        def blend(update: Any, reset: Any, memory: Any, candidate: Any, state: Any) -> Tensor:
+        def blend(
+            update: Tensor, reset: Tensor, memory: Tensor, candidate: Tensor, state: Tensor
+        ) -> Tensor:
             update, reset = map(cpu_forms.gate(self.recurrent_activation), (update, reset))
             return update * state + (1 - update) * self.activation(candidate + reset * memory)
 
@@ -231,29 +267,29 @@ class LSTMCell(_Cell):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: ActivationLike = "tanh",
+        recurrent_activation: ActivationLike = "sigmoid",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        recurrent_initializer: InitializerLike = "orthogonal",
+        bias_initializer: InitializerLike = "zeros",
         unit_forget_bias: bool = True,
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_regularizer: RegularizerLike = None,
+        recurrent_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        recurrent_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[CellOptions],
     ) -> None:
         super().__init__(**passed_on(locals(), "recurrent_activation", "unit_forget_bias"))
         self.recurrent_activation = activations.get(recurrent_activation)
         self.unit_forget_bias = unit_forget_bias
 
-    def _add_bias(self, width: int) -> Any:
+    def _add_bias(self, width: int) -> Variable:
         bias = super()._add_bias(width)
         if self.unit_forget_bias:
             bias.assign(np.where(np.arange(width) // self.units == 1, 1, bias.numpy()))
@@ -262,7 +298,7 @@ class LSTMCell(_Cell):
     def _gate(self, summed: Tensor, output: Tensor, memory: Tensor) -> list[Tensor]:
         gate, squash = cpu_forms.gate(self.recurrent_activation), self.activation
 
-        def remember(write: Any, keep: Any, candidate: Any, memory: Any) -> Tensor:
+        def remember(write: Tensor, keep: Tensor, candidate: Tensor, memory: Tensor) -> Tensor:
             return gate(keep) * memory + gate(write) * squash(candidate)
 
         *parts, read = jnp.split(summed, 4, self._feature_axis)
@@ -273,21 +309,21 @@ class LSTMCell(_Cell):
 class StackedRNNCells(Layer):
     """Several cells that act as one, each feeding the next."""
 
-    def __init__(self, cells: Sequence[Any], **kwargs: Any) -> None:
+    def __init__(self, cells: Sequence[Layer], **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.cells = [checked_cell(cell) for cell in cells]
 
     @property
-    def state_size(self) -> list[Any]:
+    def state_size(self) -> list[Nest[int]]:
         """The `state_size` of each cell."""
         return [cell.state_size for cell in self.cells]
 
     @property
-    def output_size(self) -> Any:
+    def output_size(self) -> int:
         """The width of the last cell's output."""
         return _output_size(self.cells[-1])
 
-    def get_initial_state(self, batch_size: Any = None) -> list[Any]:
+    def get_initial_state(self, batch_size: int | None = None) -> Sequence[Nest[Tensor]]:
         """The state that each cell starts from."""
         return [initial_state_of(cell, batch_size) for cell in self.cells]
 
@@ -297,7 +333,9 @@ class StackedRNNCells(Layer):
                 cell.build(input_shape)
             input_shape = (input_shape[0], _output_size(cell))
 
-    def call(self, inputs: Tensor, states: Any, training: bool = False) -> tuple[Tensor, Any]:
+    def call(
+        self, inputs: Tensor, states: Sequence[Nest[Tensor]], training: bool = False
+    ) -> tuple[Tensor, list[Nest[Tensor]]]:
         new_states = []
         for cell, own in zip(self.cells, states, strict=True):
             inputs, own = cell(inputs, as_list(own), training=training)
@@ -305,15 +343,15 @@ class StackedRNNCells(Layer):
         return inputs, new_states
 
 
-def as_list(states: Any) -> list[Any]:
+def as_list(states: object) -> list[Any]:
     return list(states) if isinstance(states, list | tuple) else [states]
 
 
-def _output_size(cell: Any) -> Any:
+def _output_size(cell: Cell) -> int:
     return getattr(cell, "output_size", None) or as_list(cell.state_size)[0]
 
 
-def checked_cell(cell: Any) -> Any:
+def checked_cell(cell: object) -> Cell:
     if not isinstance(cell, Layer) or not hasattr(cell, "state_size"):
         raise ValueError(
             f"A cell must be a Layer with `state_size` and `call(inputs, states)`, got {cell!r}. "
@@ -322,7 +360,7 @@ def checked_cell(cell: Any) -> Any:
     return cell
 
 
-def initial_state_of(cell: Any, batch_size: Any) -> list[Any]:
+def initial_state_of(cell: Cell, batch_size: int | None) -> Sequence[Nest[Tensor]]:
     if hasattr(cell, "get_initial_state"):
         return as_list(cell.get_initial_state(batch_size=batch_size))
     sizes = as_list(cell.state_size)

@@ -1,15 +1,21 @@
 """LSTMs over sequences of images, whose matrix products are convolutions."""
 
 import math
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
 
+from kerax.activations import ActivationLike
+from kerax.constraints import ConstraintLike
+from kerax.initializers import InitializerLike
 from kerax.layers.recurrent import cells
+from kerax.layers.recurrent.options import OwnCellOptions
 from kerax.layers.recurrent.standard import _WithOwnCell
 from kerax.ops import windows
 from kerax.ops.convolution import conv
+from kerax.ops.windows import PerAxis
+from kerax.regularizers import RegularizerLike
 from kerax.support import errors
 from kerax.support.types import Shape, Tensor
 
@@ -19,11 +25,11 @@ class _ConvLSTMCell(cells.LSTMCell):
         self,
         rank: int,
         filters: int,
-        kernel_size: Any,
-        strides: Any,
+        kernel_size: PerAxis,
+        strides: PerAxis,
         padding: str,
         data_format: str | None,
-        dilation_rate: Any,
+        dilation_rate: PerAxis,
         **kwargs: Any,
     ) -> None:
         super().__init__(errors.whole_number("filters", filters), **kwargs)
@@ -52,29 +58,33 @@ class _ConvLSTMCell(cells.LSTMCell):
         return conv(state, kernel, 1, "same", self.data_format)
 
 
+class _Options(OwnCellOptions, total=False):
+    unroll: bool
+
+
 class _ConvLSTM(_WithOwnCell):
     def __init__(
         self,
         filters: int,
-        kernel_size: Any,
-        strides: Any = 1,
+        kernel_size: PerAxis,
+        strides: PerAxis = 1,
         padding: str = "valid",
         data_format: str | None = None,
-        dilation_rate: Any = 1,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        dilation_rate: PerAxis = 1,
+        activation: ActivationLike = "tanh",
+        recurrent_activation: ActivationLike = "sigmoid",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        recurrent_initializer: InitializerLike = "orthogonal",
+        bias_initializer: InitializerLike = "zeros",
         unit_forget_bias: bool = True,
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_regularizer: RegularizerLike = None,
+        recurrent_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        recurrent_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         seed: int | None = None,
@@ -82,18 +92,18 @@ class _ConvLSTM(_WithOwnCell):
         return_state: bool = False,
         go_backwards: bool = False,
         stateful: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[_Options],
     ) -> None:
         super().__init__(_ConvLSTMCell, {**cells.passed_on(locals()), "rank": self._rank})
 
-    def get_initial_state(self, batch_size: Any) -> list[Any]:
+    def get_initial_state(self, batch_size: int) -> list[Tensor]:
         return self._default_state((batch_size, *self._kerax.build_shapes["sequences_shape"][1:]))
 
-    def _default_state(self, sequences_shape: Shape) -> list[Any]:
+    def _default_state(self, sequences_shape: Shape) -> list[Tensor]:
         frames = (sequences_shape[0], *sequences_shape[2:])
         projected = jax.eval_shape(self.cell._project, jax.ShapeDtypeStruct(frames, "float32"))
         shape = list(projected[0].shape)
-        shape[self.cell._feature_axis] = self.cell.filters
+        shape[self.cell._feature_axis] = self.cell.units
         return [jnp.zeros(shape, self.compute_dtype)] * 2
 
 

@@ -4,13 +4,16 @@ Both are forward rules, so gradients of any order and `jax.jvp` keep working.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from kerax.support.types import Tensor
+
+T = TypeVar("T")
+_Arguments = tuple[list[Tensor], list[Tensor], Tensor, object]
 
 
 def through_slopes(elementwise: Callable[..., Tensor], *operands: Tensor) -> Tensor:
@@ -18,7 +21,7 @@ def through_slopes(elementwise: Callable[..., Tensor], *operands: Tensor) -> Ten
     function = jax.custom_jvp(elementwise)
 
     @function.defjvp
-    def _(operands: Any, tangents: Any) -> tuple[Tensor, Tensor]:
+    def _(operands: Sequence[Tensor], tangents: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         result, pull_back = jax.vjp(elementwise, *operands)
         terms = map(jnp.multiply, pull_back(jnp.ones_like(result)), tangents)
         return result, functools.reduce(jnp.add, terms).astype(result.dtype)
@@ -27,8 +30,8 @@ def through_slopes(elementwise: Callable[..., Tensor], *operands: Tensor) -> Ten
 
 
 def with_kernel_lifted(
-    loop: Callable[..., tuple[Any, Tensor]], product: Callable[[Tensor, Tensor], Tensor]
-) -> Callable[..., Any]:
+    loop: Callable[..., tuple[T, Tensor]], product: Callable[[Tensor, Tensor], Tensor]
+) -> Callable[..., T]:
     """The first result of `loop(projected, states, kernel, constants)`, as a function of the same.
 
     Each step must use the kernel only to add `product(state, kernel)` to its row of `projected[0]`,
@@ -38,7 +41,7 @@ def with_kernel_lifted(
     function = jax.custom_jvp(lambda *arguments: loop(*arguments)[0])
 
     @function.defjvp
-    def _(arguments: Any, tangents: Any) -> tuple[Any, Any]:
+    def _(arguments: _Arguments, tangents: _Arguments) -> tuple[T, T]:
         (summand, *others), states, kernel, _ = tangents
         result, linear, multiplied = jax.linearize(
             lambda *moving: loop(*moving, *arguments[2:]), *arguments[:2], has_aux=True

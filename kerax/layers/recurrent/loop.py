@@ -1,7 +1,7 @@
 """The one loop over time that every recurrent layer runs."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +9,36 @@ import jax.numpy as jnp
 from kerax.core import control_flow, tensors
 from kerax.core.scope import nested_scope, uncached
 from kerax.layers import tree
+from kerax.layers.layer import Layer
 from kerax.layers.recurrent import derivatives
-from kerax.layers.recurrent.cells import _Cell, scaled, sequence_keys
+from kerax.layers.recurrent.cells import Cell, _Cell, scaled, sequence_keys
 from kerax.support.context import setting
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor
+
+Step = TypeVar("Step")
+Beside = TypeVar("Beside")
+# The output and the last states.
+_Result = tuple[Tensor, list[Tensor]]
+
+
+class _Looping(Protocol):
+    return_sequences: bool
+    unroll: bool
+    zero_output_for_mask: bool
 
 
 def run(
-    layer: Any, steps: Tensor, states: list[Any], mask: Tensor, training: Any
-) -> tuple[Tensor, list[Any]]:
+    layer: _Looping,
+    cell: Cell,
+    steps: Tensor,
+    states: Sequence[Nest[Tensor]],
+    mask: Tensor | None,
+    training: bool,
+) -> tuple[Tensor, Sequence[Nest[Tensor]]]:
     """Runs an RNN's cell along the first axis of `steps`; returns its output and last states."""
-    cell = layer.cell
     flat, structure = tensors.flatten(states)
-    if type(cell).call is _Cell.call and not cell.activity_regularizer:
-        output, flat = _run_built_in(layer, steps, flat, mask, training)
+    if isinstance(cell, _Cell) and type(cell).call is _Cell.call and not cell.activity_regularizer:
+        output, flat = _run_built_in(layer, cell, steps, flat, mask, training)
         return output, structure.unflatten(flat)
 
     def step(inputs: Tensor, flat: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
@@ -40,7 +56,8 @@ def run(
         return [output, *flat], None
 
     built_in = [each for each in tree.all_layers(cell) if training and isinstance(each, _Cell)]
-    with setting(sequence_keys, {each: each._draw_key() for each in built_in}):
+    keys: dict[Layer, Tensor | None] = {each: each._draw_key() for each in built_in}
+    with setting(sequence_keys, keys):
         first = [jnp.zeros_like(jax.eval_shape(rehearse, steps, flat)), *flat]
         scan = _reading_variables(control_flow.scan)
         (output, last), _ = _scan(scan, layer, step_keeping_output, steps, first, mask)
@@ -48,13 +65,22 @@ def run(
 
 
 def _run_built_in(
-    layer: Any, steps: Tensor, states: list[Tensor], mask: Tensor, training: Any
-) -> tuple[Tensor, list[Tensor]]:
-    cell = layer.cell
+    layer: _Looping,
+    cell: _Cell,
+    steps: Tensor,
+    states: list[Tensor],
+    mask: Tensor | None,
+    training: bool,
+) -> _Result:
     input_scale, state_scale = cell._dropout_scales(steps.shape[1:], states[0].shape, training)
     projected = cell._project(scaled(steps, input_scale))
 
-    def loop(projected: Any, states: Any, kernel: Tensor, constants: Any) -> tuple[Any, Tensor]:
+    def loop(
+        projected: list[Tensor],
+        states: list[Tensor],
+        kernel: Tensor,
+        constants: Sequence[Tensor | None],
+    ) -> tuple[_Result, Tensor]:
         mask, scale = constants
 
         def advance(projected: list[Tensor], states: list[Tensor]) -> tuple[list[Tensor], Tensor]:
@@ -76,18 +102,20 @@ def _reading_variables(scan: Callable[..., Any]) -> Callable[..., Any]:
 
 def _scan(
     scan: Callable[..., Any],
-    layer: Any,
-    advance: Callable[[Any, list[Tensor]], tuple[list[Tensor], Any]],
-    steps: Any,
+    layer: _Looping,
+    advance: Callable[[Step, list[Tensor]], tuple[list[Tensor], Beside]],
+    steps: Step,
     first: list[Tensor],
-    mask: Tensor,
-) -> tuple[tuple[Tensor, list[Tensor]], Any]:
+    mask: Tensor | None,
+) -> tuple[_Result, Beside]:
     """`advance` maps the carried arrays, of which the first is the output, to the next ones.
 
     What it returns beside them comes back stacked, after the output and the last arrays.
     """
 
-    def body(carried: list[Tensor], step: tuple[Any, Tensor]) -> tuple[list[Tensor], Any]:
+    def body(
+        carried: list[Tensor], step: tuple[Step, Tensor | None]
+    ) -> tuple[list[Tensor], object]:
         inputs, is_real = step
         new, beside = advance(inputs, carried)
         new = [_where(is_real, *pair) for pair in zip(new, carried, strict=True)]
@@ -99,7 +127,7 @@ def _scan(
     return (_where(mask, outputs, 0) if layer.zero_output_for_mask else outputs, last), beside
 
 
-def _where(mask: Tensor, real: Tensor, padded: Tensor) -> Tensor:
+def _where(mask: Tensor | None, real: Tensor, padded: Tensor | int) -> Tensor:
     if mask is None:
         return real
     return jnp.where(jnp.expand_dims(mask, range(mask.ndim, real.ndim)), real, padded)

@@ -1,13 +1,14 @@
 """`RNN`: a cell applied along the time axis, and the state that it starts from and keeps."""
 
 import types
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax import ops
+from kerax import ops, symbolic
 from kerax.configs import registry
 from kerax.configs.arguments import config_rules, names_beside
 from kerax.core import tags, tensors
@@ -15,8 +16,8 @@ from kerax.core.variable import Variable
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.layer import Layer
 from kerax.layers.recurrent import cells, loop
-from kerax.support.types import Shape, Tensor
-from kerax.symbolic import KerasTensor
+from kerax.layers.recurrent.options import RNNOptions
+from kerax.support.types import Config, Nest, Shape, Tensor, TensorLike
 
 
 @config_rules(beside=("aligns_mask", "masks_given_state"))
@@ -39,16 +40,20 @@ class _OverTime(Layer):
         super().__init__(*args, **kwargs)
         vars(self).update(settings)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         # A subclass's constructor need not take them.
         off = masking_off(self) if registry.is_built_in(type(self)) else {}
         return super().get_config() | off
 
-    def _mask_to_read(self, sequences: Tensor, mask: Tensor, initial_state: object) -> Tensor:
+    def _mask_to_read(
+        self, sequences: Tensor, mask: Tensor | None, initial_state: object
+    ) -> Tensor | None:
         is_passed_over = initial_state is not None and not self.masks_given_state
         return None if is_passed_over and mask is tags.get_tag(sequences, "mask") else mask
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(
+        self, inputs: Nest[Tensor], mask: Nest[Tensor | None] = None
+    ) -> Nest[Tensor | None]:
         return mask if self.supports_masking and self.return_sequences else None
 
 
@@ -61,7 +66,7 @@ def masking_off(layer: object) -> dict[str, bool]:
 class _Recurrent(_OverTime):
     """What `RNN` and `Bidirectional` share: their ways of being called and reset."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         # Keras 2 takes the initial state in one list with the sequences.
         if args and isinstance(args[0], list | tuple) and hasattr(args[0][0], "shape"):
             sequences, *states = args[0]
@@ -71,11 +76,11 @@ class _Recurrent(_OverTime):
                 args = (sequences, *args[1:])
         return super().__call__(*args, **kwargs)
 
-    def reset_state(self, states: Any = None) -> None:
+    def reset_state(self, states: Nest[TensorLike] | None = None) -> None:
         """Sets the state of a stateful layer to zeros, or to `states`."""
         raise NotImplementedError
 
-    def reset_states(self, states: Any = None) -> None:
+    def reset_states(self, states: Nest[TensorLike] | None = None) -> None:
         """The same as `reset_state`."""
         self.reset_state(states)
 
@@ -88,22 +93,23 @@ class RNN(_Recurrent):
 
     def __init__(
         self,
-        cell: Any,
+        cell: Layer | Sequence[Layer],
         return_sequences: bool = False,
         return_state: bool = False,
         go_backwards: bool = False,
         stateful: bool = False,
         unroll: bool = False,
         zero_output_for_mask: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[RNNOptions],
     ) -> None:
         if kwargs.pop("time_major", False):
             raise ValueError("time_major=True is not supported. Put the batch axis first.")
         if "input_dim" in kwargs:
             kwargs["input_shape"] = kwargs.pop("input_length", None), kwargs.pop("input_dim")
         super().__init__(**kwargs)
-        is_list = isinstance(cell, list | tuple)
-        self.cell: Any = cells.StackedRNNCells(cell) if is_list else cells.checked_cell(cell)
+        self.cell = cells.checked_cell(
+            cells.StackedRNNCells(cell) if isinstance(cell, list | tuple) else cell
+        )
         self.return_sequences, self.return_state = return_sequences, return_state
         self.go_backwards, self.stateful, self.unroll = go_backwards, stateful, unroll
         self.zero_output_for_mask = zero_output_for_mask
@@ -113,11 +119,11 @@ class RNN(_Recurrent):
         self._kept = types.SimpleNamespace(states=None)
 
     @property
-    def states(self) -> Any:
+    def states(self) -> Sequence[Nest[Variable]] | None:
         """The variables in which a stateful layer keeps its state between batches."""
         return self._kept.states
 
-    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+    def build(self, sequences_shape: Shape, initial_state_shape: Nest[Shape] | None = None) -> None:
         if self.stateful and sequences_shape[0] is None:
             raise ValueError(
                 f"'{self.name}' has stateful=True, which needs a fixed batch size, but its input "
@@ -131,23 +137,23 @@ class RNN(_Recurrent):
                 self._default_state(sequences_shape),
             )
 
-    def get_initial_state(self, batch_size: Any) -> list[Any]:
+    def get_initial_state(self, batch_size: Any) -> Sequence[Nest[Tensor]]:
         """The state that sequences start from when none is given."""
         # Keras 2 took the sequences.
         size = batch_size.shape[0] if getattr(batch_size, "ndim", 0) else batch_size
         return cells.initial_state_of(self.cell, size)
 
-    def _default_state(self, sequences_shape: Shape) -> list[Any]:
+    def _default_state(self, sequences_shape: Shape) -> Sequence[Nest[Tensor]]:
         return self.get_initial_state(sequences_shape[0])
 
-    def reset_state(self, states: Any = None) -> None:
+    def reset_state(self, states: Nest[TensorLike] | None = None) -> None:
         variables = tensors.leaves(self.states)
         values = [np.zeros(v.shape) for v in variables] if states is None else states
         for variable, value in zip(variables, self._fitting(values, variables), strict=True):
             variable.assign(value)
 
-    def _fitting(self, given: Any, wanted: list[Any]) -> list[Any]:
-        given = tensors.leaves(given)
+    def _fitting(self, states: Nest[TensorLike], wanted: Sequence[Tensor]) -> list[Tensor]:
+        given = tensors.leaves(states)
         if [np.shape(x) for x in given] != [x.shape for x in wanted]:
             raise ValueError(
                 f"'{self.name}' has a state of shapes {[tensors.shape_of(x) for x in wanted]}, "
@@ -155,7 +161,9 @@ class RNN(_Recurrent):
             )
         return given
 
-    def _starting_state(self, sequences: Tensor, initial_state: Any) -> list[Any]:
+    def _starting_state(
+        self, sequences: Tensor, initial_state: Nest[Tensor] | None
+    ) -> Sequence[Nest[Tensor]]:
         states, structure = tensors.flatten(self.states or self._default_state(sequences.shape))
         if self.stateful and states[0].shape[0] != sequences.shape[0]:
             raise ValueError(
@@ -169,10 +177,10 @@ class RNN(_Recurrent):
     def call(
         self,
         sequences: Tensor,
-        initial_state: Any = None,
-        mask: Tensor = None,
+        initial_state: Nest[Tensor] | None = None,
+        mask: Tensor | None = None,
         training: bool = False,
-    ) -> Any:
+    ) -> Nest[Tensor]:
         def by_time(values: Tensor) -> Tensor:
             values = jnp.swapaxes(values, 0, 1)
             return values[::-1] if self.go_backwards else values
@@ -180,23 +188,25 @@ class RNN(_Recurrent):
         if (mask := self._mask_to_read(sequences, mask, initial_state)) is not None:
             mask = by_time(mask_of_steps(self, mask, sequences))
         states = self._starting_state(sequences, initial_state)
-        output, states = loop.run(self, by_time(sequences), states, mask, training)
+        output, states = loop.run(self, self.cell, by_time(sequences), states, mask, training)
         if self.stateful:
             tensors.tree_map(Variable.assign, self.states, states)
         output = jnp.swapaxes(output, 0, 1) if self.return_sequences else output
         return (output, *states) if self.return_state else output
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(
+        self, inputs: Nest[Tensor], mask: Nest[Tensor | None] = None
+    ) -> Nest[Tensor | None]:
         if (mask := super().compute_mask(inputs, mask)) is None or not self.aligns_mask:
             return mask
         mask = mask_of_steps(self, mask, inputs)
         return mask[:, ::-1] if self.go_backwards else mask
 
 
-def mask_of_steps(layer: Layer, mask: Tensor, sequences: Tensor) -> Tensor:
+def mask_of_steps(layer: Layer, masks: Nest[Tensor | None], sequences: Nest[Tensor]) -> Tensor:
     """One flag for each step of `(batch, time, ...)` sequences: whether any of it is real."""
-    mask = tensors.leaves(mask)[0]
-    if isinstance(mask, KerasTensor):
+    mask = tensors.leaves(masks)[0]
+    if symbolic.symbolic_leaves(mask):
         return mask if mask.ndim == 2 else ops.any(mask, tuple(range(2, mask.ndim)))
     mask = jnp.asarray(mask)
     steps = tensors.leaves([sequences, mask])[0].shape[:2]

@@ -1,13 +1,18 @@
 """`SimpleRNN`, `GRU` and `LSTM`: an `RNN` that makes its own cell."""
 
-from typing import Any
+from typing import Any, Unpack
 
+from kerax.activations import ActivationLike
 from kerax.configs.arguments import config_rules, names_of
+from kerax.constraints import ConstraintLike
+from kerax.initializers import InitializerLike
 from kerax.layers.input_spec import InputSpec
 from kerax.layers.recurrent import cells
+from kerax.layers.recurrent.options import OwnCellOptions, RNNOptions
 from kerax.layers.recurrent.rnn import RNN
+from kerax.regularizers import RegularizerLike
 from kerax.support import names
-from kerax.support.types import Shape
+from kerax.support.types import Config, Nest, Shape
 
 
 @config_rules(omit=("cell", "cell_type", "arguments", "use_cudnn"))
@@ -15,8 +20,11 @@ class _WithOwnCell(RNN):
     """Hands the cell its share of the arguments, and reads them back as its own attributes."""
 
     _rank = 0
+    cell: cells._Cell
 
-    def __init__(self, cell_type: Any, arguments: dict[str, Any], **kwargs: Any) -> None:
+    def __init__(
+        self, cell_type: type[cells._Cell], arguments: Config, **kwargs: Unpack[RNNOptions]
+    ) -> None:
         use_cudnn = arguments.pop("use_cudnn", "auto")
         if use_cudnn not in ("auto", False):
             raise ValueError(
@@ -37,7 +45,7 @@ class _WithOwnCell(RNN):
             return getattr(self.cell, name)
         return object.__getattribute__(self, name)
 
-    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+    def build(self, sequences_shape: Shape, initial_state_shape: Nest[Shape] | None = None) -> None:
         super().build(sequences_shape)
         axis = self.cell._feature_axis
         self.input_spec = InputSpec(ndim=self._rank + 3, axes={axis: sequences_shape[axis]})
@@ -49,18 +57,18 @@ class SimpleRNN(_WithOwnCell):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
+        activation: ActivationLike = "tanh",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        recurrent_initializer: InitializerLike = "orthogonal",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        recurrent_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        recurrent_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         return_sequences: bool = False,
@@ -69,7 +77,7 @@ class SimpleRNN(_WithOwnCell):
         stateful: bool = False,
         unroll: bool = False,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[OwnCellOptions],
     ) -> None:
         super().__init__(cells.SimpleRNNCell, cells.passed_on(locals()))
 
@@ -80,19 +88,19 @@ class GRU(_WithOwnCell):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: ActivationLike = "tanh",
+        recurrent_activation: ActivationLike = "sigmoid",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        recurrent_initializer: InitializerLike = "orthogonal",
+        bias_initializer: InitializerLike = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        recurrent_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        recurrent_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         seed: int | None = None,
@@ -103,7 +111,7 @@ class GRU(_WithOwnCell):
         unroll: bool = False,
         reset_after: bool = True,
         use_cudnn: bool | str = "auto",
-        **kwargs: Any,
+        **kwargs: Unpack[OwnCellOptions],
     ) -> None:
         super().__init__(cells.GRUCell, cells.passed_on(locals()))
 
@@ -114,20 +122,20 @@ class LSTM(_WithOwnCell):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: ActivationLike = "tanh",
+        recurrent_activation: ActivationLike = "sigmoid",
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        recurrent_initializer: Any = "orthogonal",
-        bias_initializer: Any = "zeros",
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        recurrent_initializer: InitializerLike = "orthogonal",
+        bias_initializer: InitializerLike = "zeros",
         unit_forget_bias: bool = True,
-        kernel_regularizer: Any = None,
-        recurrent_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        recurrent_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_regularizer: RegularizerLike = None,
+        recurrent_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        activity_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
+        recurrent_constraint: ConstraintLike = None,
+        bias_constraint: ConstraintLike = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         seed: int | None = None,
@@ -137,6 +145,6 @@ class LSTM(_WithOwnCell):
         stateful: bool = False,
         unroll: bool = False,
         use_cudnn: bool | str = "auto",
-        **kwargs: Any,
+        **kwargs: Unpack[OwnCellOptions],
     ) -> None:
         super().__init__(cells.LSTMCell, cells.passed_on(locals()))

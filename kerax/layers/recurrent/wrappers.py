@@ -1,24 +1,27 @@
 """Layers that apply another layer along time: in both directions, or to each step alone."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Unpack
 
 import jax.numpy as jnp
 
 from kerax.configs import serialization
 from kerax.configs.arguments import config_rules
 from kerax.core import tags, tensors
+from kerax.core.variable import Variable
 from kerax.layers import building
 from kerax.layers.basic import Wrapper
 from kerax.layers.calling import Arguments, real_rows
 from kerax.layers.layer import Layer
-from kerax.layers.recurrent.rnn import _OverTime, _Recurrent, mask_of_steps
+from kerax.layers.recurrent.options import OverTimeOptions
+from kerax.layers.recurrent.rnn import RNN, _OverTime, _Recurrent, mask_of_steps
 from kerax.losses.pairing import keeping_tags
 from kerax.support import errors
 from kerax.support.context import setting
-from kerax.support.types import Shape, Tensor
+from kerax.support.types import Nest, Shape, Tensor, TensorLike
 from kerax.symbolic import shapes
 
-_MERGES: dict[str | None, Any] = {
+_MERGES: dict[str | None, Callable[[Tensor, Tensor], tuple[Tensor, ...]]] = {
     "concat": lambda a, b: (jnp.concatenate([a, b], -1),),
     "sum": lambda a, b: (a + b,),
     "mul": lambda a, b: (a * b,),
@@ -33,11 +36,11 @@ class Bidirectional(_Recurrent):
 
     def __init__(
         self,
-        layer: Any,
+        layer: RNN,
         merge_mode: str | None = "concat",
-        weights: Any = None,
-        backward_layer: Any = None,
-        **kwargs: Any,
+        weights: Sequence[TensorLike] | None = None,
+        backward_layer: RNN | None = None,
+        **kwargs: Unpack[OverTimeOptions],
     ) -> None:
         super().__init__(weights=weights, **kwargs)
         self.merge_mode = errors.one_of("merge_mode", merge_mode, _MERGES)
@@ -65,22 +68,23 @@ class Bidirectional(_Recurrent):
             each.zero_output_for_mask = self.return_sequences
 
     @property
-    def layer(self) -> Any:
+    def layer(self) -> RNN:
         """The same as `forward_layer`."""
         return self.forward_layer
 
     @property
-    def states(self) -> Any:
+    def states(self) -> Sequence[Nest[Variable]] | None:
         """The state variables of both directions, if they are stateful."""
-        return (*self.layer.states, *self.backward_layer.states) if self.layer.states else None
+        forward, backward = self.layer.states, self.backward_layer.states
+        return (*forward, *backward) if forward and backward else None
 
-    def reset_state(self, states: Any = None) -> None:
+    def reset_state(self, states: Nest[TensorLike] | None = None) -> None:
         if states is not None:
             self.layer._fitting(states, tensors.leaves(self.states))
         for layer, own in self._directions(states):
             layer.reset_state(own)
 
-    def _directions(self, states: Any) -> list[tuple[Any, Any]]:
+    def _directions(self, states: Nest[TensorLike] | None) -> list[tuple[RNN, list[Tensor] | None]]:
         """Each layer with its share of `states`."""
         flat, cut = tensors.leaves(states), len(tensors.leaves(self.layer.state_size))
         return [
@@ -88,7 +92,7 @@ class Bidirectional(_Recurrent):
             (self.backward_layer, flat[cut:] if flat else None),
         ]
 
-    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+    def build(self, sequences_shape: Shape, initial_state_shape: Nest[Shape] | None = None) -> None:
         for layer in (self.forward_layer, self.backward_layer):
             if not layer.built:
                 layer.build(sequences_shape)
@@ -96,10 +100,10 @@ class Bidirectional(_Recurrent):
     def call(
         self,
         sequences: Tensor,
-        initial_state: Any = None,
-        mask: Tensor = None,
-        training: Any = None,
-    ) -> Any:
+        initial_state: Nest[Tensor] | None = None,
+        mask: Tensor | None = None,
+        training: bool | None = None,
+    ) -> Nest[Tensor]:
         if (mask := self._mask_to_read(sequences, mask, initial_state)) is None:
             sequences = tags.retagged(sequences, mask=None)
         results = [
@@ -112,14 +116,16 @@ class Bidirectional(_Recurrent):
         outputs = (*_MERGES[self.merge_mode](forward, backward), *states, *more)
         return outputs if len(outputs) > 1 else outputs[0]
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(
+        self, inputs: Nest[Tensor], mask: Nest[Tensor | None] = None
+    ) -> Nest[Tensor | None]:
         if (mask := super().compute_mask(inputs, mask)) is not None and self.aligns_mask:
             mask = mask_of_steps(self, mask, inputs)
             mask = mask[:, ::-1] if self.layer.go_backwards else mask
         return [mask] * (1 if self.merge_mode else 2)
 
 
-def _fresh_copy(layer: Any, **changes: Any) -> Any:
+def _fresh_copy(layer: RNN, **changes: object) -> RNN:
     """A layer like `layer` with weights of its own."""
     copy = serialization.copy_of(layer)
     vars(copy).update(changes, path=changes["name"])
@@ -130,11 +136,11 @@ def _fresh_copy(layer: Any, **changes: Any) -> Any:
 class TimeDistributed(_OverTime, Wrapper):
     """Applies one layer, with one set of weights, to every step of `(batch, time, ...)` inputs."""
 
-    def __init__(self, layer: Layer, **kwargs: Any) -> None:
+    def __init__(self, layer: Layer, **kwargs: Unpack[OverTimeOptions]) -> None:
         # Casting is left to the inner layer, which may take token ids.
         super().__init__(layer, **{"autocast": False, **kwargs})
 
-    def build(self, input_shape: Any = None) -> None:
+    def build(self, input_shape: Nest[Shape] | None = None) -> None:
         def one_step(sequences: shapes.Placeholder) -> shapes.Placeholder:
             if len(sequences.shape) < 3:
                 raise ValueError(
@@ -146,7 +152,9 @@ class TimeDistributed(_OverTime, Wrapper):
         step = tensors.tree_map(one_step, shapes.placeholders_for(input_shape, self.compute_dtype))
         building.prepare(self.layer, Arguments(self.layer.call, (step,), {}))
 
-    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+    def call(
+        self, inputs: Nest[Tensor], training: bool | None = None, mask: Nest[Tensor | None] = None
+    ) -> Nest[Tensor]:
         batch, time = tensors.leaves(inputs)[0].shape[:2]
 
         def merged(values: Tensor) -> Tensor:
@@ -167,13 +175,15 @@ class TimeDistributed(_OverTime, Wrapper):
 
         steps = None if mask is None else mask_of_steps(self, mask, inputs)
         has_inner_mask = getattr(mask, "ndim", 0) > 2
-        options = {"mask": merged(mask)} if has_inner_mask else {}
+        options = {"mask": merged(tensors.as_tensor(mask))} if has_inner_mask else {}
         rows = None if steps is None else merged(jnp.broadcast_to(steps, (batch, time)))
         with setting(real_rows, rows if self.supports_masking else None):
             outputs = self.layer(tensors.tree_map(merged, inputs), training=training, **options)
         return tensors.tree_map(apart, outputs)
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(
+        self, inputs: Nest[Tensor], mask: Nest[Tensor | None] = None
+    ) -> Nest[Tensor | None]:
         if (mask := super().compute_mask(inputs, mask)) is None or not self.aligns_mask:
             return mask
         return mask_of_steps(self, mask, inputs)
