@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import jax
@@ -14,6 +14,7 @@ from kerax.checkpoints.identity import Identity
 from kerax.core import seeds
 from kerax.core.variable import Variable
 from kerax.optimizers import Optimizer
+from kerax.optimizers.stored import in_order_of
 from kerax.support import errors, processes, tracking
 from kerax.support.context import setting
 from kerax.support.interrupts import uninterrupted
@@ -66,15 +67,13 @@ def variables_of(run: Resumable) -> Groups:
 
 
 def _grouped(model: Trained, metrics: list[Variable], used: dict[Variable, None]) -> Groups:
-    rank = {weight: index for index, weight in enumerate(model.weights)}
     groups = {
         "weights": model.weights,
         "optimizer": tracking.unique(
             variable
             for optimizer in tracking.held_by(model, Optimizer)
             if not used.keys().isdisjoint(optimizer.variables)
-            # An optimizer's own order depends on how it was last given the weights.
-            for variable in sorted(optimizer.variables, key=_owner_rank(optimizer, rank))
+            for variable in in_order_of(optimizer, model.weights)
         ),
         "random": model.variables[len(model.weights) :],
         "metrics": [variable for variable in tracking.unique(metrics) if variable in used],
@@ -82,11 +81,6 @@ def _grouped(model: Trained, metrics: list[Variable], used: dict[Variable, None]
     known = {*itertools.chain(*groups.values()), seeds.global_seed_generator().state}
     groups["other"] = [v for v in used if v not in known and v.name not in _NO_STATE]
     return groups
-
-
-def _owner_rank(optimizer: Any, rank: dict[Any, int]) -> Callable[[Variable], int]:
-    owners = getattr(optimizer, "inner_optimizer", optimizer)._owners
-    return lambda variable: rank.get(owners.get(variable), -1)
 
 
 def _kinds(model: Trained) -> list[str]:

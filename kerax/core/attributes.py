@@ -40,10 +40,7 @@ _SETTINGS = frozenset([
     "masks_given_state", "supports_masking", "trainable",
 ])  # fmt: skip
 # What they keep about runs and symbolic calls.
-_RECORDS = frozenset([
-    "_compiled_update", "_input_nodes", "_layouts", "_programs", "_slots", "history", "node",
-    "nodes",
-])  # fmt: skip
+_RECORDS = frozenset(["_input_nodes", "_programs", "history", "node", "nodes"])
 
 
 class _Fact(NamedTuple):
@@ -245,13 +242,13 @@ class _Walk:
         for name in attributes.keys() & _settings_of(type(owner)):  # type: ignore[arg-type]
             if is_open or attributes[name] is not None:
                 self._watch(getattr, owner, name, f"{type(owner).__name__}.{name}")
-        self._follow([value for name, value in attributes.items() if name not in _RECORDS])
+        self._follow([value for name, value in attributes.items() if not _is_record(owner, name)])
 
     def _visit_attribute(self, owner: object, name: str) -> None:
         cls = owner if isinstance(owner, type) else type(owner)
         in_classes = [(base, vars(base)[name]) for base in cls.__mro__ if name in vars(base)]
         is_own = name in getattr(owner, "__dict__", ()) and owner is not cls
-        if name in _RECORDS and registry.is_built_in(cls):
+        if registry.is_built_in(cls) and _is_record(owner, name):
             return
         is_data = _is_data(in_classes[0][1], owner is cls) if in_classes else False
         may_come = (
@@ -268,6 +265,14 @@ class _Walk:
                     function.__globals__
                 )
                 self._visit_function(function, is_users or bytecode.is_users(function))
+
+
+def _is_record(owner: object, name: str) -> bool:
+    """On a layer or an optimizer such a name is the user's, unless kerax's class declares it."""
+    if name not in _RECORDS:
+        return False
+    ours = [base for base in type(owner).__mro__ if registry.is_built_in(base)]
+    return not isinstance(owner, Configurable) or any(name in vars(base) for base in ours)
 
 
 def _values(container: Collection[object]) -> Iterable[object]:

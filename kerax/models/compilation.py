@@ -11,6 +11,7 @@ from kerax.models.class_weights import ClassWeightTable
 from kerax.models.compiled_loss import CompiledLoss, _LossTracker
 from kerax.models.compiled_metrics import _CompiledMetrics
 from kerax.models.structure import Structure
+from kerax.optimizers import loss_scale, stored
 from kerax.support.types import Nest
 
 # A function of the model, a batch and a key.
@@ -60,13 +61,8 @@ def with_loss_scaling(
     optimizer: optimizers.Optimizer, layers: Sequence[LayerLike]
 ) -> optimizers.Optimizer:
     is_half = any(layer.dtype_policy.name == "mixed_float16" for layer in layers)
-    if is_half and not isinstance(optimizer, optimizers.LossScaleOptimizer):
-        optimizer = optimizers.LossScaleOptimizer(optimizer)
-    if isinstance(optimizer, optimizers.LossScaleOptimizer):
-        optimizer._is_compiled = True
-    return optimizer
+    return loss_scale.for_model(optimizer, needs_scaling=is_half)
 
 
 def starting_rate(optimizer: optimizers.Optimizer) -> float | None:
-    """The rate, unless a schedule or an Optax transformation decides it."""
-    return optimizer._rate_if_set()
+    return stored.plain_rate(optimizer)

@@ -6,6 +6,7 @@ from kerax.models import train_state
 from kerax.models.batch_parts import parts_of
 from kerax.models.figures import total_loss
 from kerax.models.record import ModelLike
+from kerax.optimizers import loss_scale
 from kerax.support import errors
 from kerax.support.types import Nest, Tensor
 
@@ -25,7 +26,7 @@ def train(model: ModelLike, data: Nest[Tensor]) -> dict[str, Tensor]:
         return model.optimizer.scale_loss(loss), y_pred
 
     weights = model.trainable_weights
-    with model.optimizer._scaling_set_aside():
+    with loss_scale.built_in_step(model.optimizer):
         if weights:
             model.optimizer.build(train_state.parameters_of(model))
             (_, y_pred), grads = value_and_grad(scaled_loss, weights, has_aux=True)

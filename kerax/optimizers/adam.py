@@ -1,15 +1,21 @@
 """Adam and the optimizers that grew from it."""
 
-from typing import Any
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
-from kerax.optimizers.base import LearningRate, Optimizer, SlotGroups, checked_epsilon
-from kerax.optimizers.chain import Step
+from kerax.optimizers import rules
+from kerax.optimizers.base import Optimizer, Options, OptionsButDecay, checked_epsilon
+from kerax.optimizers.layout import Arrays
+from kerax.optimizers.rates import LearningRate
+from kerax.optimizers.rules import SlotGroups, Step
 from kerax.support import errors
+from kerax.support.types import Tensor
+
+_MOMENTS: SlotGroups = [{"momentum": 0.0, "velocity": 0.0}]
 
 
 class _TwoMoments(Optimizer):
@@ -19,21 +25,21 @@ class _TwoMoments(Optimizer):
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float | None = 1e-7,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.beta_1 = errors.in_range("beta_1", beta_1, 0, 1)
         self.beta_2 = errors.in_range("beta_2", beta_2, 0, 1)
         self.epsilon = checked_epsilon(epsilon)
 
-    def _rule_slots(self) -> SlotGroups:
-        return [{"momentum": 0.0, "velocity": 0.0}]
 
-    def _moments(self, step: Step, beta_1: Any, beta_2: Any) -> tuple[Any, Any]:
-        slots = step.slots
-        for name, beta, order in (("momentum", beta_1, 1), ("velocity", beta_2, 2)):
-            slots[name] = optax.tree.update_moment(step.grads, slots[name], beta, order)
-        return slots["momentum"], slots["velocity"]
+def _moments(
+    step: Step, beta_1: float | np.float32, beta_2: float | np.float32
+) -> tuple[Arrays, Arrays]:
+    slots = step.slots
+    for name, beta, order in (("momentum", beta_1, 1), ("velocity", beta_2, 2)):
+        slots[name] = optax.tree.update_moment(step.grads, slots[name], beta, order)
+    return slots["momentum"], slots["velocity"]
 
 
 class Adam(_TwoMoments):
@@ -46,22 +52,21 @@ class Adam(_TwoMoments):
         beta_2: float = 0.999,
         epsilon: float | None = 1e-7,
         amsgrad: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, beta_1, beta_2, epsilon, **kwargs)
         self.amsgrad = amsgrad
 
-    def _rule_slots(self) -> SlotGroups:
-        return super()._rule_slots() + ([{"velocity_hat": 0.0}] if self.amsgrad else [])
 
-    def _rule(self, step: Step) -> Any:
-        mean, square = self._moments(step, self.beta_1, self.beta_2)
-        if self.amsgrad:
-            square = jax.tree.map(jnp.maximum, step.slots["velocity_hat"], square)
-            step.slots["velocity_hat"] = square
-        # Unlike optax.scale_by_adam, Keras adds epsilon before it corrects the bias.
-        size = -step.rate * jnp.sqrt(1 - self.beta_2**step.number) / (1 - self.beta_1**step.number)
-        return jax.tree.map(lambda m, v: m * size / (jnp.sqrt(v) + self.epsilon), mean, square)
+@rules.rule(Adam, lambda adam: _MOMENTS + ([{"velocity_hat": 0.0}] if adam.amsgrad else []))
+def _adam_updates(adam: Adam, step: Step) -> Arrays:
+    mean, square = _moments(step, adam.beta_1, adam.beta_2)
+    if adam.amsgrad:
+        square = jax.tree.map(jnp.maximum, step.slots["velocity_hat"], square)
+        step.slots["velocity_hat"] = square
+    # Unlike optax.scale_by_adam, Keras adds epsilon before it corrects the bias.
+    size = -step.rate * jnp.sqrt(1 - adam.beta_2**step.number) / (1 - adam.beta_1**step.number)
+    return jax.tree.map(lambda m, v: m * size / (jnp.sqrt(v) + adam.epsilon), mean, square)
 
 
 class AdamW(Adam):
@@ -75,24 +80,23 @@ class AdamW(Adam):
         beta_2: float = 0.999,
         epsilon: float | None = 1e-7,
         amsgrad: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[OptionsButDecay],
     ) -> None:
-        kwargs["weight_decay"] = errors.in_range("weight_decay", weight_decay, 0)
-        super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, **kwargs)
+        options = Options(**kwargs, weight_decay=errors.in_range("weight_decay", weight_decay, 0))
+        super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, **options)
 
 
 class Adamax(_TwoMoments):
     """Adam with a decaying maximum in place of the root mean square."""
 
-    def _rule_slots(self) -> SlotGroups:
-        return [{"momentum": 0.0, "norm": 0.0}]
 
-    def _rule(self, step: Step) -> Any:
-        mean = optax.tree.update_moment(step.grads, step.slots["momentum"], self.beta_1, 1)
-        norm = optax.tree.update_infinity_moment(step.grads, step.slots["norm"], self.beta_2, 0.0)
-        step.slots.update(momentum=mean, norm=norm)
-        size = -step.rate / (1 - self.beta_1**step.number)
-        return jax.tree.map(lambda m, u: m * size / (u + self.epsilon), mean, norm)
+@rules.rule(Adamax, lambda _: [{"momentum": 0.0, "norm": 0.0}])
+def _adamax_updates(adamax: Adamax, step: Step) -> Arrays:
+    mean = optax.tree.update_moment(step.grads, step.slots["momentum"], adamax.beta_1, 1)
+    norm = optax.tree.update_infinity_moment(step.grads, step.slots["norm"], adamax.beta_2, 0.0)
+    step.slots.update(momentum=mean, norm=norm)
+    size = -step.rate / (1 - adamax.beta_1**step.number)
+    return jax.tree.map(lambda m, u: m * size / (u + adamax.epsilon), mean, norm)
 
 
 class Nadam(_TwoMoments):
@@ -104,32 +108,36 @@ class Nadam(_TwoMoments):
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float | None = 1e-7,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, beta_1, beta_2, epsilon, **kwargs)
         self.add_variable((), "ones", name="momentum_product")
 
-    def _rule(self, step: Step) -> Any:
-        now, following = (self.beta_1 * (1 - 0.5 * 0.96 ** (step.number + i)) for i in (0, 1))
-        product = step.extras[0] = step.extras[0] * now
-        of_mean, of_grad = following / (1 - product * following), (1 - now) / (1 - product)
-        bias = 1 - self.beta_2**step.number
 
-        def direction(grad: Any, mean: Any, square: Any) -> Any:
-            return (of_mean * mean + of_grad * grad) / (jnp.sqrt(square / bias) + self.epsilon)
+@rules.rule(Nadam, lambda _: _MOMENTS)
+def _nadam_updates(nadam: Nadam, step: Step) -> Arrays:
+    now, following = (nadam.beta_1 * (1 - 0.5 * 0.96 ** (step.number + i)) for i in (0, 1))
+    product = step.extras[0] = step.extras[0] * now
+    of_mean, of_grad = following / (1 - product * following), (1 - now) / (1 - product)
+    bias = 1 - nadam.beta_2**step.number
 
-        # Keras rounds Nadam's betas before it takes them from 1, which shows in the fifth digit.
-        moments = self._moments(step, np.float32(self.beta_1), np.float32(self.beta_2))
-        return step.descend(jax.tree.map(direction, step.grads, *moments))
+    def direction(grad: Tensor, mean: Tensor, square: Tensor) -> Tensor:
+        return (of_mean * mean + of_grad * grad) / (jnp.sqrt(square / bias) + nadam.epsilon)
+
+    # Keras rounds Nadam's betas before it takes them from 1, which shows in the fifth digit.
+    moments = _moments(step, np.float32(nadam.beta_1), np.float32(nadam.beta_2))
+    return step.descend(jax.tree.map(direction, step.grads, *moments))
 
 
 class Lamb(_TwoMoments):
     """Adam with each weight's step scaled to that weight's norm, for large batches."""
 
-    def _rule(self, step: Step) -> Any:
-        adam = optax.scale_by_adam(self.beta_1, self.beta_2, self.epsilon)
-        updates = step.through(adam, step.grads, mu="momentum", nu="velocity")
-        return step.descend(step.through(optax.scale_by_trust_ratio(), updates))
+
+@rules.rule(Lamb, lambda _: _MOMENTS)
+def _lamb_updates(lamb: Lamb, step: Step) -> Arrays:
+    adam = optax.scale_by_adam(lamb.beta_1, lamb.beta_2, lamb.epsilon)
+    updates = step.through(adam, step.grads, mu="momentum", nu="velocity")
+    return step.descend(step.through(optax.scale_by_trust_ratio(), updates))
 
 
 class Lion(Optimizer):
@@ -140,15 +148,14 @@ class Lion(Optimizer):
         learning_rate: LearningRate = 0.001,
         beta_1: float = 0.9,
         beta_2: float = 0.99,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.beta_1 = errors.in_range("beta_1", beta_1, 0, 1)
         self.beta_2 = errors.in_range("beta_2", beta_2, 0, 1)
 
-    def _rule_slots(self) -> SlotGroups:
-        return [{"momentum": 0.0}]
 
-    def _rule(self, step: Step) -> Any:
-        lion = optax.scale_by_lion(self.beta_1, self.beta_2)
-        return step.descend(step.through(lion, step.grads, mu="momentum"))
+@rules.rule(Lion, lambda _: [{"momentum": 0.0}])
+def _lion_updates(lion: Lion, step: Step) -> Arrays:
+    scale = optax.scale_by_lion(lion.beta_1, lion.beta_2)
+    return step.descend(step.through(scale, step.grads, mu="momentum"))

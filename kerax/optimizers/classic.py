@@ -1,13 +1,16 @@
 """SGD, and the optimizers that scale it by past squared gradients."""
 
-from typing import Any
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from kerax.optimizers.base import LearningRate, Optimizer, SlotGroups, checked_epsilon
-from kerax.optimizers.chain import Step
+from kerax.optimizers import rules
+from kerax.optimizers.base import Optimizer, Options, checked_epsilon
+from kerax.optimizers.layout import Arrays
+from kerax.optimizers.rates import LearningRate
+from kerax.optimizers.rules import SlotGroups, Step
 from kerax.support import errors
 from kerax.support.types import Tensor
 
@@ -20,20 +23,19 @@ class SGD(Optimizer):
         learning_rate: LearningRate = 0.01,
         momentum: float = 0.0,
         nesterov: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.momentum, self.nesterov = errors.in_range("momentum", momentum, 0, 1), nesterov
 
-    def _rule_slots(self) -> SlotGroups:
-        return [{"momentum": 0.0}] if self.momentum else []
 
-    def _rule(self, step: Step) -> Any:
-        # The rate comes before the momentum, so a new rate leaves the speed built up as it is.
-        updates = step.descend(step.grads)
-        if not self.momentum:
-            return updates
-        return step.through(optax.trace(self.momentum, self.nesterov), updates, trace="momentum")
+@rules.rule(SGD, lambda sgd: [{"momentum": 0.0}] if sgd.momentum else [])
+def _sgd_updates(sgd: SGD, step: Step) -> Arrays:
+    # The rate comes before the momentum, so a new rate leaves the speed built up as it is.
+    updates = step.descend(step.grads)
+    if not sgd.momentum:
+        return updates
+    return step.through(optax.trace(sgd.momentum, sgd.nesterov), updates, trace="momentum")
 
 
 class RMSprop(Optimizer):
@@ -46,25 +48,28 @@ class RMSprop(Optimizer):
         momentum: float = 0.0,
         epsilon: float | None = 1e-7,
         centered: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.rho, self.epsilon = errors.in_range("rho", rho, 0, 1), checked_epsilon(epsilon)
         self.momentum, self.centered = errors.in_range("momentum", momentum, 0, 1), centered
 
-    def _rule_slots(self) -> SlotGroups:
-        used = {"velocity": True, "momentum": self.momentum, "average_gradient": self.centered}
-        return [{name: 0.0} for name in used if used[name]]
 
-    def _rule(self, step: Step) -> Any:
-        scale = optax.scale_by_stddev if self.centered else optax.scale_by_rms
-        mean = {"mu": "average_gradient"} if self.centered else {}
-        scaled = step.through(scale(self.rho, self.epsilon), step.grads, nu="velocity", **mean)
-        if not self.momentum:
-            return step.descend(scaled)
-        descent = optax.tree.scale(step.rate, scaled)
-        descent = step.through(optax.trace(self.momentum), descent, trace="momentum")
-        return optax.tree.scale(-1, descent)
+def _rmsprop_slots(rmsprop: RMSprop) -> SlotGroups:
+    used = {"velocity": True, "momentum": rmsprop.momentum, "average_gradient": rmsprop.centered}
+    return [{name: 0.0} for name in used if used[name]]
+
+
+@rules.rule(RMSprop, _rmsprop_slots)
+def _rmsprop_updates(rmsprop: RMSprop, step: Step) -> Arrays:
+    scale = optax.scale_by_stddev if rmsprop.centered else optax.scale_by_rms
+    mean = {"mu": "average_gradient"} if rmsprop.centered else {}
+    scaled = step.through(scale(rmsprop.rho, rmsprop.epsilon), step.grads, nu="velocity", **mean)
+    if not rmsprop.momentum:
+        return step.descend(scaled)
+    descent = optax.tree.scale(step.rate, scaled)
+    descent = step.through(optax.trace(rmsprop.momentum), descent, trace="momentum")
+    return optax.tree.scale(-1, descent)
 
 
 class Adagrad(Optimizer):
@@ -75,18 +80,17 @@ class Adagrad(Optimizer):
         learning_rate: LearningRate = 0.001,
         initial_accumulator_value: float = 0.1,
         epsilon: float | None = 1e-7,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         start = errors.in_range("initial_accumulator_value", initial_accumulator_value, 0)
         self.initial_accumulator_value, self.epsilon = start, checked_epsilon(epsilon)
 
-    def _rule_slots(self) -> SlotGroups:
-        return [{"accumulator": self.initial_accumulator_value}]
 
-    def _rule(self, step: Step) -> Any:
-        scale = optax.scale_by_rss(eps=self.epsilon)
-        return step.descend(step.through(scale, step.grads, sum_of_squares="accumulator"))
+@rules.rule(Adagrad, lambda adagrad: [{"accumulator": adagrad.initial_accumulator_value}])
+def _adagrad_updates(adagrad: Adagrad, step: Step) -> Arrays:
+    scale = optax.scale_by_rss(eps=adagrad.epsilon)
+    return step.descend(step.through(scale, step.grads, sum_of_squares="accumulator"))
 
 
 class Adadelta(Optimizer):
@@ -97,18 +101,17 @@ class Adadelta(Optimizer):
         learning_rate: LearningRate = 0.001,
         rho: float = 0.95,
         epsilon: float | None = 1e-7,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.rho, self.epsilon = errors.in_range("rho", rho, 0, 1), checked_epsilon(epsilon)
 
-    def _rule_slots(self) -> SlotGroups:
-        return [{"accumulated_grad": 0.0, "accumulated_delta_var": 0.0}]
 
-    def _rule(self, step: Step) -> Any:
-        scale = optax.scale_by_adadelta(self.rho, self.epsilon)
-        slots = {"e_g": "accumulated_grad", "e_x": "accumulated_delta_var"}
-        return step.descend(step.through(scale, step.grads, **slots))
+@rules.rule(Adadelta, lambda _: [{"accumulated_grad": 0.0, "accumulated_delta_var": 0.0}])
+def _adadelta_updates(adadelta: Adadelta, step: Step) -> Arrays:
+    scale = optax.scale_by_adadelta(adadelta.rho, adadelta.epsilon)
+    slots = {"e_g": "accumulated_grad", "e_x": "accumulated_delta_var"}
+    return step.descend(step.through(scale, step.grads, **slots))
 
 
 class Ftrl(Optimizer):
@@ -123,7 +126,7 @@ class Ftrl(Optimizer):
         l2_regularization_strength: float = 0.0,
         l2_shrinkage_regularization_strength: float = 0.0,
         beta: float = 0.0,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.learning_rate_power = learning_rate_power
@@ -132,24 +135,23 @@ class Ftrl(Optimizer):
         self.l2_regularization_strength = l2_regularization_strength
         self.l2_shrinkage_regularization_strength = l2_shrinkage_regularization_strength
         errors.in_range("learning_rate_power", learning_rate_power, float("-inf"), 0)
-        for argument, value in vars(self).items():
-            if argument.endswith(("_strength", "_value", "beta")):
-                errors.in_range(argument, value, 0)
+        strengths = (f"{kind}_regularization_strength" for kind in ("l1", "l2", "l2_shrinkage"))
+        for argument in ("initial_accumulator_value", "beta", *strengths):
+            errors.in_range(argument, getattr(self, argument), 0)
 
-    def _rule_slots(self) -> SlotGroups:
-        return [{"accumulator": self.initial_accumulator_value, "linear": 0.0}]
 
-    def _rule(self, step: Step) -> Any:
-        power, l1 = -self.learning_rate_power, self.l1_regularization_strength
+@rules.rule(Ftrl, lambda ftrl: [{"accumulator": ftrl.initial_accumulator_value, "linear": 0.0}])
+def _ftrl_updates(ftrl: Ftrl, step: Step) -> Arrays:
+    power, l1 = -ftrl.learning_rate_power, ftrl.l1_regularization_strength
 
-        def solve(grad: Tensor, weight: Tensor, squares: Tensor, linear: Tensor) -> Any:
-            grown = squares + grad**2
-            linear += grad + 2 * self.l2_shrinkage_regularization_strength * weight
-            linear -= (grown**power - squares**power) / step.rate * weight
-            curvature = (grown**power + self.beta) / step.rate + 2 * self.l2_regularization_strength
-            return (jnp.clip(linear, -l1, l1) - linear) / curvature - weight, grown, linear
+    def solve(grad: Tensor, weight: Tensor, squares: Tensor, linear: Tensor) -> tuple[Tensor, ...]:
+        grown = squares + grad**2
+        linear += grad + 2 * ftrl.l2_shrinkage_regularization_strength * weight
+        linear -= (grown**power - squares**power) / step.rate * weight
+        curvature = (grown**power + ftrl.beta) / step.rate + 2 * ftrl.l2_regularization_strength
+        return (jnp.clip(linear, -l1, l1) - linear) / curvature - weight, grown, linear
 
-        return step.per_weight(solve, "accumulator", "linear")
+    return step.per_weight(solve, "accumulator", "linear")
 
 
 class Adafactor(Optimizer):
@@ -163,7 +165,7 @@ class Adafactor(Optimizer):
         epsilon_2: float = 1e-3,
         clip_threshold: float = 1.0,
         relative_step: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.beta_2_decay = errors.in_range("beta_2_decay", beta_2_decay, float("-inf"), 0)
@@ -172,31 +174,36 @@ class Adafactor(Optimizer):
         self.clip_threshold = errors.in_range("clip_threshold", clip_threshold, 0)
         self.relative_step = relative_step
 
-    def _rule_slots(self) -> SlotGroups:
-        return [{"rows": 0.0, "columns": 0.0, "velocity": 0.0}]
 
-    def _slot_shape(self, name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
-        # Keras's files hold a scalar for each factor of a vector.
-        factors = {"rows": shape[:-1], "columns": shape[:-2] + shape[-1:] if shape[1:] else ()}
-        return factors.get(name, shape)
+@rules.slot_shape.register(Adafactor)
+def _adafactor_slot_shape(
+    adafactor: Adafactor, name: str, shape: tuple[int, ...]
+) -> tuple[int, ...]:
+    # Keras's files hold a scalar for each factor of a vector.
+    factors = {"rows": shape[:-1], "columns": shape[:-2] + shape[-1:] if shape[1:] else ()}
+    return factors.get(name, shape)
 
-    def _rule(self, step: Step) -> Any:
-        keep = 1 - step.number**self.beta_2_decay
-        rate = jnp.minimum(step.rate, step.number**-0.5) if self.relative_step else step.rate
 
-        def update(grad: Tensor, weight: Tensor, rows: Tensor, cols: Tensor, full: Tensor) -> Any:
-            square = grad**2 + self.epsilon_1
-            if weight.ndim < 2:
-                full = keep * full + (1 - keep) * square
-            else:
-                rows = keep * rows + (1 - keep) * square.mean(-1)
-                cols = keep * cols + (1 - keep) * square.mean(-2)
-                full = (rows / rows.mean(-1, keepdims=True))[..., None] * cols[..., None, :]
-            direction = grad * jax.lax.rsqrt(full)
-            direction /= jnp.maximum(1, _rms(direction) / self.clip_threshold)
-            return -rate * jnp.maximum(self.epsilon_2, _rms(weight)) * direction, rows, cols, full
+@rules.rule(Adafactor, lambda _: [{"rows": 0.0, "columns": 0.0, "velocity": 0.0}])
+def _adafactor_updates(adafactor: Adafactor, step: Step) -> Arrays:
+    keep = 1 - step.number**adafactor.beta_2_decay
+    rate = jnp.minimum(step.rate, step.number**-0.5) if adafactor.relative_step else step.rate
 
-        return step.per_weight(update, "rows", "columns", "velocity")
+    def update(
+        grad: Tensor, weight: Tensor, rows: Tensor, cols: Tensor, full: Tensor
+    ) -> tuple[Tensor, ...]:
+        square = grad**2 + adafactor.epsilon_1
+        if weight.ndim < 2:
+            full = keep * full + (1 - keep) * square
+        else:
+            rows = keep * rows + (1 - keep) * square.mean(-1)
+            cols = keep * cols + (1 - keep) * square.mean(-2)
+            full = (rows / rows.mean(-1, keepdims=True))[..., None] * cols[..., None, :]
+        direction = grad * jax.lax.rsqrt(full)
+        direction /= jnp.maximum(1, _rms(direction) / adafactor.clip_threshold)
+        return -rate * jnp.maximum(adafactor.epsilon_2, _rms(weight)) * direction, rows, cols, full
+
+    return step.per_weight(update, "rows", "columns", "velocity")
 
 
 def _rms(x: Tensor) -> Tensor:

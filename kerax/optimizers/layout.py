@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,13 @@ import optax
 from flax.training.train_state import TrainState
 
 from kerax.core import gradients, tensors, tracing
+from kerax.core.readings import uncast
 from kerax.core.variable import Variable
 from kerax.support.interrupts import uninterrupted
-from kerax.support.types import Tensor
+from kerax.support.types import DType, Nest, Tensor, TensorLike
+
+Arrays: TypeAlias = Nest[Tensor]
+Variables: TypeAlias = Nest[Variable]
 
 
 class KeySlot(Variable):
@@ -26,7 +30,7 @@ class KeySlot(Variable):
     impl: Any
 
 
-def state_variable(value: Any, name: str, dtype: Any = None) -> Variable:
+def state_variable(value: TensorLike, name: str, dtype: DType | None = None) -> Variable:
     if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
         slot = KeySlot(jax.random.key_data(value), trainable=False, name=name)
         slot.impl = jax.random.key_impl(value)
@@ -34,7 +38,7 @@ def state_variable(value: Any, name: str, dtype: Any = None) -> Variable:
     return Variable(value, dtype=dtype, trainable=False, autocast=False, name=name)
 
 
-def filled_like(weight: Variable, shape: tuple[int, ...], fill: float) -> Tensor:
+def filled_like(weight: Variable, shape: tuple[int, ...], fill: float) -> Tensor | np.ndarray:
     """A constant array, placed like `weight` if it has its shape, with nothing compiled."""
     sharding = weight.layout
     if sharding is None or shape != weight.shape:
@@ -43,7 +47,7 @@ def filled_like(weight: Variable, shape: tuple[int, ...], fill: float) -> Tensor
     return jax.make_array_from_callback(shape, sharding, lambda _: shard)
 
 
-def in_given_order(tree: Any) -> list[Any]:
+def in_given_order(tree: Variables) -> list[Variable]:
     """The leaves, with dicts in the order they were filled in, which JAX would sort."""
     if isinstance(tree, Mapping | list | tuple):
         children = tree.values() if isinstance(tree, Mapping) else tree
@@ -52,8 +56,7 @@ def in_given_order(tree: Any) -> list[Any]:
 
 
 def _read(variable: Variable, copy: bool = False) -> Tensor:
-    value = variable._stored_value()
-    value = _unshared(value) if copy else value
+    value = _unshared(uncast(variable)) if copy else uncast(variable)
     if isinstance(variable, KeySlot):
         return jax.random.wrap_key_data(value, impl=variable.impl)
     return value
@@ -79,7 +82,7 @@ def taken_by(tx: optax.GradientTransformation, extras: Mapping[str, object]) -> 
     return {name: value for name, value in extras.items() if takes_any or name in named}
 
 
-def assign_all(pairs: list[tuple[Variable, Any]], argument: str) -> None:
+def assign_all(pairs: Iterable[tuple[Variable, Tensor | np.ndarray]], argument: str) -> None:
     """Assigns every value, or none if one does not fit."""
     fitted = []
     for variable, value in pairs:
@@ -99,9 +102,10 @@ def assign_all(pairs: list[tuple[Variable, Any]], argument: str) -> None:
 class Layout:
     """A transformation with the variables of its params and state, for one tree of weights."""
 
-    tx: Any
-    params: Any
-    state: Any
+    tx: optax.GradientTransformation
+    params: Variables
+    # Any pytree of variables.
+    state: object
     step: Variable
     owners: dict[Variable, Variable]
     # Every step reads this. Compiled steps are traced again when a `trainable` flag that they saw
@@ -110,14 +114,14 @@ class Layout:
         default_factory=lambda: state_variable(False, "outdated")
     )
 
-    def train_state(self, apply_fn: Callable[..., Any] | None) -> TrainState:
+    def train_state(self, apply_fn: Callable[..., object] | None) -> TrainState:
         variables = self.step, self.params, self.state
         step, params, state = tensors.tree_map(lambda v: _read(v, copy=True), variables)
         return TrainState(step, apply_fn, params, self.tx, state)  # type: ignore[arg-type]
 
-    def update(self, grads: Mapping[Variable, Tensor], loss_scale: Tensor | None) -> None:
+    def update(self, grads: Mapping[Variable, Tensor], loss_scale: Tensor | float | None) -> None:
         """One step. Weights without a gradient pass as zeros, and their results are dropped."""
-        self.outdated._stored_value()
+        uncast(self.outdated)
         step, params, state = tensors.tree_map(_read, (self.step, self.params, self.state))
         full = tensors.tree_map(
             lambda w: grads[w] if w in grads else jnp.zeros(w.shape, w.dtype), self.params
@@ -146,7 +150,9 @@ class Layout:
             if weight in grads:
                 weight.assign(weight.constraint(value) if weight.constraint else value)
 
-    def _loss_arguments(self, weights: Iterable[Variable], scale: Tensor) -> dict[str, object]:
+    def _loss_arguments(
+        self, weights: Iterable[Variable], scale: Tensor | float | None
+    ) -> dict[str, object]:
         """The loss and its function, under the names that Optax's transformations ask for them."""
         if (loss := gradients.latest_loss_of(weights)) is None:
             return {}

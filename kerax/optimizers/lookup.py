@@ -1,7 +1,7 @@
 """From names, configs and Optax transformations to optimizers, and back to configs."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import optax
 
@@ -15,9 +15,13 @@ OptimizerLike: TypeAlias = (
 )
 
 
-def get(identifier: Any) -> Any:
+@overload
+def get(identifier: None) -> None: ...
+@overload
+def get(identifier: OptimizerLike) -> Optimizer: ...
+def get(identifier: OptimizerLike | None) -> Optimizer | None:
     """The optimizer for a name in any case, a config, an optimizer or an Optax transformation."""
-    found = identifier
+    found: Any = identifier
     if isinstance(identifier, str):
         found = registry.find("optimizers", identifier, "optimizer")
     elif isinstance(identifier, Mapping):
@@ -42,7 +46,9 @@ def serialize(optimizer: Optimizer) -> dict[str, Any]:
     return serialization.serialize(optimizer)
 
 
-def deserialize(config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None) -> Any:
+def deserialize(
+    config: Mapping[str, Any], custom_objects: Mapping[str, object] | None = None
+) -> Optimizer:
     """The optimizer that `serialize` described, here or in Keras."""
     # Keras 2 registers its own optimizers as "Custom>Adam", and configs by hand say "adam".
     name = str(config.get("class_name")).removeprefix("Custom>")

@@ -1,20 +1,26 @@
 """Dynamic loss scaling, which keeps float16 gradients from underflowing."""
 
+from __future__ import annotations
+
+import contextlib
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
 from kerax.core.gradients import latest_loss_of
+from kerax.core.readings import was_differentiated
 from kerax.core.scope import current_scope
 from kerax.core.variable import Variable
-from kerax.optimizers.base import LearningRate, Optimizer
+from kerax.optimizers.base import Optimizer
 from kerax.optimizers.chain import select
-from kerax.optimizers.layout import Layout, state_variable, taken_by
-from kerax.optimizers.lookup import get
+from kerax.optimizers.layout import Arrays, Layout, Variables, state_variable, taken_by
+from kerax.optimizers.lookup import OptimizerLike, get
+from kerax.optimizers.rates import LearningRate
+from kerax.optimizers.record import OptimizerRecord, new_record
 from kerax.support import errors
 from kerax.support.types import Tensor
 
@@ -24,7 +30,7 @@ class LossScaleState(NamedTuple):
 
     step_counter: Tensor
     dynamic_scale: Tensor
-    inner_state: Any
+    inner_state: optax.OptState
 
 
 class LossScaleOptimizer(Optimizer):
@@ -34,12 +40,11 @@ class LossScaleOptimizer(Optimizer):
     `scale_loss` nor `dynamic_scale` has its gradients applied as they are.
     """
 
-    _wraps = "inner_optimizer"
-    _is_compiled = False
+    _kerax: _ScalingRecord
 
     def __init__(
         self,
-        inner_optimizer: Any,
+        inner_optimizer: OptimizerLike,
         initial_scale: float = 2.0**15,
         dynamic_growth_steps: int = 2000,
         name: str | None = None,
@@ -56,25 +61,20 @@ class LossScaleOptimizer(Optimizer):
             "dynamic_growth_steps", dynamic_growth_steps
         )
         self.step_counter = state_variable(0, f"{self.name}/step_counter", "int32")
-        self._scale = state_variable(initial_scale, f"{self.name}/dynamic_scale", "float32")
-        self._owners = inner._owners
+        record, known = self._kerax, inner._kerax
+        record.scale = state_variable(initial_scale, f"{self.name}/dynamic_scale", "float32")
+        record.owners = known.owners
         if inner.built:
-            self._track(inner._tree, inner._weights)
+            record.track(known.required(known.tree), known.weights)
 
     @property
     def dynamic_scale(self) -> Variable:
         """The factor that the loss is multiplied by."""
         scope = current_scope()
         # Before the gradient is taken it is wanted for scaling, and afterwards for the logs.
-        if scope and self._gets_scaled is None and not latest_loss_of(()):
-            self._gets_scaled = True
-        return self._scale
-
-    def _are_scaled(self, weights: list[Variable]) -> bool:
-        if self._gets_scaled is not None:
-            return self._gets_scaled
-        # Gradients from outside kerax, for an optimizer that no model has, follow Keras's rule.
-        return not (self._is_compiled or weights[0]._was_differentiated)
+        if scope and self._kerax.gets_scaled is None and not latest_loss_of(()):
+            self._kerax.gets_scaled = True
+        return self._kerax.scale
 
     @property
     def iterations(self) -> Variable:
@@ -83,71 +83,21 @@ class LossScaleOptimizer(Optimizer):
     @property
     def variables(self) -> list[Variable]:
         # Keras's files begin with a step count and a rate of the wrapper's own, both unused.
-        own = [self._count, self._rate, self.step_counter, self._scale]
+        own = [self._kerax.count, self._kerax.rate, self.step_counter, self._kerax.scale]
         return own + self.inner_optimizer.variables
 
     @property
     def tx(self) -> optax.GradientTransformation:
-        return (
-            self._layout_for(self._tree).tx
-            if self.built
-            else self._guarded(self.inner_optimizer.tx)
-        )
-
-    def _get_rate(self) -> Variable:
-        return self.inner_optimizer._get_rate()
-
-    def _set_rate(self, value: LearningRate) -> None:
-        self.inner_optimizer._set_rate(value)
-
-    def _loss_scale(self) -> Tensor:
-        factor = self.inner_optimizer._loss_scale()
-        return self._scale.value * (1 if factor is None else factor)
+        return super().tx if self.built else _guarded(self, self.inner_optimizer.tx)
 
     def get_scaled_loss(self, loss: Tensor) -> Tensor:
         """Keras 2's name for `scale_loss`."""
         return self.scale_loss(loss)
 
-    def get_unscaled_gradients(self, grads: Any) -> Any:
+    def get_unscaled_gradients(self, grads: Arrays) -> Arrays:
         """Takes the scale off. As in Keras 2, `apply` then expects gradients without it."""
-        self._gets_scaled = False
-        return jax.tree.map(lambda grad: grad / self._loss_scale(), grads)
-
-    def _track(self, tree: Any, weights: list[Variable]) -> None:
-        self.inner_optimizer._track(tree, weights)
-        super()._track(tree, weights)
-
-    def _settings_changed(self) -> None:
-        self.inner_optimizer._settings_changed()
-
-    def _layout_for(self, tree: Any) -> Layout:
-        inner = self.inner_optimizer._layout_for(tree)
-        if inner not in self._layouts:
-            state = LossScaleState(self.step_counter, self._scale, inner.state)
-            self._layouts[inner] = dataclasses.replace(
-                inner, tx=self._guarded(inner.tx), state=state
-            )
-        return self._layouts[inner]
-
-    def _guarded(self, inner: optax.GradientTransformation) -> optax.GradientTransformation:
-        def init(params: Any) -> LossScaleState:
-            return LossScaleState(jnp.int32(0), jnp.float32(self.initial_scale), inner.init(params))
-
-        def update(
-            grads: Any, state: Any, params: Any = None, **extras: object
-        ) -> tuple[Any, LossScaleState]:
-            is_finite = jnp.array([jnp.isfinite(g).all() for g in jax.tree.leaves(grads)]).all()
-            skipped = optax.tree.zeros_like(grads), state.inner_state
-            taken = inner.update(grads, state.inner_state, params, **taken_by(inner, extras))
-            updates, inner_state = select(is_finite, taken, skipped)
-            streak = jnp.where(is_finite, state.step_counter + 1, 0)
-            grows = streak >= self.dynamic_growth_steps
-            scale = state.dynamic_scale * jnp.where(is_finite, jnp.where(grows, 2.0, 1.0), 0.5)
-            # From zero or infinity the scale could never come back.
-            scale = jnp.clip(scale, 2.0**-126, 2.0**126)
-            return updates, LossScaleState(jnp.where(grows, 0, streak), scale, inner_state)
-
-        return optax.GradientTransformation(init, update)
+        self._kerax.gets_scaled = False
+        return jax.tree.map(lambda grad: grad / self._kerax.loss_scale(), grads)
 
     def exclude_from_weight_decay(
         self, var_list: Sequence[Variable] | None = None, var_names: Sequence[str] | None = None
@@ -156,3 +106,92 @@ class LossScaleOptimizer(Optimizer):
 
     def finalize_variable_values(self, var_list: Sequence[Variable]) -> None:
         self.inner_optimizer.finalize_variable_values(var_list)
+
+
+class _ScalingRecord(OptimizerRecord):
+    wraps = "inner_optimizer"
+    optimizer: LossScaleOptimizer
+    scale: Variable
+    is_compiled = False
+
+    @property
+    def inner(self) -> OptimizerRecord:
+        return self.optimizer.inner_optimizer._kerax
+
+    def get_rate(self) -> Variable:
+        return self.inner.get_rate()
+
+    def set_rate(self, value: LearningRate) -> None:
+        self.inner.set_rate(value)
+
+    def settings_changed(self) -> None:
+        self.inner.settings_changed()
+
+    def track(self, tree: Variables, weights: list[Variable]) -> None:
+        self.inner.track(tree, weights)
+        super().track(tree, weights)
+
+    def layout_for(self, tree: Variables | None) -> Layout:
+        inner = self.inner.layout_for(tree)
+        if inner not in self.layouts:
+            state = LossScaleState._make((self.optimizer.step_counter, self.scale, inner.state))
+            tx = _guarded(self.optimizer, inner.tx)
+            self.layouts[inner] = dataclasses.replace(inner, tx=tx, state=state)
+        return self.layouts[inner]
+
+    def loss_scale(self) -> Tensor:
+        factor = self.inner.loss_scale()
+        return self.scale.value * (1 if factor is None else factor)
+
+    def are_scaled(self, weights: list[Variable]) -> bool:
+        if self.gets_scaled is not None:
+            return self.gets_scaled
+        # Gradients from outside kerax, for an optimizer that no model has, follow Keras's rule.
+        return not (self.is_compiled or was_differentiated(weights[0]))
+
+
+new_record.register(LossScaleOptimizer, _ScalingRecord)
+
+
+def _guarded(
+    optimizer: LossScaleOptimizer, inner: optax.GradientTransformation
+) -> optax.GradientTransformation:
+    def init(params: Arrays) -> LossScaleState:
+        return LossScaleState(
+            jnp.int32(0), jnp.float32(optimizer.initial_scale), inner.init(params)
+        )
+
+    def update(
+        grads: Arrays, state: LossScaleState, params: Arrays | None = None, **extras: object
+    ) -> tuple[Arrays, LossScaleState]:
+        is_finite = jnp.array([jnp.isfinite(g).all() for g in jax.tree.leaves(grads)]).all()
+        skipped = optax.tree.zeros_like(grads), state.inner_state
+        taken = inner.update(grads, state.inner_state, params, **taken_by(inner, extras))
+        updates, inner_state = select(is_finite, taken, skipped)
+        streak = jnp.where(is_finite, state.step_counter + 1, 0)
+        grows = streak >= optimizer.dynamic_growth_steps
+        scale = state.dynamic_scale * jnp.where(is_finite, jnp.where(grows, 2.0, 1.0), 0.5)
+        # From zero or infinity the scale could never come back.
+        scale = jnp.clip(scale, 2.0**-126, 2.0**126)
+        return updates, LossScaleState(jnp.where(grows, 0, streak), scale, inner_state)
+
+    return optax.GradientTransformation(init, update)
+
+
+def for_model(optimizer: Optimizer, needs_scaling: bool) -> Optimizer:
+    """What `compile` keeps. A step of the model's that never scales its loss is not unscaled."""
+    if needs_scaling and not isinstance(optimizer, LossScaleOptimizer):
+        optimizer = LossScaleOptimizer(optimizer)
+    if isinstance(optimizer, LossScaleOptimizer):
+        optimizer._kerax.is_compiled = True
+    return optimizer
+
+
+@contextlib.contextmanager
+def built_in_step(optimizer: Optimizer) -> Iterator[None]:
+    """That this block scales its loss says nothing about the user's own step."""
+    before = optimizer._kerax.gets_scaled
+    try:
+        yield
+    finally:
+        optimizer._kerax.gets_scaled = before

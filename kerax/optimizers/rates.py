@@ -1,8 +1,8 @@
-"""What may stand for a learning rate, and how a computed one reads."""
+"""What may stand for a learning rate."""
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +11,11 @@ from kerax.core import tracing
 from kerax.core.scope import nested_scope
 from kerax.core.variable import Variable
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import Tensor, TensorLike
+
+# A function of the step, or of nothing.
+Schedule: TypeAlias = Callable[..., TensorLike]
+LearningRate: TypeAlias = float | Tensor | Variable | Schedule
 
 SCHEDULED = (
     "learning_rate follows a schedule, so it cannot be set to {}. Create the optimizer with a "
@@ -19,37 +23,21 @@ SCHEDULED = (
 )
 
 
-class Reading(Variable):
-    """A computed number that reads like the `Variable` it stands in for, and cannot be assigned."""
-
-    def __init__(self, value: Tensor, name: str, refusal: str) -> None:
-        self.name = self.path = name
-        self._array, self._refusal = value, refusal
-        self.shape, self.dtype = (), str(value.dtype)
-        self.trainable = self.autocast = False
-
-    def _stored_value(self) -> Tensor:
-        return self._array
-
-    def assign(self, value: Any) -> Any:
-        raise TypeError(self._refusal.format(value))
-
-
-def checked_number(rate: Any) -> Any:
+def checked_number(rate: LearningRate) -> float | Tensor:
     """`rate` as a float, or as it is while traced."""
     rate = rate.value if isinstance(rate, Variable) else rate
-    if tracing.is_traced(rate):
+    if isinstance(rate, Tensor) and tracing.is_traced(rate):
         return rate
-    if hasattr(rate, "__array__") and np.size(rate) == 1:
-        rate = np.asarray(rate).item()
-    return float(errors.in_range("learning_rate", rate, 0))
+    is_one = hasattr(rate, "__array__") and np.asarray(rate).size == 1
+    number: Any = np.asarray(rate).item() if is_one else rate
+    return float(errors.in_range("learning_rate", number, 0))
 
 
-def _takes_step(schedule: Callable[..., Any]) -> bool:
+def _takes_step(schedule: Schedule) -> bool:
     return bool(inspect.signature(schedule).parameters)
 
 
-def checked_schedule(schedule: Callable[..., Any]) -> Callable[..., Any]:
+def checked_schedule(schedule: Schedule) -> Schedule:
     """Refuses a callable that a compiled step would call once and then treat as a constant."""
     if isinstance(schedule, type):
         raise TypeError(f"learning_rate is the class {schedule.__name__}. Pass an instance of it.")
@@ -67,6 +55,6 @@ def checked_schedule(schedule: Callable[..., Any]) -> Callable[..., Any]:
     return schedule
 
 
-def rate_at(schedule: Callable[..., Any], count: Tensor) -> Tensor:
+def rate_at(schedule: Schedule, count: Tensor) -> Tensor:
     rate = schedule(count) if _takes_step(schedule) else schedule()
     return jnp.asarray(rate.value if isinstance(rate, Variable) else rate, dtypes.wide_floatx())

@@ -176,7 +176,7 @@ class CosineDecayRestarts(LearningRateSchedule):
         return self.initial_learning_rate * (self.alpha + (1 - self.alpha) * height)
 
 
-def serialize(learning_rate_schedule: Any) -> Any:
+def serialize(learning_rate_schedule: object) -> Any:
     """A schedule as plain data."""
     entry = serialization.serialize(learning_rate_schedule)
     if isinstance(entry, dict) and entry.get("module") == "keras.optimizers":
@@ -184,6 +184,6 @@ def serialize(learning_rate_schedule: Any) -> Any:
     return entry
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def deserialize(config: object, custom_objects: Mapping[str, object] | None = None) -> Any:
     """The schedule that `serialize` described."""
     return serialization.deserialize(config, custom_objects, "optimizers")

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from kerax.core.variable import Variable
 from kerax.layers.tree import own_weights
+from kerax.optimizers import Optimizer
+from kerax.optimizers.stored import in_keras2_order
 from kerax.saving import hdf5, layout, limits
 from kerax.saving.containers import Saved
 from kerax.saving.layout import join
+from kerax.saving.saveable import Saveable
 
 
 def root_of(saved: Saved) -> str | None:
@@ -28,7 +32,7 @@ def _datasets(saved: Saved, group: str) -> list[Any]:
         return [saved.arrays.datasets[folder][name] for folder, _, name in paths]
 
 
-def match(model: Any, saved: Saved, by_name: bool) -> tuple[list[Any], list[str]]:
+def match(model: Saveable, saved: Saved, by_name: bool) -> tuple[list[Any], list[str]]:
     root = root_of(saved) or ""
     stored = {n: _datasets(saved, join(root, n)) for n in _listed(saved, root, "layer_names")}
     stored = {name: datasets for name, datasets in stored.items() if datasets}
@@ -73,12 +77,8 @@ def optimizer_store(saved: Saved) -> hdf5.Store:
     return _store(_datasets(saved, "optimizer_weights"))
 
 
-def in_stored_order(optimizer: Any, store: hdf5.Store, saved: Saved) -> list[Any]:
-    """Keras 2 stores no learning rate, and its older optimizers list one kind of slot at a time."""
+def in_stored_order(optimizer: Optimizer, store: hdf5.Store, saved: Saved) -> list[Variable]:
     if saved.keras_version >= (3,) or not store:
         return list(optimizer.variables)
-    variables = [variable for variable in optimizer.variables if variable is not optimizer._rate]
-    if store.datasets["0"].name.endswith(("/iter:0", "/iterations:0")):
-        slots = zip(*map(optimizer.slots_of, optimizer._weights), strict=False)
-        return [variables[0], *(slot for kind in slots for slot in kind)]
-    return variables
+    is_legacy = store.datasets["0"].name.endswith(("/iter:0", "/iterations:0"))
+    return in_keras2_order(optimizer, is_legacy)

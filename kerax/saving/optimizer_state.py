@@ -1,6 +1,6 @@
 """An optimizer's variables in a file, each tied to the weight that it belongs to."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import optax
 
@@ -8,14 +8,15 @@ from kerax.core import tensors
 from kerax.core.variable import Variable
 from kerax.layers.storage import parameter_tree
 from kerax.optimizers import Optimizer
+from kerax.optimizers.stored import Keys, notes_on
 from kerax.saving import hdf5, keras2_weights, layout
 from kerax.saving.containers import Saved
+from kerax.saving.saveable import Saveable
 from kerax.support import errors
+from kerax.support.types import Config
 
-Keys = dict[Variable, str]
 
-
-def _refuse_to_train(*args: Any, **kwargs: Any) -> NoReturn:
+def _refuse_to_train(*args: object, **kwargs: object) -> NoReturn:
     raise ValueError(
         "This model was saved with an Optax transformation or schedule, which a file cannot "
         "describe. To go on from its saved state, pass the same one to load_model, as in "
@@ -27,22 +28,13 @@ def _refuse_to_train(*args: Any, **kwargs: Any) -> NoReturn:
 STAND_IN = optax.GradientTransformation(optax.identity().init, _refuse_to_train)
 
 
-def write(optimizer: Any, store: hdf5.Writer, keys: Keys) -> dict[str, Any]:
+def write(optimizer: Optimizer, store: hdf5.Writer, keys: Keys) -> Config:
     for index, variable in enumerate(optimizer.variables):
         store[str(index)] = variable
-    return {
-        "class_name": type(optimizer).__name__,
-        "weights": [keys.get(weight) for weight in optimizer._weights],
-        "owners": _owners(optimizer, keys),
-        "undecayed": [key for weight, key in keys.items() if not optimizer._decays(weight)],
-    }
+    return notes_on(optimizer, keys)
 
 
-def _owners(optimizer: Any, keys: Keys) -> list[str]:
-    return [keys.get(optimizer._owners.get(variable), "") for variable in optimizer.variables]
-
-
-def load_all(model: Any, saved: Saved, may_build: bool) -> None:
+def load_all(model: Saveable, saved: Saved, may_build: bool) -> None:
     """Without `may_build`, as in Keras, an optimizer that has not started stays fresh."""
     keys = layout.weight_keys(model)
     for path, optimizer in layout.walk(model):
@@ -54,7 +46,7 @@ def load_all(model: Any, saved: Saved, may_build: bool) -> None:
             if may_build and notes.get("undecayed"):
                 undecayed = set(notes["undecayed"])
                 optimizer.exclude_from_weight_decay([w for w in keys if keys[w] in undecayed])
-            if notes.get("weights") and vars(optimizer).get("_tx") is not STAND_IN:
+            if notes.get("weights") and optimizer.tx is not STAND_IN:
                 _assign(optimizer, _paired_by_owner(model, optimizer, notes, keys), store)
         elif optimizer is model.optimizer or optimizer.built:
             store = store or (keras2_weights.optimizer_store(saved) if may_build else store)
@@ -69,7 +61,7 @@ def load_all(model: Any, saved: Saved, may_build: bool) -> None:
 
 
 def _paired_by_owner(
-    model: Any, optimizer: Any, notes: dict[str, Any], keys: Keys
+    model: Saveable, optimizer: Optimizer, notes: Config, keys: Keys
 ) -> list[Variable]:
     """The variables in the file's order, which differs if weights were listed in another."""
     by_key = {key: weight for weight, key in keys.items()}
@@ -78,7 +70,7 @@ def _paired_by_owner(
     if not optimizer.built:
         weights, tree = [by_key[key] for key in notes["weights"]], parameter_tree(model)
         optimizer.build(tree if set(tensors.leaves(tree)) == set(weights) else weights)
-    owners = _owners(optimizer, keys)
+    owners = notes_on(optimizer, keys)["owners"]
     if sorted(owners) != sorted(notes["owners"]):
         return []
     by_owner: dict[str, list[Variable]] = {}
@@ -87,7 +79,7 @@ def _paired_by_owner(
     return [by_owner[owner].pop(0) for owner in notes["owners"]]
 
 
-def _assign(optimizer: Any, variables: list[Variable], store: hdf5.Store) -> None:
+def _assign(optimizer: Optimizer, variables: list[Variable], store: hdf5.Store) -> None:
     if [variable.shape for variable in variables] != [store.datasets[key].shape for key in store]:
         errors.warn(
             f"The file's optimizer state is not that of a {type(optimizer).__name__} for these "

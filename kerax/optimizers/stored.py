@@ -1,0 +1,50 @@
+"""What files and checkpoints note of an optimizer, and the orders that they list its state in."""
+
+from collections.abc import Mapping, Sequence
+
+from kerax.core.variable import Variable
+from kerax.optimizers.base import Optimizer
+from kerax.optimizers.record import OptimizerRecord
+from kerax.support.types import Config
+
+# The name that a file knows each weight by.
+Keys = Mapping[Variable, str]
+
+
+def _innermost(optimizer: Optimizer) -> OptimizerRecord:
+    return getattr(optimizer, "inner_optimizer", optimizer)._kerax
+
+
+def plain_rate(optimizer: Optimizer) -> float | None:
+    """The rate, unless a schedule or an Optax transformation decides it."""
+    record = _innermost(optimizer)
+    return None if record.schedule or record.wraps else float(record.rate)
+
+
+def notes_on(optimizer: Optimizer, keys: Keys) -> Config:
+    """What ties `variables` to the weights, and what a config cannot say."""
+    record = optimizer._kerax
+    owner_keys = {slot: keys.get(weight, "") for slot, weight in record.owners.items()}
+    return {
+        "class_name": type(optimizer).__name__,
+        "weights": [keys.get(weight) for weight in record.weights],
+        "owners": [owner_keys.get(variable, "") for variable in optimizer.variables],
+        "undecayed": [key for weight, key in keys.items() if not record.decays(weight)],
+    }
+
+
+def in_order_of(optimizer: Optimizer, weights: Sequence[Variable]) -> list[Variable]:
+    """Its variables, the slots last and as `weights` come, however it was last given those."""
+    rank = {weight: index for index, weight in enumerate(weights)}
+    places = {slot: rank.get(weight, -1) for slot, weight in _innermost(optimizer).owners.items()}
+    return sorted(optimizer.variables, key=lambda variable: places.get(variable, -1))
+
+
+def in_keras2_order(optimizer: Optimizer, is_legacy: bool) -> list[Variable]:
+    """Keras 2 stores no learning rate, and its older optimizers list one kind of slot at a time."""
+    record = optimizer._kerax
+    variables = [variable for variable in optimizer.variables if variable is not record.rate]
+    if not is_legacy:
+        return variables
+    slots = zip(*map(optimizer.slots_of, record.weights), strict=False)
+    return [variables[0], *(slot for kind in slots for slot in kind)]
