@@ -8,6 +8,7 @@ import pytest
 
 import kerax
 from kerax import callbacks, layers
+from kerax.callbacks.runs import run_of
 from kerax.core import seeds
 from tests.callbacks.runs import X, Y, fit, linear_model
 
@@ -21,10 +22,10 @@ class Crash(callbacks.Callback):
         self.step = step
 
     def _steps_until_due(self, mode, batch):
-        return max(self.step - self.model._fit.feed.taken, 1) if mode == "train" else 99
+        return max(self.step - run_of(self.model).feed.taken, 1) if mode == "train" else 99
 
     def on_train_batch_begin(self, batch, logs=None):
-        if self.model._fit.feed.taken == self.step:
+        if run_of(self.model).feed.taken == self.step:
             raise KeyboardInterrupt
 
     on_train_batch_begin.__module__ = "kerax.callbacks"
