@@ -23,7 +23,7 @@ def prepare(layer: LayerLike, arguments: Arguments) -> None:
     if not layer.built or locks.is_in_turn(layer):
         with locks.turn_at(layer):
             if not layer.built:
-                build_for(layer, arguments)
+                build_for.dispatch(type(layer))(layer, arguments)
 
 
 def build_from_shapes(layer: LayerLike, arguments: Arguments) -> None:

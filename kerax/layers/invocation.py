@@ -1,6 +1,7 @@
 """One call of a layer on arrays: converting them, building, training mode, masks and losses."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -65,9 +66,14 @@ def run_call(layer: LayerLike, /, *args: object, **kwargs: object) -> Any:
 call_on_arrays = functools.singledispatch(run_call)
 
 
+def caller_of(layer: LayerLike) -> Callable[..., object]:
+    """Calling through the dispatcher would leave its frames in users' tracebacks."""
+    return call_on_arrays.dispatch(type(layer))
+
+
 def rehearse(layer: LayerLike, /, *args: object, **kwargs: object) -> Any:
     """Builds the layers that a call reaches, and returns placeholders for its outputs."""
-    return shapes.infer(functools.partial(call_on_arrays, layer), args, kwargs)
+    return shapes.infer(functools.partial(caller_of(layer), layer), args, kwargs)
 
 
 def seen_output_shape(layer: LayerLike) -> Nest[Shape] | None:

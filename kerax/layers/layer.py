@@ -126,7 +126,7 @@ class Layer(serialization.Configurable):
         if tf_data.is_in_graph((args, kwargs)):
             return tf_data.call(self, args, kwargs)
         if not symbolic.symbolic_leaves((args, kwargs)):
-            return invocation.call_on_arrays(self, *args, **kwargs)
+            return invocation.caller_of(self)(self, *args, **kwargs)
         building.prepare(self, Arguments(self.call, args, kwargs))
         outputs = symbolic.as_symbolic(self.compute_output_spec(*args, **kwargs))
         self._kerax.nodes.append(symbolic.Node(self, args, kwargs, outputs))

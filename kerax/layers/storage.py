@@ -26,7 +26,7 @@ class Stored(LayerLike, Protocol):
 
 
 class ArraysOut(Protocol):
-    def __setitem__(self, key: str, value: Variable, /) -> None: ...
+    def __setitem__(self, key: str, value: Variable | np.ndarray, /) -> None: ...
 
 
 class ArraysIn(Protocol):

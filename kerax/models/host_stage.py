@@ -143,7 +143,7 @@ def _for_device(column: Any) -> Any:
     return column.astype("float32") if is_shared else column
 
 
-def _prepare(plan: _Plan, batch: object) -> object:
+def _prepare(plan: _Plan, batch: object) -> Any:
     columns = jax.tree.leaves(batch)
     results = [recipe.compute(columns) for recipe in plan.recipes]
     return _Prepared(plan.numbers_among(columns), results, plan) if results else batch

@@ -16,7 +16,7 @@ from kerax.layers.preprocessing import columns, encoding, vocabulary_file
 from kerax.layers.preprocessing.base import Table, _Adaptable
 from kerax.layers.preprocessing.columns import Array
 from kerax.layers.record import Traits
-from kerax.layers.storage import ArraysIn
+from kerax.layers.storage import ArraysIn, ArraysOut
 from kerax.support import errors
 from kerax.support.files import PathLike
 from kerax.support.types import Config, HasArray, TensorLike
@@ -252,7 +252,7 @@ class _VocabularyLayer(_Adaptable):
     def get_build_config(self) -> None:
         """Nothing, since the layer does not depend on its input's shape."""
 
-    def save_own_variables(self, store: Any) -> None:
+    def save_own_variables(self, store: ArraysOut) -> None:
         """Stores the weights of "tf_idf" mode."""
         if self.output_mode == "tf_idf":
             store["idf_weights"] = self._idf.array
