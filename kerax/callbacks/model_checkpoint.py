@@ -48,6 +48,9 @@ class ModelCheckpoint(_Monitoring, _BatchCounting):
         super().__init__(monitor, mode)
         api.require_suffix(filepath, save_weights_only)
         self.filepath, self.verbose, self.save_freq = os.fspath(filepath), verbose, save_freq
+        if self.filepath.startswith("file://"):
+            # `Path.as_uri` escapes the braces.
+            self.filepath = str(files.as_place("filepath", filepath))
         self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
         self.best = self.initial_value_threshold = initial_value_threshold
         self._every = batches_between("save_freq", save_freq)

@@ -27,6 +27,7 @@ from kerax.support.files import Place
 _STEP = re.compile(r"([0-9]+)(?:\.kerax-[0-9]+)?|kerax-step-([0-9]+)(?:\.old)?")
 _DRAFT_OF_FORMAT_1 = re.compile(r"kerax-step-[0-9]+\.partial")
 _DRAFT_OF_RECORD = re.compile(rf"\.{RECORD}\.[0-9a-f]+\.tmp")
+_START_OF_RECORD = re.compile(rb'{"crc32": [0-9]+, "version": [0-9]+, "variables": ')
 _UNFINISHED, _ORBAX_DRAFT = ".kerax-unfinished", ".orbax-checkpoint-tmp"
 
 
@@ -46,7 +47,15 @@ def is_ours(path: Place) -> bool:
     if not _STEP.fullmatch(path.name) or os.path.islink(path):
         return False
     signs = (RECORD, ARRAYS_OF_FORMAT_1) if _is_of_format_1(path) else (ARRAYS,)
-    return any((path / sign).exists() for sign in signs)
+    return any((path / sign).exists() for sign in signs) or _has_our_record(path)
+
+
+def _has_our_record(path: Place) -> bool:
+    """One that has lost its arrays must be reported as damaged, and not passed over."""
+    if not (path / RECORD).is_file():
+        return False
+    with (path / RECORD).open("rb") as file:
+        return bool(_START_OF_RECORD.match(file.read(80)))
 
 
 def finished(folder: Place) -> list[tuple[int, Place]]:
@@ -69,8 +78,7 @@ def vacancies(folder: Place, number: int) -> tuple[int, int]:
         return names.isdisjoint([name, name + _ORBAX_DRAFT, name + _UNFINISHED])
 
     def will_be_free(spare: int) -> bool:
-        path = path_of(folder, number, spare)
-        return is_free(spare) or (is_ours(path) and _names_in(path) <= set(PARTS))
+        return is_free(spare) or is_ours(path_of(folder, number, spare))
 
     return next(filter(is_free, itertools.count())), next(filter(will_be_free, itertools.count()))
 
@@ -85,6 +93,9 @@ def mark_finished(path: Place) -> None:
 
 
 def move(source: Place, target: Place) -> None:
+    """Into a folder that is missing, or holds only what the user put beside a checkpoint."""
+    if not _names_in(target).isdisjoint(PARTS):
+        return
     mark_unfinished(target)
     for name in PARTS:
         files.copy(source / name, target / name)
@@ -115,7 +126,8 @@ def _empty(path: Place) -> None:
     arrays = ARRAYS_OF_FORMAT_1 if _is_of_format_1(path) else ARRAYS
     names, last = _names_in(path), [arrays + _ORBAX_DRAFT, arrays]
     # After a kill, another library may have taken the name.
-    if _is_of_format_1(path) or not names.isdisjoint(last) or names <= {ORBAX_METADATA}:
+    is_left_by_us = not names.isdisjoint(last) or names <= {ORBAX_METADATA} or _has_our_record(path)
+    if _is_of_format_1(path) or is_left_by_us:
         first = [*filter(_DRAFT_OF_RECORD.fullmatch, names), RECORD, COMMIT_FILE, ORBAX_METADATA]
         for name in filter(names.__contains__, first):
             (path / name).unlink()

@@ -119,7 +119,7 @@ class Checkpoints:
             if jax.process_index() == 0:
                 entries.mark_finished(path)
                 self._prune(number, path, superseded)
-                if home != path and not home.exists():
+                if home != path:
                     entries.move(path, home)
 
         pool = concurrent.futures.ThreadPoolExecutor(1, "kerax-checkpoint")

@@ -205,7 +205,7 @@ class Run:
     @contextlib.contextmanager
     def saving_to(self, *folders: Checkpoints) -> Iterator[None]:
         """Holds SIGTERM back for `exit_if_terminated`, and ends when the last save is whole."""
-        self._folders = folders
+        self._folders, self.termination = folders, HeldSignal(signal.SIGTERM)
         with contextlib.ExitStack() as stack:
             if folders:
                 stack.enter_context(self.termination)

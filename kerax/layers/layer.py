@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,7 +20,7 @@ from kerax.layers import building, calling, invocation, storage, tf_data, tree
 from kerax.layers.added_losses import LostLoss, added_losses
 from kerax.layers.calling import Arguments
 from kerax.layers.input_spec import InputSpec
-from kerax.layers.record import LayerRecord, traits_of
+from kerax.layers.record import LayerRecord, record_type_of
 from kerax.layers.weights import assign_all
 from kerax.metrics import Mean, Metric
 from kerax.support import dtypes, errors, names, tracking
@@ -37,8 +37,8 @@ from kerax.symbolic import shapes
 class Layer(serialization.Configurable):
     """The base of all layers: create weights in `build` with `add_weight`, and compute in `call`.
 
-    `call` is given `training` and `mask` if it has those parameters. A subclass may use any name
-    that begins with an underscore, except `_kerax`.
+    `call` is given `training` and `mask` if it has those parameters. The only underscored name
+    that this class takes from a subclass is `_kerax`.
 
     Args:
         activity_regularizer: Adds a penalty on the outputs to the loss.
@@ -78,10 +78,10 @@ class Layer(serialization.Configurable):
             raise TypeError(f"name must be a string, got {name!r}.")
         # Its place among the attributes decides the order of weights in format 1.
         given = vars(self).pop("_kerax")
-        record = self._kerax = traits_of(self).record(given.args, given.kwargs)
+        record = self._kerax = record_type_of(self)(given.args, given.kwargs)
         self.name = self.path = name or names.unique_name(names.snake_case(type(self).__name__))
         self.dtype_policy = dtype
-        vars(self)["trainable"] = trainable
+        tree.store_trainable(self, trainable)
         record.arrivals = None if registry.is_built_in(type(self)) else tracking.Arrivals()
         self.activity_regularizer = regularizers.get(activity_regularizer)
         self.autocast = autocast
@@ -105,6 +105,11 @@ class Layer(serialization.Configurable):
             return super().__setattr__(name, value)
         with tree.arriving(self, arrivals, name, value):
             super().__setattr__(name, value)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _kerax=self._kerax.copied())
+        return twin
 
     @building.as_build
     def build(self, input_shape: Any) -> None:
@@ -257,6 +262,9 @@ class Layer(serialization.Configurable):
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
+        # Before `__init__` there is nothing to freeze.
+        if not tree.is_layer(self):
+            return tree.store_trainable(self, bool(value))
         for layer in tree.all_layers(self):
             tree.set_own_trainable(layer, bool(value))
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from kerax.core.variable import Variable
 from kerax.layers.input_spec import InputSpec
@@ -37,6 +38,13 @@ class LayerRecord(tracking.Record):
         # The columns of each frame that `fit` was given, by its place, such as "x['table']".
         self.known_columns: dict[str, list[Hashable]] = {}
         self.before_each_step: list[Callable[[], None]] = []
+
+    def copied(self) -> Self:
+        """For a shallow copy of the layer, which shares its parts but not its lists of them."""
+        twin = copy.copy(self)
+        lists = {name: x for name, x in vars(twin).items() if isinstance(x, list | dict)}
+        vars(twin).update({name: each.copy() for name, each in lists.items()})
+        return twin
 
     def listed_layers(self) -> Sequence[LayerLike]:
         """The sublayers that come before those in attributes."""
@@ -110,3 +118,9 @@ _traits: dict[type, Traits] = {object: Traits()}
 
 def traits_of(layer: object) -> Traits:
     return next(_traits[cls] for cls in type(layer).__mro__ if cls in _traits)
+
+
+def record_type_of(layer: object) -> type[LayerRecord]:
+    """A model's, even where a class has another kind of layer as its first base."""
+    kinds = (_traits[cls].record for cls in type(layer).__mro__ if cls in _traits)
+    return max(kinds, key=lambda kind: len(kind.__mro__))

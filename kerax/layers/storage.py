@@ -115,7 +115,7 @@ def notes_on(layer: Stored) -> Config:
 
 def freeze_as_noted(layer: LayerLike, notes: Config) -> None:
     if flags := notes.get("trainable"):
-        vars(layer)["trainable"] = flags[0]
+        tree.store_trainable(layer, flags[0])
         for weight, flag in zip(tree.own_weights(layer), flags[1:], strict=False):
             weight.trainable = flag
 

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeGuard, TypeVar
 
+from kerax.configs import registry
 from kerax.configs.serialization import Assignments, Configurable
 from kerax.core.seeds import SeedGenerator
 from kerax.core.variable import Variable
@@ -51,9 +52,17 @@ def own_random_state(layer: LayerLike) -> list[Variable]:
     return [generator.state for generator in tracking.held_by(layer, SeedGenerator)]
 
 
-def set_own_trainable(layer: LayerLike, value: bool) -> None:
+def store_trainable(layer: LayerLike, value: bool) -> None:
     vars(layer)["trainable"] = value
+    own = getattr(getattr(type(layer), "trainable", None), "fget", None)
+    if own and not registry.is_built_in(own):
+        # A property written for Keras reads the flag from there.
+        vars(layer)["_trainable"] = value
     Assignments.note()
+
+
+def set_own_trainable(layer: LayerLike, value: bool) -> None:
+    store_trainable(layer, value)
     for weight in own_weights(layer):
         weight.trainable = weight.is_parameter and value
 

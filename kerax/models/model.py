@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import json
 import sys
@@ -702,7 +701,7 @@ class Model(Layer):
     def __getstate__(self) -> dict[str, object]:
         # Copied from the inputs on, no node has far to recurse, however deep the model is.
         nodes = list(self._kerax.connections())
-        return {"nodes first": nodes, **vars(self), "_kerax": copy.copy(self._kerax)}
+        return {"nodes first": nodes, **vars(self)}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).clear()

@@ -1,7 +1,8 @@
 """What kerax keeps on a model, and a model as the functions that it is made of see it."""
 
+import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from kerax.configs import registry
 from kerax.core import placement
@@ -39,6 +40,14 @@ class ModelRecord(LayerRecord):
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "executors": {}, "host_recipes": {}, "placement": None}
+
+    def copied(self) -> Self:
+        twin, structure = super().copied(), self.structure
+        stack = None if structure.stack is None else list(structure.stack)
+        twin.structure = dataclasses.replace(
+            structure, stack=stack, extra_uses=[*structure.extra_uses]
+        )
+        return twin
 
     def add_extra(self, graph: Graph, tensor: KerasTensor, metric_name: str | None) -> None:
         self.structure.graph = Graph(graph.inputs, graph.outputs, (*graph.extras, tensor))

@@ -87,3 +87,39 @@ def test_a_shallow_copy_is_compiled_apart():
     errors = np.asarray(model(X)) - 3
     losses = [each.evaluate(X, np.full(4, 3.0), verbose=0) for each in (model, twin)]
     np.testing.assert_allclose(losses, [np.mean(errors**2), np.mean(abs(errors))], rtol=1e-5)
+
+
+def test_a_shallow_copy_of_a_stack_grows_apart():
+    model = kerax.Sequential([kerax.Input((3,)), layers.Dense(1)])
+    twin = copy.copy(model)
+    twin.add(layers.Dense(7))
+    assert [each(X).shape for each in (model, twin)] == [(4, 1), (4, 7)]
+    assert len(model.layers) == 1 and model.layers[0] is twin.layers[0]
+
+
+def test_a_trainable_property_written_for_keras_follows_its_model():
+    class Own(layers.Dense):
+        @property
+        def trainable(self):
+            return self._trainable
+
+    model = kerax.Sequential([kerax.Input((3,)), Own(1)])
+    assert model.layers[0].trainable and len(model.trainable_weights) == 2
+    model.trainable = False
+    assert not model.layers[0].trainable and not model.trainable_weights
+
+
+def test_trainable_may_be_set_before_the_base_is_initialized():
+    class Early(layers.Dense):
+        def __init__(self, trainable):
+            self.trainable = trainable
+            super().__init__(1, trainable=self.trainable)
+
+    assert [Early(flag).trainable for flag in (True, False)] == [True, False]
+
+
+def test_a_model_may_have_a_layer_as_its_first_base():
+    class Doubling(layers.Lambda, kerax.Model):
+        pass
+
+    np.testing.assert_array_equal(Doubling(lambda x: 2 * x).predict(X, verbose=0), 2 * X)

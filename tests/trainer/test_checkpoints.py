@@ -3,10 +3,12 @@
 import io
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -237,3 +239,34 @@ def test_a_checkpoint_sharded_over_eight_devices_opens_on_two(tmp_path):
     environment = os.environ | {"JAX_PLATFORMS": "cpu"}
     done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_trainer_may_go_on_in_another_thread(tmp_path):
+    trainer = trainer_of(linear_model(), tmp_path)
+    trainer.fit(2)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(trainer.fit, 4).result()
+    assert trainer.saved_steps == [2, 4]
+
+
+def test_checkpoints_that_lost_their_arrays_are_not_passed_over(tmp_path):
+    trainer_of(linear_model(), tmp_path).fit(4)
+    shutil.rmtree(tmp_path / "4" / format.ARRAYS)
+    with pytest.raises(ValueError, match="is damaged"):
+        trainer_of(linear_model(), tmp_path)
+
+
+def test_a_step_is_saved_again_beside_a_file_of_the_users(tmp_path):
+    trainer = trainer_of(linear_model(), tmp_path)
+    trainer.fit(4)
+    (tmp_path / "4" / "notes.txt").write_text("mine")
+    assert trainer.save() == tmp_path / "4"
+    assert [path.name for path in tmp_path.iterdir()] == ["4"]
+    assert (tmp_path / "4" / "notes.txt").read_text() == "mine"
+    assert trainer_of(linear_model(), tmp_path).step == 4
+
+
+def test_braces_in_a_file_url_are_filled_in(tmp_path):
+    saving = callbacks.ModelCheckpoint((tmp_path / "{epoch}.keras").as_uri())
+    fit(linear_model(), saving, epochs=2)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["1.keras", "2.keras"]
