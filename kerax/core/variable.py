@@ -155,14 +155,14 @@ class Variable(Operators):
         return {**vars(self), "_held": self._lasting_array(), "_watchers": (), "_shared": True}
 
     @property
-    def value(self) -> Any:
+    def value(self) -> jax.Array:
         """The current value as a JAX array, which later training leaves intact."""
         value, wanted = self._stored_value(), autocast_dtype.get()
         if wanted and self.autocast and dtypes.is_float(self.dtype):
             return value.astype(wanted)
         return value
 
-    def _stored_value(self) -> Any:
+    def _stored_value(self) -> jax.Array:
         scope = scope_in_use()
         value = scope.read(self) if scope else None
         return self._lasting_array() if value is None else value
@@ -267,7 +267,7 @@ class Variable(Operators):
             return getattr(self.value, name)
         raise AttributeError(f"A Variable has no attribute '{name}'. Its array is `.value`.")
 
-    def __jax_array__(self) -> Any:
+    def __jax_array__(self) -> jax.Array:
         return self.value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
