@@ -10,8 +10,8 @@ import numpy as np
 from kerax.core import seeds
 from kerax.data import adapters, dataset, grain_pipelines, hugging_face, tf_pipelines, tfds
 from kerax.data.array_source import ArraySource
-from kerax.data.batches import DEFAULT_BATCH_SIZE as DEFAULT_BATCH_SIZE
 from kerax.data.batches import (
+    DEFAULT_BATCH_SIZE,
     Array,
     Batch,
     as_arrays,

@@ -20,7 +20,7 @@ from kerax.layers import building, calling, invocation, storage, tf_data, tree
 from kerax.layers.added_losses import LostLoss, added_losses
 from kerax.layers.calling import Arguments
 from kerax.layers.input_spec import InputSpec
-from kerax.layers.record import LayerRecord, record_type_of
+from kerax.layers.record import LayerRecord, traits_of
 from kerax.layers.weights import assign_all
 from kerax.metrics import Mean, Metric
 from kerax.support import dtypes, errors, names, tracking
@@ -69,7 +69,7 @@ class Layer(serialization.Configurable):
         *,
         activity_regularizer: regularizers.RegularizerLike = None,
         trainable: bool = True,
-        dtype: dtypes.DTypePolicy | DType | None = None,
+        dtype: dtypes.PolicyLike = None,
         autocast: bool = True,
         name: str | None = None,
         **kwargs: Any,
@@ -78,7 +78,7 @@ class Layer(serialization.Configurable):
             raise TypeError(f"name must be a string, got {name!r}.")
         # Its place among the attributes decides the order of weights in format 1.
         given = vars(self).pop("_kerax")
-        record = self._kerax = record_type_of(self)(given.args, given.kwargs)
+        record = self._kerax = traits_of(self).record(given.args, given.kwargs)
         self.name = self.path = name or names.unique_name(names.snake_case(type(self).__name__))
         self.dtype_policy = dtype
         tree.store_trainable(self, trainable)
@@ -201,7 +201,7 @@ class Layer(serialization.Configurable):
         return vars(self)["dtype_policy"]
 
     @dtype_policy.setter
-    def dtype_policy(self, policy: dtypes.DTypePolicy | DType | None) -> None:
+    def dtype_policy(self, policy: dtypes.PolicyLike) -> None:
         vars(self)["dtype_policy"] = dtypes.as_policy(policy)
 
     @property

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from kerax.regularizers import RegularizerLike
-from kerax.support.dtypes import DTypePolicy
-from kerax.support.types import DType
+from kerax.support.dtypes import PolicyLike
 
 
 class _Common(TypedDict, total=False):
-    dtype: DTypePolicy | DType | None
+    dtype: PolicyLike
     trainable: bool
     autocast: bool
     input_shape: Sequence[int | None]

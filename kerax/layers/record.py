@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
@@ -113,14 +114,17 @@ class Traits:
         return cls
 
 
-_traits: dict[type, Traits] = {object: Traits()}
+_traits: dict[type, Traits] = {}
 
 
 def traits_of(layer: object) -> Traits:
-    return next(_traits[cls] for cls in type(layer).__mro__ if cls in _traits)
+    cls: type = type(layer)
+    return _inherited(cls)
 
 
-def record_type_of(layer: object) -> type[LayerRecord]:
-    """A model's, even where a class has another kind of layer as its first base."""
-    kinds = (_traits[cls].record for cls in type(layer).__mro__ if cls in _traits)
-    return max(kinds, key=lambda kind: len(kind.__mro__))
+@functools.lru_cache(maxsize=1024)
+def _inherited(cls: type) -> Traits:
+    """What each of its bases has declared, beyond the defaults."""
+    declared = (vars(_traits[base]) for base in reversed(cls.__mro__) if base in _traits)
+    defaults = vars(Traits())
+    return Traits(**{k: x for each in declared for k, x in each.items() if x != defaults[k]})

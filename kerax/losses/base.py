@@ -15,13 +15,13 @@ from kerax.core.tensors import as_tensor, describe, tree_map
 from kerax.losses import crossentropy, pairing, weighing
 from kerax.losses.pairing import Arrays
 from kerax.support import dtypes, errors, names
-from kerax.support.types import Config, DType, Tensor, TensorLike
+from kerax.support.dtypes import PolicyLike
+from kerax.support.types import Config, Tensor, TensorLike
 
 MEAN = "sum_over_batch_size"
 _REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
 
 LossFunction: TypeAlias = Callable[..., Tensor]
-PolicyLike: TypeAlias = DType | dtypes.DTypePolicy | Config | None
 
 
 @config_rules(omit=("dtype",))

@@ -1,9 +1,10 @@
 """The built-in losses as classes, which hold a function's options and a reduction."""
 
 from kerax.losses import crossentropy, distances
-from kerax.losses.base import MEAN, Loss, LossFunction, PolicyLike, options_of, paired
+from kerax.losses.base import MEAN, Loss, LossFunction, options_of, paired
 from kerax.losses.pairing import Arrays
 from kerax.support import errors
+from kerax.support.dtypes import PolicyLike
 from kerax.support.types import Axes, Tensor, TensorLike
 
 

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 from kerax.core import checks, tags
 from kerax.core.tensors import as_tensor
 from kerax.losses import crossentropy, pairing
-from kerax.losses.base import PolicyLike
 from kerax.losses.pairing import Arrays
 from kerax.metrics import reading
 from kerax.metrics.base import full_weights
 from kerax.metrics.means import _MeanOf
 from kerax.support import errors
+from kerax.support.dtypes import PolicyLike
 from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 

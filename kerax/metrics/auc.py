@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 
 from kerax.configs.arguments import config_rules
 from kerax.losses import crossentropy
-from kerax.losses.base import PolicyLike
 from kerax.metrics import reading
 from kerax.metrics.records import ratio
 from kerax.metrics.thresholded import _Thresholded, advise_if_unread, listed_thresholds
 from kerax.support import errors
-from kerax.support.dtypes import epsilon
+from kerax.support.dtypes import PolicyLike, epsilon
 from kerax.support.types import Tensor
 
 _HEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {

@@ -14,9 +14,9 @@ from kerax.core.scope import run_stateless
 from kerax.core.tensors import as_tensor
 from kerax.core.variable import Variable
 from kerax.losses import pairing
-from kerax.losses.base import PolicyLike
 from kerax.metrics.records import Sums
 from kerax.support import dtypes, names, tracking
+from kerax.support.dtypes import PolicyLike
 from kerax.support.types import DType, Nest, Tensor, TensorLike
 
 

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 from kerax.core import checks
 from kerax.core.tensors import as_tensor
 from kerax.losses import pairing
-from kerax.losses.base import PolicyLike
 from kerax.losses.pairing import weighted
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded
 from kerax.metrics.records import Sums, histogram, ratio
 from kerax.support import errors
+from kerax.support.dtypes import PolicyLike
 from kerax.support.types import Tensor, TensorLike
 
 

@@ -1,8 +1,8 @@
 """The losses as metrics."""
 
 from kerax.losses import crossentropy, distances
-from kerax.losses.base import PolicyLike
 from kerax.metrics.means import _MeanOf
+from kerax.support.dtypes import PolicyLike
 
 
 class _MeanLoss(_MeanOf):

@@ -9,11 +9,11 @@ import numpy as np
 from kerax.core import checks, tags
 from kerax.core.tensors import as_tensor
 from kerax.losses import crossentropy, pairing
-from kerax.losses.base import PolicyLike
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded, full_weights, weights_of
 from kerax.metrics.records import Sums, histogram, ratio
 from kerax.support import dtypes, errors
+from kerax.support.dtypes import PolicyLike
 from kerax.support.types import Tensor, TensorLike
 
 

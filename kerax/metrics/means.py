@@ -7,10 +7,10 @@ from kerax.core import tags
 from kerax.core.tensors import leaves
 from kerax.losses import base as losses
 from kerax.losses import pairing, weighing
-from kerax.losses.base import PolicyLike
 from kerax.losses.pairing import Arrays
 from kerax.metrics.base import _Recorded, weights_of
 from kerax.metrics.records import Average, ratio
+from kerax.support.dtypes import PolicyLike
 from kerax.support.types import Config, Tensor, TensorLike
 
 

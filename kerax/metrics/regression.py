@@ -3,12 +3,11 @@
 import jax.numpy as jnp
 
 from kerax.losses import distances, pairing
-from kerax.losses.base import PolicyLike
 from kerax.metrics.base import _Recorded, full_weights, weights_of
 from kerax.metrics.means import _MeanOf
 from kerax.metrics.records import Residuals, ratio
 from kerax.support import errors
-from kerax.support.dtypes import epsilon
+from kerax.support.dtypes import PolicyLike, epsilon
 from kerax.support.types import Tensor, TensorLike
 from kerax.symbolic import lifted
 

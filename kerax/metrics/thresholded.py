@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from kerax.configs.arguments import config_rules
 from kerax.core import tags
 from kerax.losses import crossentropy
-from kerax.losses.base import PolicyLike
 from kerax.metrics import reading
 from kerax.metrics.base import _Recorded
 from kerax.metrics.records import Sums, histogram, ratio
 from kerax.support import errors
+from kerax.support.dtypes import PolicyLike
 from kerax.support.types import Tensor, TensorLike
 
 

@@ -11,7 +11,7 @@ from kerax.models.class_weights import ClassWeightTable
 from kerax.models.compiled_loss import CompiledLoss, _LossTracker
 from kerax.models.compiled_metrics import _CompiledMetrics
 from kerax.models.structure import Structure
-from kerax.optimizers import loss_scale, stored
+from kerax.optimizers import loss_scale
 from kerax.support.types import Nest
 
 # A function of the model, a batch and a key.
@@ -62,7 +62,3 @@ def with_loss_scaling(
 ) -> optimizers.Optimizer:
     is_half = any(layer.dtype_policy.name == "mixed_float16" for layer in layers)
     return loss_scale.for_model(optimizer, needs_scaling=is_half)
-
-
-def starting_rate(optimizer: optimizers.Optimizer) -> float | None:
-    return stored.plain_rate(optimizer)

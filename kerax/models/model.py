@@ -19,7 +19,8 @@ from kerax.configs.arguments import config_rules
 from kerax.core import seeds, tensors
 from kerax.core.scope import current_scope
 from kerax.core.variable import Variable
-from kerax.data.inputs import DEFAULT_BATCH_SIZE, Data
+from kerax.data.batches import DEFAULT_BATCH_SIZE
+from kerax.data.inputs import Data
 from kerax.data.request import Loading
 from kerax.engine import epochs as by_epochs
 from kerax.engine.run import Run, Validation
@@ -44,7 +45,7 @@ from kerax.models import (
 from kerax.models import objective as objectives
 from kerax.models import steps as built_in_steps
 from kerax.models.class_weights import checked_class_weight
-from kerax.models.compilation import Compilation, Objective, starting_rate, with_loss_scaling
+from kerax.models.compilation import Compilation, Objective, with_loss_scaling
 from kerax.models.compiled_metrics import flatten_logs
 from kerax.models.figures import Part
 from kerax.models.graph import Graph
@@ -52,6 +53,7 @@ from kerax.models.record import ModelRecord, require_compiled
 from kerax.models.summary import summarize
 from kerax.models.trainee import Trainee
 from kerax.optimizers.lookup import OptimizerLike
+from kerax.optimizers.stored import plain_rate
 from kerax.saving import api
 from kerax.support import errors, names, tracking
 from kerax.support.context import setting
@@ -274,7 +276,7 @@ class Model(Layer):
             record.objective_seeds = record.objective_seeds or seeds.SeedGenerator()
         self.optimizer, self.compiled = optimizer, True
         if self.optimizer and not self.optimizer.built:
-            record.compilation.starting_rate = starting_rate(self.optimizer)
+            record.compilation.starting_rate = plain_rate(self.optimizer)
         self.run_eagerly = bool(run_eagerly) or jit_compile is False
         self.steps_per_execution = steps_per_execution
         record.forget_steps()

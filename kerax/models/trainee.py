@@ -38,11 +38,7 @@ class Trainee:
     @contextlib.contextmanager
     def in_training(self) -> Iterator[None]:
         table = self.model._kerax.compilation.class_weights
-        with (
-            _as_compiled(self.model),
-            runners.precision_of(self.model),
-            table.holding(self.class_weights),
-        ):
+        with _as_compiled(self.model), table.holding(self.class_weights):
             yield
 
     def after_training(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -97,7 +98,10 @@ def set_dtype_policy(policy: DTypePolicy | str | None) -> None:
     _follow_defaults()
 
 
-def as_policy(dtype: DTypePolicy | DType | Config | None) -> DTypePolicy:
+PolicyLike: TypeAlias = DTypePolicy | DType | Config | None
+
+
+def as_policy(dtype: PolicyLike) -> DTypePolicy:
     if dtype is None:
         return dtype_policy()
     if isinstance(dtype, dict):

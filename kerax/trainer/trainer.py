@@ -29,6 +29,7 @@ from kerax.engine.loop import Steps
 from kerax.engine.run import Run
 from kerax.engine.signals import HeldSignal
 from kerax.models import Model
+from kerax.models.runners import precision_of
 from kerax.models.trainee import Trainee
 from kerax.support import errors, files
 from kerax.support.types import Nest
@@ -148,7 +149,7 @@ class Trainer:
 
     @contextlib.contextmanager
     def _entered(self) -> Iterator[None]:
-        with self._on_devices(), self._run.entered():
+        with self._on_devices(), precision_of(self.model), self._run.entered():
             yield
 
     @property

@@ -19,7 +19,7 @@ from kerax.support.types import Shape
 _CROSSING_SEED = 0xDECAFCAFFE
 
 
-@Traits(converts_inputs=False, reads_host_data=True)
+@Traits(reads_host_data=True)
 class Hashing(_Preprocessing):
     """Hashes strings or integers into `num_bins` bins, with SipHash if there is a `salt`.
 
@@ -59,7 +59,7 @@ class Hashing(_Preprocessing):
         return np.array(bins, "int64").reshape(column.shape)
 
 
-@Traits(converts_inputs=False, reads_host_data=True)
+@Traits(reads_host_data=True)
 class HashedCrossing(_Preprocessing):
     """Hashes each row of several string or integer columns into one of `num_bins` bins."""
 

@@ -43,7 +43,7 @@ class VocabularyOptions(LayerSettings, total=False):
     idf_weights=lambda layer: layer._in_config.get("idf_weights"),
     vocabulary_size=lambda layer: layer._size,
 )
-@Traits(converts_inputs=False, reads_host_data=True)
+@Traits(reads_host_data=True)
 class _VocabularyLayer(_Adaptable):
     """Ids go to the mask token (in "int" mode), then unknown tokens, then the known ones.
 
