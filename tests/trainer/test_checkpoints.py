@@ -10,6 +10,7 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import optax
@@ -30,7 +31,11 @@ def trainer_of(model, folder=None, **options):
     return kerax.Trainer(model, (X, Y), checkpoint_dir=folder, **options)
 
 
-def test_a_resumed_run_is_the_unbroken_one(tmp_path):
+def test_a_resumed_run_is_the_unbroken_one(tmp_path, monkeypatch):
+    # On a real clock, a slow save would outweigh the training that its checkpoint has timed.
+    ticks = itertools.count(1)
+    monkeypatch.setattr("kerax.engine.run.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+
     def start(folder, seed):
         model = kerax.Sequential([layers.Dense(4), layers.Dropout(0.5), layers.Dense(1)])
         model.compile(optax.inject_hyperparams(optax.adam)(0.01), "mse")
