@@ -20,6 +20,10 @@ def is_built_in(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("kerax.")
 
 
+def is_overridden(owner: object, method: str) -> bool:
+    return not is_built_in(getattr(type(owner), method))
+
+
 def family_of(thing: object) -> str:
     return str(thing.__module__).split(".")[1]
 

@@ -29,7 +29,7 @@ def run_call(layer: LayerLike, /, *args: object, **kwargs: object) -> Any:
     traits = traits_of(layer)
     if traits.converts_inputs:
         floats = layer.compute_dtype if layer.autocast else None
-        is_own = not registry.is_built_in(type(layer).call)
+        is_own = registry.is_overridden(layer, "call")
         ids = is_own or traits.may_take_ids or traits.moves_values
         args = tuple(calling.as_arrays(x, floats, i == 0, ids) for i, x in enumerate(args))
         kwargs = {name: calling.as_arrays(x, floats, False, ids) for name, x in kwargs.items()}

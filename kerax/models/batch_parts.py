@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from kerax.configs import registry
 from kerax.data.batches import unpack_x_y_sample_weight
 from kerax.layers.module import takes_keywords
-from kerax.models.record import ModelLike, is_overridden
+from kerax.models.record import ModelLike
 
 
 def parts_of(model: ModelLike, batch: object) -> tuple[Any, Any, Any]:
@@ -17,7 +18,7 @@ def parts_of(model: ModelLike, batch: object) -> tuple[Any, Any, Any]:
         names += graph.inputs if isinstance(graph.inputs, dict) else []
         is_input = not (batch.keys() - x.keys()).isdisjoint(names)
     else:
-        has_own_loss = is_overridden(model, "compute_loss")
+        has_own_loss = registry.is_overridden(model, "compute_loss")
         has_objective = model._kerax.compilation.objective is not None
         is_input = (
             model.compiled
@@ -37,5 +38,5 @@ def inputs_of(model: ModelLike, batch: object) -> Any:
         return batch
     if wrapped := model._kerax.structure.wrapped:
         return batch if takes_keywords(wrapped, labels) else x
-    has_own_call = is_overridden(model, "call")
+    has_own_call = registry.is_overridden(model, "call")
     return batch if has_own_call and not (model.compiled and seen) else x

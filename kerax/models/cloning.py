@@ -62,7 +62,7 @@ def _replay(
             raise ValueError(f"input_tensors must be {wanted} Input tensor(s), got {given!r}.")
     else:
         inputs = [serialization.copy_of(x).output for x in graph.input_layers] if graph else []
-    if isinstance(model, Sequential) and not call and not (graph and graph.extras):
+    if model._kerax.structure.is_plain_stack and not call:
         return Sequential([*inputs, *map(clone, model.layers)], name=model.name)
     graph = model._kerax.structure.required_graph(model.name)
     values = dict(zip(graph.flat_inputs, inputs, strict=True))

@@ -11,7 +11,7 @@ from kerax.configs.arguments import as_given, parameters_of
 from kerax.core import tensors
 from kerax.layers import storage, tree
 from kerax.models import graph_config
-from kerax.models.record import ModelLike, is_overridden
+from kerax.models.record import ModelLike
 from kerax.saving import optimizer_state
 from kerax.support import errors
 from kerax.support.types import Config
@@ -144,7 +144,7 @@ def compile_config(model: ModelLike) -> Config:
 
 
 def compile_from_config(model: ModelLike, config: Mapping[str, Any]) -> None:
-    if is_overridden(model, "compile"):
+    if registry.is_overridden(model, "compile"):
         errors.warn(
             f"{type(model).__name__} has a compile of its own, so it is loaded uncompiled. Call "
             "compile, or give the class get_compile_config and compile_from_config methods."

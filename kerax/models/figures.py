@@ -2,10 +2,11 @@
 
 import jax.numpy as jnp
 
+from kerax.configs import registry
 from kerax.core import tags, tensors
 from kerax.layers.calling import signature_of
 from kerax.metrics import Metric
-from kerax.models.record import ModelLike, is_overridden
+from kerax.models.record import ModelLike
 from kerax.support import tracking
 from kerax.support.types import Nest, Tensor
 
@@ -48,7 +49,7 @@ def sum_losses(
 def every_metric(model: ModelLike) -> list[Metric]:
     """`metrics`, and the compiled ones even if a subclass's `metrics` leaves them out."""
     compiled = model._kerax.compilation
-    is_tracked = compiled.loss or not is_overridden(model, "train_step")
+    is_tracked = compiled.loss or not registry.is_overridden(model, "train_step")
     own = [compiled.loss_tracker] if model.compiled and is_tracked else []
     return tracking.unique([*own, compiled.metrics, *model.metrics])
 

@@ -9,7 +9,7 @@ from kerax.layers import Lambda, Module, building, calling, invocation
 from kerax.layers.tree import all_layers
 from kerax.models import host_stage
 from kerax.models.columns import in_known_order
-from kerax.models.record import ModelLike, ModelRecord, is_overridden
+from kerax.models.record import ModelLike, ModelRecord
 from kerax.support import dtypes
 from kerax.support.types import Nest, Tensor
 from kerax.symbolic import shapes
@@ -56,7 +56,7 @@ def through_structure(model: ModelLike, inputs: Nest[Tensor]) -> Nest[Tensor]:
 def build_for(model: ModelLike, arguments: calling.Arguments) -> None:
     # The call that follows builds the layers, and with the real dtypes.
     building.note_inputs(model, arguments.first)
-    model.built = not is_overridden(model, "build")
+    model.built = not registry.is_overridden(model, "build")
     building.build_from_shapes(model, arguments)
 
 

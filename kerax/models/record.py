@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Protocol, Self
 
-from kerax.configs import registry
 from kerax.core import placement
 from kerax.core.host import Recipe
 from kerax.core.seeds import SeedGenerator
@@ -104,10 +103,6 @@ class ModelLike(Saveable, Protocol):
     def add_metric(self, value: Tensor, name: str) -> None: ...
     def get_metrics_result(self) -> dict[str, Any]: ...
     def reset_metrics(self) -> None: ...
-
-
-def is_overridden(model: ModelLike, method: str) -> bool:
-    return not registry.is_built_in(getattr(type(model), method))
 
 
 def require_compiled(model: ModelLike, method: str) -> None:

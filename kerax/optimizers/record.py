@@ -66,7 +66,7 @@ class OptimizerRecord(Recipe):
             self._requested = key
 
     def track(self, tree: Variables, weights: list[Variable]) -> None:
-        if not registry.is_built_in(type(self.optimizer).build):
+        if registry.is_overridden(self.optimizer, "build"):
             self._run_custom_build(weights)
         self.layout_for(tree)
         self.tree, self.weights, self.optimizer.built = tree, weights, True
