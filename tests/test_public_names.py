@@ -11,7 +11,6 @@ from kerax import activations, initializers, layers, losses, metrics, optimizers
 LEFT_OUT = (
     "estimator",
     "dtensor",
-    "wrappers",
     "layers.DenseFeatures",
     "layers.TFSMLayer",
     "backend.experimental",

@@ -22,11 +22,12 @@ _HOMES = {
 MOVED = {f"kerax.{old}": home for home, olds in _HOMES.items() for old in olds.split()}
 # Names whose module cannot import the one that defines them.
 _LENT = {"kerax.backend.function": "kerax.models.keras2_functions"}
+# Few scripts need these, so `import kerax` does not wait for them.
+_ON_FIRST_USE = ("kerax.distillation", "kerax.tree", "kerax.visualization", "kerax.wrappers")
 
 _LEFT_OUT = {
     "applications.*": "dir(kerax.applications) lists the models that there are. For another, try "
     "applications.from_hub, or wrap a Flax model in layers.Module.",
-    "wrappers": "Call the model's fit and predict from a scikit-learn estimator of your own.",
 }
 _ONLY_IN_TENSORFLOW = {
     "estimator": "Train with model.fit.",
@@ -61,7 +62,7 @@ def _refusal(path: str) -> str | None:
 
 def missing_attribute(module: str, name: str) -> object:
     path = f"{module}.{name}"
-    if path in MOVED:
+    if path in MOVED or path in _ON_FIRST_USE:
         return importlib.import_module(path)
     if path in _LENT:
         return getattr(importlib.import_module(_LENT[path]), name)
