@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from real_size import EXPANSION, MOBILE_BLOCKS, RESNET_BLOCKS, TABLE_ROWS, WORDS
 from torch import Tensor, nn
-from workloads import Workload
+from workloads import POLICY, Workload
 
 
 class Residual(nn.Module):
@@ -75,8 +75,12 @@ MODELS = {make.__name__: make for make in (resnet, mobilenet, encoder, bilstm, e
 
 def epoch_of(name: str, workload: Workload) -> Callable[[], object]:
     layers, width = MODELS[name]()
-    model = nn.Sequential(*layers, nn.Linear(width, workload.classes))
-    x, y = map(torch.from_numpy, workload.data())
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    # As JAX does on a GPU: time cuDNN's algorithms, and multiply in TensorFloat-32.
+    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
+    precision = torch.autocast(device, torch.bfloat16, enabled=POLICY == "mixed_bfloat16")
+    model = nn.Sequential(*layers, nn.Linear(width, workload.classes)).to(device)
+    x, y = (torch.from_numpy(array).to(device) for array in workload.data())
     if is_image := x.ndim == 4:
         model = model.to(memory_format=torch.channels_last)
     if workload.optimizer == "sgd":
@@ -85,12 +89,14 @@ def epoch_of(name: str, workload: Workload) -> Callable[[], object]:
         optimizer = torch.optim.Adam(model.parameters(), fused=True)
 
     def epoch() -> float:
-        correct = torch.zeros(())
-        for rows in torch.randperm(len(x)).split(workload.batch_size):
+        correct = torch.zeros((), device=device)
+        for rows in torch.randperm(len(x), device=device).split(workload.batch_size):
             labels = y[rows].long()
-            logits = model(x[rows].permute(0, 3, 1, 2) if is_image else x[rows])
+            with precision:
+                logits = model(x[rows].permute(0, 3, 1, 2) if is_image else x[rows])
+                loss = nn.functional.cross_entropy(logits, labels)
             optimizer.zero_grad()
-            nn.functional.cross_entropy(logits, labels).backward()
+            loss.backward()
             optimizer.step()
             correct += (logits.argmax(-1) == labels).sum()
         return float(correct)

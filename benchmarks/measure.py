@@ -1,5 +1,6 @@
 """One peer on one workload, for `run.py`: names its rows, then times each that it is asked for."""
 
+import dataclasses
 import importlib
 import json
 import os
@@ -9,9 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 from real_size import REAL_SIZE, augmented_folder
+from workloads import LONGER
 from workloads import WORKLOADS as SMALL
 
-WORKLOADS = SMALL | REAL_SIZE
+WORKLOADS = {
+    name: dataclasses.replace(workload, steps=workload.steps * LONGER)
+    for name, workload in (SMALL | REAL_SIZE).items()
+}
 
 # What to run, and how many steps or calls that is.
 Row = tuple[Callable[[], Any], int]

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workloads import Workload
+from workloads import Workload, transformer
 
 RESNET_BLOCKS = ((32, 1), (32, 1), (64, 2), (64, 1), (128, 2), (128, 1))
 MOBILE_BLOCKS = ((24, 2), (24, 1), (32, 2), (32, 1))
 EXPANSION = 6
 WORDS, TABLE_ROWS = 20_000, 400_000
+DISTINCT_PICTURES = 512
 
 
 def _convolved(keras: Any, x: Any, filters: int, size: int, stride: int = 1) -> Any:
@@ -41,14 +42,7 @@ def mobilenet(keras: Any) -> list[Any]:
 
 
 def encoder(keras: Any) -> list[Any]:
-    layers = keras.layers
-    x = inputs = keras.Input((128, 256))
-    for _ in range(3):
-        attended = layers.MultiHeadAttention(num_heads=4, key_dim=64)(x, x)
-        x = layers.LayerNormalization()(x + layers.Dropout(0.1)(attended))
-        mixed = layers.Dense(256)(layers.Dense(1024, activation="relu")(x))
-        x = layers.LayerNormalization()(x + layers.Dropout(0.1)(mixed))
-    return [layers.Embedding(WORDS, 256), keras.Model(inputs, x), layers.GlobalAveragePooling1D()]
+    return transformer(keras, WORDS, 128, (256, 1024, 1024, 1024))
 
 
 def bilstm(keras: Any) -> list[Any]:
@@ -79,6 +73,9 @@ def augmented_folder(keras: Any, workload: Workload) -> Any:
     for index in range(workload.steps * workload.batch_size):
         path = folder / str(index % workload.classes) / f"{index}.jpg"
         path.parent.mkdir(exist_ok=True)
+        if index >= DISTINCT_PICTURES:
+            shutil.copy(path.with_stem(str(index % DISTINCT_PICTURES)), path)
+            continue
         coarse = Image.fromarray(generator.integers(256, size=(48, 64, 3), dtype="uint8"))
         coarse.resize((500, 375), Image.Resampling.BICUBIC).save(path, quality=85)
     layers = keras.layers

@@ -79,7 +79,8 @@ def in_turns(name: str, peers: list[str], rounds: int, env: dict[str, str]) -> d
             log = stack.enter_context(tempfile.TemporaryFile("w+"))
             workers[peer] = Worker(peer, name, env, log)
             stack.enter_context(workers[peer].process)
-            for row in workers[peer].answer():
+        for peer, worker in workers.items():
+            for row in worker.answer():
                 times[row][peer] = []
         for row, by_peer in times.items():
             print(f"Timing {row}", file=sys.stderr)
@@ -104,6 +105,8 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS | AT_REAL_SIZE)
     parser.add_argument("--real-size", action="store_true", help="time large models beside PyTorch")
     parser.add_argument("--rounds", type=int, default=15, help="turns that each peer gets")
+    parser.add_argument("--policy", choices=["float32", "mixed_bfloat16"], default="float32")
+    parser.add_argument("--longer", type=int, default=1, help="times as many steps, for a GPU")
     parser.add_argument("--cpu-devices", type=int, help="compare with pmap on this many devices")
     parser.add_argument("--baseline", type=Path, help="another checkout of kerax to run as a peer")
     parser.add_argument("--loops", action="store_true", help="time TensorFlow's own kind of loop")
@@ -120,7 +123,12 @@ def main() -> None:
     peers, workloads = (AT_REAL_SIZE, REAL_SIZE) if args.real_size else (PEERS, WORKLOADS)
     peers = {peer: peers[peer] for peer in peers if peer in ["kerax", *(args.peers or peers)]}
     args.workloads = args.workloads or list(workloads)
-    env = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "0"}
+    env = os.environ | {
+        "BENCHMARK_LONGER": str(args.longer),
+        "BENCHMARK_POLICY": args.policy,
+        "JAX_ENABLE_COMPILATION_CACHE": "0",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The peers share a GPU.
+    }
     if args.cpu_devices:
         peers, env["JAX_NUM_CPU_DEVICES"] = ON_SEVERAL_DEVICES, str(args.cpu_devices)
     if args.loops:

@@ -1,10 +1,15 @@
 """The benchmark's models and data, written once for any library with Keras's names."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+# `run.py` hands its options to each peer's process in these.
+POLICY = os.environ.get("BENCHMARK_POLICY", "float32")
+LONGER = int(os.environ.get("BENCHMARK_LONGER", "1"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +31,10 @@ class Workload:
         return x, generator.integers(self.classes, size=rows, dtype="int32")
 
     def model(self, keras: Any) -> Any:
+        keras.mixed_precision.set_global_policy(POLICY)
         first = keras.Input(self.shape, dtype="int32" if self.vocabulary else "float32")
-        return keras.Sequential([first, *self.layers(keras), keras.layers.Dense(self.classes)])
+        layers = self.layers(keras)
+        return keras.Sequential([first, *layers, keras.layers.Dense(self.classes, dtype="float32")])
 
 
 def tabular(keras: Any) -> list[Any]:
@@ -54,15 +61,18 @@ def lstm(keras: Any) -> list[Any]:
     return [keras.layers.Embedding(10_000, 64), keras.layers.LSTM(64)]
 
 
-def transformer(keras: Any) -> list[Any]:
-    layers = keras.layers
-    x = inputs = keras.Input((64, 64))
-    for _ in range(2):
-        attended = layers.MultiHeadAttention(num_heads=4, key_dim=16)(x, x)
+def transformer(
+    keras: Any, words: int = 10_000, length: int = 64, widths: tuple[int, ...] = (64, 128, 128)
+) -> list[Any]:
+    """`widths` has that of the tokens, then that of each block's hidden layer."""
+    layers, (width, *hidden) = keras.layers, widths
+    x = inputs = keras.Input((length, width))
+    for units in hidden:
+        attended = layers.MultiHeadAttention(num_heads=4, key_dim=width // 4)(x, x)
         x = layers.LayerNormalization()(x + layers.Dropout(0.1)(attended))
-        mixed = layers.Dense(64)(layers.Dense(128, activation="relu")(x))
+        mixed = layers.Dense(width)(layers.Dense(units, activation="relu")(x))
         x = layers.LayerNormalization()(x + layers.Dropout(0.1)(mixed))
-    return [layers.Embedding(10_000, 64), keras.Model(inputs, x), layers.GlobalAveragePooling1D()]
+    return [layers.Embedding(words, width), keras.Model(inputs, x), layers.GlobalAveragePooling1D()]
 
 
 WORKLOADS = {
