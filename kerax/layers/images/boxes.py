@@ -52,23 +52,28 @@ def moved(
     dtype = jnp.promote_types(boxes.dtype, "float32")
     old, new = (jnp.array(size[::-1], dtype) for size in (before, after))
     maps = jnp.stack(jnp.broadcast_arrays(*origins), -1).astype(dtype).reshape(-1, 1, 2, 3)
-    low, high = _corners(boxes.astype(dtype), box_format, old)
+    ends = corners(boxes.astype(dtype), box_format, old)
+    low, high = jnp.minimum(*ends), jnp.maximum(*ends)
     shown = jnp.vectorize(_part_in_frame, signature="(2),(2),(2,3),(2),(2)->(2),(2),()")
     low, high, is_seen = shown(low, high, maps if boxes.ndim == 3 else maps[0], old, new)
-    result = jnp.where(is_seen[..., None], _in_format(low, high, box_format, new), 0)
+    result = jnp.where(is_seen[..., None], in_format(low, high, box_format, new), 0)
     is_padding = labels < 0
     if labels.ndim == boxes.ndim:
         is_padding, is_seen = is_padding.all(-1), is_seen[..., None]
     result = jnp.where(is_padding[..., None], boxes, result)
-    signed = labels.astype(jnp.promote_types(labels.dtype, "int8"))
     return {
         "boxes": result.astype(boxes.dtype) if dtypes.is_float(boxes.dtype) else result,
-        "labels": jnp.where(is_seen | (labels < 0), signed, -1),
+        "labels": jnp.where(is_seen | (labels < 0), signed(labels), -1),
     }
 
 
-def _corners(boxes: Tensor, box_format: str, frame: Tensor) -> tuple[Tensor, Tensor]:
-    """The lowest and the highest `(x, y)` of each box, in pixels."""
+def signed(labels: Tensor) -> Tensor:
+    """In a dtype that can hold the -1 of padding."""
+    return labels.astype(jnp.promote_types(labels.dtype, "int8"))
+
+
+def corners(boxes: Tensor, box_format: str, frame: Tensor) -> tuple[Tensor, Tensor]:
+    """The first and the last `(x, y)` of each box in pixels, given the frame's (width, height)."""
     first, second = boxes[..., :2], boxes[..., 2:]
     if box_format.endswith(("yxyx", "yxhw")):
         first, second = first[..., ::-1], second[..., ::-1]
@@ -77,10 +82,10 @@ def _corners(boxes: Tensor, box_format: str, frame: Tensor) -> tuple[Tensor, Ten
     elif box_format.endswith("xywh"):
         second = first + second
     unit = frame if box_format.startswith("rel") else 1
-    return jnp.minimum(first, second) * unit, jnp.maximum(first, second) * unit
+    return first * unit, second * unit
 
 
-def _in_format(low: Tensor, high: Tensor, box_format: str, frame: Tensor) -> Tensor:
+def in_format(low: Tensor, high: Tensor, box_format: str, frame: Tensor) -> Tensor:
     first = (low + high) / 2 if "center" in box_format else low
     second = high - low if "w" in box_format else high
     pairs = jnp.stack([first, second], -2) / (frame if box_format.startswith("rel") else 1)
