@@ -52,8 +52,7 @@ def unrounded(array: Tensor) -> Tensor:
 
 def widened(value: Tensor) -> Tensor:
     """At least float32, since statistics overflow or lose their digits in anything narrower."""
-    array = unrounded(as_tensor(value))
-    return array.astype(jnp.promote_types(array.dtype, "float32"))
+    return dtypes.at_least_float32(unrounded(as_tensor(value)))
 
 
 def first_element(value: object) -> Any:

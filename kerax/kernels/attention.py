@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.kernels import platforms
+from kerax.support.dtypes import at_least_float32
 
 Array = jax.Array
 # Takes the positions of some queries, then those queries, the keys, the values and the masks.
@@ -34,7 +35,7 @@ def in_blocks(
         return jnp.moveaxis(x.reshape(*x.shape[:-2], count, size, x.shape[-1]), -3, 0)
 
     # Their gradients are sums over the blocks, which half precision would round each time.
-    wide = [x.astype(jnp.promote_types(x.dtype, "float32")) for x in (keys, values)]
+    wide = [at_least_float32(x) for x in (keys, values)]
     shared = [mask for mask in masks if mask.shape[-2] == 1]
 
     @jax.checkpoint

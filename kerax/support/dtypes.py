@@ -169,6 +169,10 @@ def is_inexact(dtype: object) -> bool:
     return dtype in _INEXACT
 
 
+def at_least_float32(array: jax.Array) -> jax.Array:
+    return array.astype(jnp.promote_types(array.dtype, "float32"))
+
+
 def fits(array: np.ndarray, dtype: DType) -> bool:
     """Whether a cast of integers to integers would keep them."""
     if array.dtype.kind not in "iu" or np.dtype(dtype).kind not in "iu" or not array.size:

@@ -83,6 +83,10 @@ class _Form:
         # A loop over the batch could not stay split across devices.
         if not self.is_kernel_gradient or jax.device_count() > 1 or math.prod(counts) == 1:
             return self._at_once(x, kernel, sliding)
+        return self._in_chunks(x, kernel, sliding, counts)
+
+    def _in_chunks(self, x: Array, kernel: Array, sliding: Sliding, counts: Sequence[int]) -> Array:
+        """A kernel's gradient, from so few samples at a time that their copies stay cached."""
         has_few, positions = len(x) < _FEW_CHANNELS, math.prod(kernel.shape[:-2])
         size = max(
             1, (_CHUNK_POSITIONS_OF_FEW_CHANNELS if has_few else _CHUNK_POSITIONS) // positions

@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.kernels.cpu.sliding import Sliding
+from kerax.support.dtypes import at_least_float32
 
 Array = jax.Array
 
@@ -36,7 +37,8 @@ def convolve(
     x = jax.lax.optimization_barrier(sliding.padded(_groups_last(x, groups)))
     kernel = _groups_last(kernel, groups)
     terms = (
-        _wide(sliding.shifted(x, at, counts)[..., channel, None, :]) * _wide(kernel[*at, channel])
+        at_least_float32(sliding.shifted(x, at, counts)[..., channel, None, :])
+        * at_least_float32(kernel[*at, channel])
         for at in itertools.product(*map(range, window))
         for channel in range(width)
     )
@@ -62,7 +64,8 @@ def kernel_gradient(
         at = jax.lax.optimization_barrier(starts[first:stop]).reshape(-1, size, 1)
         factors = upstream[first:stop].reshape(-1, size, *upstream.shape[1:])
         terms = (
-            _wide(_rows_at(rows, at[:, index] + offsets)) * _wide(factors[:, index])
+            at_least_float32(_rows_at(rows, at[:, index] + offsets))
+            * at_least_float32(factors[:, index])
             for index in range(size)
         )
         return jax.lax.optimization_barrier(_total(terms)).sum(0)
@@ -100,10 +103,6 @@ def _rows_at(rows: Array, indices: Array) -> Array:
     axes = jax.lax.GatherDimensionNumbers(tuple(range(2, rows.ndim + 1)), (0,), (0,))
     sizes = (1, *rows.shape[1:])
     return jax.lax.gather(rows, indices[..., None], axes, sizes, mode="promise_in_bounds")
-
-
-def _wide(x: Array) -> Array:
-    return x.astype(jnp.promote_types(x.dtype, "float32"))
 
 
 def _total(terms: Iterable[Array]) -> Array:
