@@ -13,10 +13,12 @@ _FAMILIES = {
     "efficientnet": [f"EfficientNetB{size}" for size in range(8)],
     "efficientnet_v2": [f"EfficientNetV2{size}" for size in ("B0", "B1", "B2", "B3", *"SML")],
     "imagenet_utils": [],
+    "inception_resnet_v2": ["InceptionResNetV2"],
     "inception_v3": ["InceptionV3"],
     "mobilenet": ["MobileNet"],
     "mobilenet_v2": ["MobileNetV2"],
     "mobilenet_v3": ["MobileNetV3Small", "MobileNetV3Large"],
+    "nasnet": ["NASNetMobile", "NASNetLarge"],
     "resnet": ["ResNet50", "ResNet101", "ResNet152"],
     "resnet50": [],
     "resnet_v2": ["ResNet50V2", "ResNet101V2", "ResNet152V2"],
@@ -35,6 +37,7 @@ _HOMES = {
 # The classes that a saved model may name.
 _SAVED = {
     "BertClassifier": "bert",
+    "CustomScaleLayer": "inception_resnet_v2",
     "HubImageModel": "hub.image_model",
     "HubResNetEncoder": "hub.resnet",
     "HubTextEncoder": "hub.text_encoder",

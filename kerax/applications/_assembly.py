@@ -12,7 +12,7 @@ from kerax.layers.weights import left_blank
 from kerax.models import Model
 from kerax.support.context import setting
 from kerax.support.files import PathLike
-from kerax.symbolic import KerasTensor
+from kerax.symbolic import KerasTensor, get_source_inputs
 
 Application = Callable[..., Model]
 F = TypeVar("F", bound=Application)
@@ -48,24 +48,13 @@ def assemble(design: Design, request: Request) -> Model:
         file = design.release.file(request.include_top).fetched()
     with setting(left_blank, file is not None):
         outputs = design.network(images, request)
-    sources = _sources_of(images)
+    sources = get_source_inputs(images)
     model = Model(sources[0] if len(sources) == 1 else sources, outputs, name=request.name)
     if file is not None:
         # The official file has no weights for the user's layers that lead to `input_tensor`.
         is_partial = request.is_imagenet and sources[0] is not images
         (Model(images, outputs, name=model.name) if is_partial else model).load_weights(file)
     return model
-
-
-def _sources_of(tensor: KerasTensor) -> list[KerasTensor]:
-    """The Inputs that it is computed from, leftmost first."""
-    seen: dict[KerasTensor, None] = {}
-    pending = [tensor]
-    while pending:
-        if (each := pending.pop()) not in seen:
-            seen[each] = None
-            pending += reversed(each.node.inputs) if each.node else ()
-    return [each for each in seen if not (each.node and each.node.inputs)]
 
 
 def classified(x: KerasTensor, request: Request, name: str = "predictions") -> KerasTensor:

@@ -13,12 +13,14 @@ class OfficialFile(NamedTuple):
     path: str
     # MD5 or SHA-256. Keras publishes none for MobileNet and MobileNetV2.
     digest: str | None
+    # Its name in the cache, where that is not its name on the host.
+    name: str | None = None
 
     def fetched(self) -> Path:
-        cached = cache_folder(cache_subdir="models") / self.path.rpartition("/")[2]
+        cached = cache_folder(cache_subdir="models") / (self.name or self.path.rpartition("/")[2])
         try:
             return Path(
-                get_file(None, HOST + self.path, file_hash=self.digest, cache_subdir="models")
+                get_file(self.name, HOST + self.path, file_hash=self.digest, cache_subdir="models")
             )
         except OSError as error:
             if not cached.is_file() or not self.digest:
@@ -34,10 +36,12 @@ class Release(NamedTuple):
     stem: str
     digests: tuple[str | None, str | None] = (None, None)
     headless_suffix: str = "_notop"
+    cached_stem: str | None = None
 
     def file(self, include_top: bool) -> OfficialFile:
         suffix = "" if include_top else self.headless_suffix
-        return OfficialFile(f"{self.stem}{suffix}.h5", self.digests[not include_top])
+        name = self.cached_stem and f"{self.cached_stem}{suffix.replace('-', '_')}.h5"
+        return OfficialFile(f"{self.stem}{suffix}.h5", self.digests[not include_top], name)
 
 
 def stem_in(folder: str, name: str) -> str:

@@ -5,9 +5,19 @@ from kerax.symbolic.tensor import (
     Node,
     Operation,
     as_symbolic,
+    get_source_inputs,
     lifted,
     record,
     symbolic_leaves,
 )
 
-__all__ = ["KerasTensor", "Node", "Operation", "as_symbolic", "lifted", "record", "symbolic_leaves"]
+__all__ = [
+    "KerasTensor",
+    "Node",
+    "Operation",
+    "as_symbolic",
+    "get_source_inputs",
+    "lifted",
+    "record",
+    "symbolic_leaves",
+]

@@ -110,6 +110,19 @@ def symbolic_leaves(tree: object) -> list[KerasTensor]:
     return [leaf for leaf in tensors.leaves(tree) if isinstance(leaf, KerasTensor)]
 
 
+def get_source_inputs(tensor: KerasTensor) -> list[KerasTensor]:
+    """The Inputs that the symbolic `tensor` is computed from, leftmost first."""
+    seen: dict[KerasTensor, None] = {}
+    pending = symbolic_leaves(tensor)
+    if not pending:
+        raise ValueError(f"tensor must be symbolic, as from Input, got a {type(tensor).__name__}.")
+    while pending:
+        if (each := pending.pop()) not in seen:
+            seen[each] = None
+            pending += reversed(each.node.inputs) if each.node else ()
+    return [each for each in seen if not (each.node and each.node.inputs)]
+
+
 def as_symbolic(placeholders: Nest[shapes.Placeholder]) -> Nest[KerasTensor]:
     def convert(placeholder: shapes.Placeholder) -> KerasTensor:
         tensor = KerasTensor(placeholder.shape, placeholder.dtype)

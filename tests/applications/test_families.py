@@ -22,6 +22,8 @@ FAMILIES = {
     "ResNet50": {"input_shape": (40, 33, 3), "classes": 5},
     "ResNet50V2": {"input_shape": (40, 33, 3), "classes": 5},
     "InceptionV3": {"input_shape": (75, 80, 3), "classes": 5},
+    "InceptionResNetV2": {"input_shape": (75, 80, 3), "classes": 5},
+    "NASNetMobile": {"input_shape": (33, 40, 3), "classes": 5},
     "Xception": {"input_shape": (71, 80, 3), "classes": 5},
     "DenseNet121": {"input_shape": (32, 40, 3), "classes": 5},
     "MobileNet": {"input_shape": (33, 40, 3), "alpha": 0.25, "depth_multiplier": 2, "classes": 5},
@@ -34,7 +36,10 @@ FAMILIES = {
 }
 # With less, these forget their input.
 GAINS = {"MobileNet": 1.6, "EfficientNetB1": 1.7}
-COMPUTED = list(FAMILIES) if os.environ.get("KERAX_ALL_APPLICATIONS") else ["MobileNetV3Small"]
+COMPUTED = ["MobileNetV3Small"]
+if os.environ.get("KERAX_ALL_APPLICATIONS"):
+    FAMILIES["NASNetLarge"] = {"input_shape": (32, 35, 3), "include_top": False, "pooling": "avg"}
+    COMPUTED = list(FAMILIES)
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +77,7 @@ def outline(model):
 
 
 def test_names_and_signatures_are_those_of_keras(keras):
-    assert len(NAMES) == 37
+    assert len(NAMES) == 40
     for module in MODULES:
         ours, theirs = getattr(applications, module), getattr(keras.applications, module)
         assert set(ours.__all__) >= {name for name in vars(theirs) if name[0] != "_"}
@@ -132,6 +137,11 @@ from kerax.applications.vgg16 import VGG16, preprocess_input
         ("ResNet50", {"include_top": False, "input_shape": (64, 64, 1)}, "take 3 channels"),
         ("ResNet50", {"include_top": False, "pooling": "average"}, "pooling 'average'"),
         ("Xception", {"weights": None, "input_shape": (64, 64, 3)}, "at least 71 by 71"),
+        (
+            "NASNetMobile",
+            {"include_top": False, "input_shape": (None, 64, 3), "weights": None},
+            "known sides",
+        ),
         ("MobileNet", {"depth_multiplier": 2}, "depth_multiplier=1, got 2"),
         ("MobileNetV2", {"alpha": 0.6}, "alpha in .* got 0.6"),
         ("MobileNetV3Small", {"alpha": 0, "weights": None}, "alpha must be"),
