@@ -16,11 +16,15 @@ _OPERATORS = {
     "invert": "LogicalNot", "getitem": "GetItem",
 }  # fmt: skip
 _KERAS_MODULES = {
-    **dict.fromkeys(["_activations", "_networks", "convolution", "pooling"], "nn"),
+    **dict.fromkeys(["_activations", "_ctc", "_networks", "_patches"], "nn"),
+    **{"convolution": "nn", "pooling": "nn", "_rearrange": "einops", "_derivatives": "linalg"},
     **{"_tensors": "core", "_math": "math", "image": "image", "linalg": "linalg"},
 }
 _CLASS_NAMES = {
     "divide": "TrueDivide",
+    "ctc_decode": "CTCDecode",
+    "istft": "ISTFT",
+    "stft": "STFT",
     "batch_normalization": "BatchNorm",
     "layer_normalization": "LayerNorm",
     "rms_normalization": "RMSNorm",

@@ -15,7 +15,7 @@ from kerax.symbolic import lifted
 
 __all__ = [
     "cdist", "erf", "erfc", "erfinv", "extract_sequences", "fft", "fft2", "gammainc", "ifft2",
-    "in_top_k", "irfft", "lgamma", "logdet", "logsumexp", "rfft", "rsqrt", "segment_max",
+    "in_top_k", "irfft", "istft", "lgamma", "logdet", "logsumexp", "rfft", "rsqrt", "segment_max",
     "segment_min", "segment_prod", "segment_sum", "stft", "top_k", "view_as_complex",
     "view_as_real",
 ]  # fmt: skip
@@ -118,8 +118,32 @@ def irfft(x: Sequence[TensorLike], fft_length: int | None = None) -> Tensor:
 @op
 def extract_sequences(x: Tensor, sequence_length: int, sequence_stride: int) -> Tensor:
     """Cuts the last axis into windows, which may overlap."""
-    starts = np.arange(0, x.shape[-1] - sequence_length + 1, sequence_stride)
-    return x[..., starts[:, None] + np.arange(sequence_length)]
+    stride = errors.whole_number("sequence_stride", sequence_stride)
+    count = jax.core.max_dim((x.shape[-1] - sequence_length) // stride + 1, 0)
+    return x[..., _frame_places(count, sequence_length, stride)]
+
+
+def _frame_places(count: int, length: int, stride: int) -> Tensor:
+    return stride * jnp.arange(count)[:, None] + jnp.arange(length)
+
+
+def _taper(window: str | TensorLike | None, sequence_length: int, fft_length: int) -> Tensor:
+    """The window's values, in the middle of `fft_length` zeros."""
+    spare = errors.whole_number("fft_length", fft_length, sequence_length) - sequence_length
+    if isinstance(window, str):
+        periodic = {"hann": np.hanning, "hamming": np.hamming}
+        window = periodic[errors.one_of("window", window, periodic)](sequence_length + 1)[:-1]
+    values = as_tensor(np.ones(sequence_length) if window is None else window)
+    if values.shape != (sequence_length,):
+        raise ValueError(f"window has shape {values.shape}. Pass {sequence_length} values.")
+    return jnp.pad(values, (spare // 2, spare - spare // 2))
+
+
+def _mirrored(x: Tensor, margin: int) -> Tensor:
+    """Padding by reflection, which `jnp.pad` refuses for an axis of free size."""
+    period = 2 * x.shape[-1] - 2
+    places = jnp.abs(jnp.arange(x.shape[-1] + 2 * margin) - margin) % period
+    return x[..., jnp.minimum(places, period - places)]
 
 
 @op
@@ -132,15 +156,39 @@ def stft(
     center: bool = True,
 ) -> _Pair:
     """The Fourier transform of each window of the last axis, as (real, imaginary)."""
-    spare = errors.whole_number("fft_length", fft_length, sequence_length) - sequence_length
-    if isinstance(window, str):
-        periodic = {"hann": np.hanning, "hamming": np.hamming}
-        window = periodic[errors.one_of("window", window, periodic)](sequence_length + 1)[:-1]
-    window = as_tensor(np.ones(sequence_length) if window is None else window)
-    if center:
-        x = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(fft_length // 2,) * 2], "reflect")
-    frames = extract_sequences(floats(x), fft_length, sequence_stride)
-    return _parts(jnp.fft.rfft(frames * jnp.pad(window, (spare // 2, spare - spare // 2))))
+    taper = _taper(window, sequence_length, fft_length)
+    x = _mirrored(floats(x), fft_length // 2) if center else floats(x)
+    return _parts(jnp.fft.rfft(extract_sequences(x, fft_length, sequence_stride) * taper))
+
+
+@lifted
+def istft(
+    x: Sequence[TensorLike],
+    sequence_length: int,
+    sequence_stride: int,
+    fft_length: int,
+    length: int | None = None,
+    window: str | TensorLike | None = "hann",
+    center: bool = True,
+) -> Tensor:
+    """The reverse of `stft` with the same settings. `length` cuts or pads the signal to it."""
+    spectra, taper = _complex(x), _taper(window, sequence_length, fft_length)
+    if spectra.ndim < 2:
+        raise ValueError(f"x has shape {spectra.shape}. Pass (..., frames, frequencies) arrays.")
+    count, stride = spectra.shape[-2], errors.whole_number("sequence_stride", sequence_stride)
+    margin, covered = fft_length // 2 if center else 0, fft_length + stride * (count - 1)
+    end = covered - margin if length is None else margin + errors.whole_number("length", length)
+
+    def overlaid(frames: Tensor) -> Tensor:
+        silence = jnp.zeros((*frames.shape[:-2], jax.core.max_dim(covered, end)), frames.dtype)
+        return silence.at[..., _frame_places(count, fft_length, stride)].add(frames)[
+            ..., margin:end
+        ]
+
+    weight = overlaid(jnp.square(taper))
+    return overlaid(jnp.fft.irfft(spectra, fft_length) * taper) / jnp.where(
+        weight > 1e-10, weight, 1
+    )
 
 
 name_operations(globals())

@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 
 from kerax.ops._define import floats, hashable, name_operations, op, unary_float
+from kerax.ops._derivatives import jvp
 from kerax.support.types import Tensor
 
 __all__ = [
-    "cholesky", "cholesky_inverse", "det", "eig", "eigh", "inv", "lstsq", "lu_factor",
+    "cholesky", "cholesky_inverse", "det", "eig", "eigh", "inv", "jvp", "lstsq", "lu_factor",
     "matrix_power", "matrix_rank", "norm", "pinv", "qr", "solve", "solve_triangular", "svd",
 ]  # fmt: skip
 

@@ -54,6 +54,45 @@ def average_pool(
     return windows.with_channels_last(pool, inputs, data_format)
 
 
+@lifted
+def adaptive_max_pool(
+    inputs: TensorLike, output_size: PerAxis, data_format: str | None = None
+) -> Tensor:
+    """The largest value in each of `output_size` windows that cover `inputs` of any size."""
+    return _adaptive(lambda x, axis, where: x.max(axis), inputs, output_size, data_format)
+
+
+@lifted
+def adaptive_average_pool(
+    inputs: TensorLike, output_size: PerAxis, data_format: str | None = None
+) -> Tensor:
+    """The mean of each of `output_size` windows that cover `inputs` of any size."""
+    return _adaptive(jnp.mean, inputs, output_size, data_format)
+
+
+def _adaptive(
+    reduce: Callable[..., Tensor], inputs: TensorLike, output_size: PerAxis, data_format: str | None
+) -> Tensor:
+    def pool(x: Tensor) -> Tensor:
+        for axis, count in enumerate(windows.per_axis("output_size", output_size, x.ndim - 2), 1):
+            size, before, after = x.shape[axis], x.shape[:axis], x.shape[axis + 1 :]
+            if isinstance(size, int) and size % count == 0:
+                x = reduce(x.reshape(*before, count, size // count, *after), axis + 1, where=None)
+                continue
+            # Window i runs from i * size / count to the next, both rounded outwards. The
+            # product is taken in two parts, since it may not fit 32 bits.
+            at = jnp.arange(count + 1)[:, None]
+            whole, rest = at * (size // count), at * (size % count)
+            starts, ends = (whole + rest // count)[:-1], (whole - -rest // count)[1:]
+            places = starts + jnp.arange(size // count + 2)
+            is_inside = (places < ends).reshape(*places.shape, *[1] * len(after))
+            taken = jnp.take(x, jnp.minimum(places, ends - 1), axis, mode="clip")
+            x = reduce(taken, axis + 1, where=is_inside)
+        return x
+
+    return windows.with_channels_last(pool, inputs, data_format)
+
+
 def _window(x: Tensor, pool_size: PerAxis, strides: PerAxis | None, padding: str) -> Window:
     strides = pool_size if strides is None else strides
     return Window.over(x.shape, "pool_size", pool_size, strides, windows.padding_of(padding))

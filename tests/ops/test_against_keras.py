@@ -163,10 +163,19 @@ case("image.extract_patches", IMAGES, (2, 3))
 case("image.extract_patches", FIRST, 3, 1, 2, "same", "channels_first")
 case("image.rgb_to_grayscale image.rgb_to_hsv image.hsv_to_rgb", IMAGES)
 case("image.rgb_to_grayscale image.rgb_to_hsv", FIRST.round(), "channels_first")
+case("adaptive_average_pool adaptive_max_pool", IMAGES, (4, 2))
+case("adaptive_average_pool adaptive_max_pool", CUBE, 3, "channels_first")
+case("unfold", FIRST, (2, 3), dilation=(2, 1), padding=1, stride=(1, 2))
+case("fold", draw(2, 12, 24), (6, 8), (2, 3), dilation=(2, 1), padding=1, stride=(1, 2))
+case("rearrange", IMAGES, "b h w c -> b (c h) w")
+case("istft", (draw(2, 6, 5), draw(2, 6, 5)), 6, 2, 8)
+case("istft", (draw(6, 5), draw(6, 5)), 8, 3, 8, 20, "hamming", False)
+case("ctc_decode", draw(4, 7, 3), np.array([7, 5, 1, 0], "int32"), mask_index=1)
 
 TESTED_ELSEWHERE = """associative_scan cond fori_loop map scan switch vectorized_map while_loop
     average_pool max_pool conv conv_transpose depthwise_conv separable_conv convert_to_numpy
-    bincount custom_gradient dtype eig empty empty_like is_tensor ndim nonzero shape vectorize"""
+    bincount custom_gradient dtype eig empty empty_like is_tensor ndim nonzero shape vectorize
+    grad jvp"""
 NAMES = [name for name in ops.__all__ if callable(getattr(ops, name))]
 NAMES += [f"image.{name}" for name in ops.image.__all__]
 
