@@ -1,5 +1,7 @@
 """Keras's way of working, on the JAX stack."""
 
+import typing as _typing
+
 from kerax import (
     activations,
     applications,
@@ -10,6 +12,7 @@ from kerax import (
     data,
     datasets,
     distribution,
+    dtype_policies,
     initializers,
     layers,
     losses,
@@ -30,22 +33,39 @@ from kerax.core.function import function
 from kerax.core.gradients import value_and_grad
 from kerax.core.tape import GradientTape
 from kerax.core.variable import Variable
+from kerax.dtype_policies import DTypePolicy, FloatDTypePolicy
 from kerax.initializers import Initializer
 from kerax.keras2 import old_paths as _legacy_paths
 from kerax.layers import Input, InputSpec, Layer
 from kerax.layers.module import to_nnx
+from kerax.layers.scopes import StatelessScope, name_scope
 from kerax.losses import Loss
 from kerax.metrics import Metric
 from kerax.models import Model, Sequential
+from kerax.models.function import Function
 from kerax.optimizers import Optimizer
 from kerax.regularizers import Regularizer
 from kerax.support import other_libraries as _other_libraries
-from kerax.support.dtypes import DTypePolicy
+from kerax.support.devices import device
 from kerax.symbolic import KerasTensor
 from kerax.trainer import Trainer
 
+if _typing.TYPE_CHECKING:
+    from kerax import tree
+
+# In Keras a layer is an operation with weights. Here one class serves for both.
+Operation = Layer
+
+
+def version() -> str:
+    """The version of kerax."""
+    return __version__
+
+
 __all__ = [
     "DTypePolicy",
+    "FloatDTypePolicy",
+    "Function",
     "GradientTape",
     "Initializer",
     "Input",
@@ -55,9 +75,11 @@ __all__ = [
     "Loss",
     "Metric",
     "Model",
+    "Operation",
     "Optimizer",
     "Regularizer",
     "Sequential",
+    "StatelessScope",
     "Trainer",
     "Variable",
     "__version__",
@@ -69,7 +91,9 @@ __all__ = [
     "constraints",
     "data",
     "datasets",
+    "device",
     "distribution",
+    "dtype_policies",
     "function",
     "initializers",
     "layers",
@@ -77,6 +101,7 @@ __all__ = [
     "metrics",
     "mixed_precision",
     "models",
+    "name_scope",
     "ops",
     "optimizers",
     "preprocessing",
@@ -85,8 +110,10 @@ __all__ = [
     "remat",
     "saving",
     "to_nnx",
+    "tree",
     "utils",
     "value_and_grad",
+    "version",
 ]
 
 _legacy_paths.install()

@@ -101,7 +101,7 @@ class STFT(Initializer):
     def __init__(
         self,
         side: str = "real",
-        window: str | tuple[str | float, ...] | float | None = "hann",
+        window: str | tuple[str | float, ...] | float | np.ndarray | None = "hann",
         scaling: str | None = "density",
         periodic: bool = False,
     ) -> None:
@@ -117,7 +117,10 @@ class STFT(Initializer):
         length, _, frequencies = shape
         window = np.ones(length)
         if self.window is not None:
-            window = scipy.signal.get_window(self.window, length, self.periodic)
+            if isinstance(self.window, str | tuple | float | int):
+                window = scipy.signal.get_window(self.window, length, self.periodic)
+            elif (window := np.array(self.window, float)).shape != (length,):
+                raise ValueError(f"window has shape {window.shape}. Pass {length} values.")
             if self.scaling:
                 window /= np.linalg.norm(window, 2 if self.scaling == "density" else 1)
         angles = -np.outer(np.arange(length), np.linspace(0, np.pi, frequencies))

@@ -12,7 +12,7 @@ ROWS = [
     "kernels configs",
     "core",
     "symbolic",
-    "ops random config tree",
+    "ops random config tree dtype_policies",
     "activations initializers regularizers constraints",
     "losses",
     "metrics",

@@ -64,7 +64,7 @@ def test_every_name_in_the_ranking_is_there(ranking):
 
 
 def test_what_is_left_out_says_so_by_attribute_and_by_import():
-    _assert_said_to_be_left_out(["applications.NASNetMobile", *LEFT_OUT])
+    _assert_said_to_be_left_out(["applications.RegNetX002", *LEFT_OUT])
 
 
 def test_what_the_ranking_has_and_kerax_leaves_out_says_so(ranking):

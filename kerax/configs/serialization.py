@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from kerax.configs import arguments, foreign, lambdas, literals, registry
-from kerax.keras2 import old_arguments
+from kerax.keras2 import left_out, old_arguments
 from kerax.support import tracking
 from kerax.support.context import setting
 
@@ -249,6 +249,8 @@ def _find(name: str, entry: Mapping[str, Any], family: str | None) -> Any:
     found = found or foreign.find(str(entry.get("module")), name)
     if found is None and is_standard:
         found = registry.find_built_in(name, parts[1] if parts[1:] else family)
+    if found is None and (reason := left_out.REFUSALS.get(".".join(["kerax", *parts[1:2], name]))):
+        raise ValueError(reason)
     if found is None and entry["config"] is not None:
         raise ValueError(
             f"'{name}' is neither part of kerax nor a known custom object. Pass "

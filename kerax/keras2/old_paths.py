@@ -1,10 +1,12 @@
-"""Keras's old module paths, and errors for the parts of Keras that kerax leaves out."""
+"""Keras's old module paths, and the hooks that raise for what kerax leaves out."""
 
 import functools
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+
+from kerax.keras2.left_out import REFUSALS, refusal
 
 # Each of today's modules, with the Keras 2 modules whose names it holds.
 _HOMES = {
@@ -25,40 +27,6 @@ _LENT = {"kerax.backend.function": "kerax.models.keras2_functions"}
 # Few scripts need these, so `import kerax` does not wait for them.
 _ON_FIRST_USE = ("kerax.distillation", "kerax.tree", "kerax.visualization", "kerax.wrappers")
 
-_LEFT_OUT = {
-    "applications.*": "dir(kerax.applications) lists the models that there are. For another, try "
-    "applications.from_hub, or wrap a Flax model in layers.Module.",
-}
-_ONLY_IN_TENSORFLOW = {
-    "estimator": "Train with model.fit.",
-    "dtensor": "fit spreads batches over all devices by itself.",
-    "utils.multi_gpu_model": "fit spreads batches over all devices by itself.",
-    "layers.DenseFeatures": "Use Normalization, the lookup layers and Concatenate.",
-    "layers.TFSMLayer": "Load a .keras or .h5 file with models.load_model.",
-    "layers.CuDNNLSTM": "Use LSTM.",
-    "layers.CuDNNGRU": "Use GRU.",
-    "backend.experimental": "Remove the call, and seed with kerax.utils.set_random_seed.",
-    "backend.get_session": "Remove the call; to free memory use clear_session.",
-    "backend.set_session": "Remove the call.",
-    "backend.tensorflow_backend": "Use kerax.backend.",
-    "backend.gradients": "Use kerax.GradientTape or kerax.value_and_grad.",
-    "backend.set_learning_phase": "Pass training=True or training=False when calling the model.",
-    "backend.placeholder": "Use kerax.Input.",
-}
-REFUSALS = {
-    f"kerax.{name}": f"{name} {reason}. {remedy}"
-    for reason, table in (
-        ("is not part of kerax", _LEFT_OUT),
-        ("makes sense only in TensorFlow", _ONLY_IN_TENSORFLOW),
-    )
-    for name, remedy in table.items()
-}
-
-
-def _refusal(path: str) -> str | None:
-    parent, _, name = path.rpartition(".")
-    return REFUSALS.get(path) or REFUSALS.get(f"{parent}.*", "").replace("*", name) or None
-
 
 def missing_attribute(module: str, name: str) -> object:
     path = f"{module}.{name}"
@@ -69,16 +37,16 @@ def missing_attribute(module: str, name: str) -> object:
     home = sys.modules.get(MOVED.get(module, ""))
     if home and name in ("__all__", *home.__all__):
         return getattr(home, name)
-    raise AttributeError(_refusal(path) or f"module '{module}' has no attribute '{name}'")
+    raise AttributeError(refusal(path) or f"module '{module}' has no attribute '{name}'")
 
 
 class _Importer:
     """Python asks this last, about the modules and the imported names that it did not find."""
 
     def find_spec(self, path: str, *details: object) -> ModuleSpec | None:
-        if refusal := _refusal(path):
+        if reason := refusal(path):
             # A ModuleNotFoundError would be replaced by Python's own in `from kerax import ...`.
-            raise ImportError(refusal)
+            raise ImportError(reason)
         return ModuleSpec(path, self) if path in MOVED else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

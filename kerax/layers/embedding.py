@@ -13,7 +13,7 @@ from kerax.layers.options import LoraLayerOptions
 from kerax.layers.weights import add_described_weight, describe_weight
 from kerax.regularizers import RegularizerLike
 from kerax.support import dtypes, errors
-from kerax.support.types import Shape, Tensor, TensorLike
+from kerax.support.types import DType, Shape, Tensor, TensorLike
 
 
 @config_rules(omit=("weights",))
@@ -89,3 +89,49 @@ class Embedding(_LoraLayer):
 
     def compute_mask(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor | None:
         return inputs != 0 if self.mask_zero else None
+
+
+class ReversibleEmbedding(Embedding):
+    """An `Embedding` that, called with `reverse=True`, turns vectors into logits for the ids.
+
+    With `tie_weights` one table serves both ways. The logits are computed in `reverse_dtype`, and
+    `logit_soft_cap` bends them to stay within that size.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        tie_weights: bool = True,
+        embeddings_initializer: InitializerLike = "uniform",
+        embeddings_regularizer: RegularizerLike = None,
+        embeddings_constraint: ConstraintLike = None,
+        mask_zero: bool = False,
+        reverse_dtype: DType | None = None,
+        logit_soft_cap: float | None = None,
+        **kwargs: Unpack[LoraLayerOptions],
+    ) -> None:
+        # Starting `weights` have the base class build at once.
+        self.tie_weights = tie_weights
+        table = embeddings_initializer, embeddings_regularizer, embeddings_constraint
+        super().__init__(input_dim, output_dim, *table, mask_zero, **kwargs)
+        self.reverse_dtype, self.logit_soft_cap = reverse_dtype, logit_soft_cap
+        if logit_soft_cap is not None:
+            errors.in_range("logit_soft_cap", logit_soft_cap, 1e-7)
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        super().build(input_shape)
+        if not (self.built or self.tie_weights):
+            shape, start = (self.output_dim, self.input_dim), self.embeddings_initializer  # type: ignore[attr-defined]
+            self.reverse_embeddings = self.add_weight(shape, start, name="reverse_embeddings")
+
+    def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
+        if not reverse:
+            return tags.tag(super().call(inputs), mask=super().compute_mask(inputs))
+        kernel = self.embeddings.value.T if self.tie_weights else self.reverse_embeddings.value
+        dtype = self.reverse_dtype or jnp.result_type(inputs, kernel)
+        logits, cap = inputs.astype(dtype) @ kernel.astype(dtype), self.logit_soft_cap
+        return logits if cap is None else cap * jnp.tanh(logits / cap)
+
+    def compute_mask(self, inputs: Tensor, mask: Tensor | None = None) -> None:
+        """None, since only `call` knows the direction, and marks the padding itself."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +15,7 @@ from kerax.configs.arguments import config_rules
 from kerax.core import tags
 from kerax.core.scope import run_stateless
 from kerax.core.variable import Variable
-from kerax.keras2 import old_arguments
+from kerax.keras2 import left_out, old_arguments
 from kerax.layers import building, calling, invocation, storage, tf_data, tree
 from kerax.layers.added_losses import LostLoss, added_losses
 from kerax.layers.calling import Arguments
@@ -354,6 +354,10 @@ class Layer(serialization.Configurable):
         """The metrics that this layer and its sublayers hold."""
         held = (tracking.held_by(layer, Metric) for layer in tree.all_layers(self))
         return tracking.unique(metric for each in held for metric in each)
+
+    def quantize(self, *args: object, **kwargs: object) -> NoReturn:
+        """Raises whatever the `args` and `kwargs` are: kerax has no quantization."""
+        raise NotImplementedError(left_out.refusal("kerax.Model.quantize"))
 
     def get_build_config(self) -> Config | None:
         """The shapes that `build` was given."""

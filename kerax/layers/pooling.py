@@ -47,6 +47,28 @@ class _AveragePooling(_Pooling):
         return pooling.average_pool(inputs, *window)
 
 
+class _AdaptivePooling(Layer):
+    rank: ClassVar[int]
+
+    def __init__(
+        self, output_size: PerAxis, data_format: str | None = None, **kwargs: Unpack[LayerOptions]
+    ) -> None:
+        super().__init__(**kwargs)
+        self.output_size = windows.per_axis("output_size", output_size, self.rank)
+        self.data_format = windows.data_format_of(data_format)
+        self.input_spec = InputSpec(ndim=self.rank + 2)
+
+
+class _AdaptiveMaxPooling(_AdaptivePooling):
+    def call(self, inputs: Tensor) -> Tensor:
+        return pooling.adaptive_max_pool(inputs, self.output_size, self.data_format)
+
+
+class _AdaptiveAveragePooling(_AdaptivePooling):
+    def call(self, inputs: Tensor) -> Tensor:
+        return pooling.adaptive_average_pool(inputs, self.output_size, self.data_format)
+
+
 class _GlobalPooling(Layer):
     rank: ClassVar[int]
 
@@ -150,5 +172,41 @@ class GlobalAveragePooling2D(_GlobalAveragePooling):
 
 class GlobalAveragePooling3D(_GlobalAveragePooling):
     """The mean of each channel of a volume."""
+
+    rank = 3
+
+
+class AdaptiveMaxPooling1D(_AdaptiveMaxPooling):
+    """Brings a sequence of any size to `output_size`, by the largest value of each window."""
+
+    rank = 1
+
+
+class AdaptiveMaxPooling2D(_AdaptiveMaxPooling):
+    """Brings an image of any size to `output_size`, by the largest value of each window."""
+
+    rank = 2
+
+
+class AdaptiveMaxPooling3D(_AdaptiveMaxPooling):
+    """Brings a volume of any size to `output_size`, by the largest value of each window."""
+
+    rank = 3
+
+
+class AdaptiveAveragePooling1D(_AdaptiveAveragePooling):
+    """Brings a sequence of any size to `output_size`, by the mean of each window."""
+
+    rank = 1
+
+
+class AdaptiveAveragePooling2D(_AdaptiveAveragePooling):
+    """Brings an image of any size to `output_size`, by the mean of each window."""
+
+    rank = 2
+
+
+class AdaptiveAveragePooling3D(_AdaptiveAveragePooling):
+    """Brings a volume of any size to `output_size`, by the mean of each window."""
 
     rank = 3

@@ -10,6 +10,7 @@ from kerax.losses.classes import (
     CategoricalFocalCrossentropy,
     CategoricalGeneralizedCrossEntropy,
     CategoricalHinge,
+    Circle,
     CosineSimilarity,
     Dice,
     Hinge,
@@ -67,6 +68,7 @@ from kerax.losses.keras2_names import (
     mse,
     msle,
 )
+from kerax.losses.pairs import circle
 
 __all__ = [
     "BinaryCrossentropy",
@@ -76,6 +78,7 @@ __all__ = [
     "CategoricalFocalCrossentropy",
     "CategoricalGeneralizedCrossEntropy",
     "CategoricalHinge",
+    "Circle",
     "CosineSimilarity",
     "Dice",
     "Hinge",
@@ -104,6 +107,7 @@ __all__ = [
     "categorical_focal_crossentropy",
     "categorical_generalized_cross_entropy",
     "categorical_hinge",
+    "circle",
     "cosine_similarity",
     "ctc",
     "deserialize",

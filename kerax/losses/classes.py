@@ -1,6 +1,6 @@
 """The built-in losses as classes, which hold a function's options and a reduction."""
 
-from kerax.losses import crossentropy, distances
+from kerax.losses import crossentropy, distances, pairs
 from kerax.losses.base import MEAN, Loss, LossFunction, options_of, paired
 from kerax.losses.pairing import Arrays
 from kerax.support import errors
@@ -283,3 +283,24 @@ class CategoricalGeneralizedCrossEntropy(_BuiltIn):
     ) -> None:
         super().__init__(reduction, name, dtype)
         self.q = errors.in_range("q", q, 1e-7, 1)
+
+
+class Circle(_BuiltIn):
+    """Draws unit vectors with the same integer label together, and pushes others apart.
+
+    `gamma`, `margin` and `remove_diagonal` are those of `circle`.
+    """
+
+    fn = staticmethod(pairs.circle)
+
+    def __init__(
+        self,
+        gamma: float = 80.0,
+        margin: float = 0.4,
+        remove_diagonal: bool = True,
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: PolicyLike = None,
+    ) -> None:
+        super().__init__(reduction, name, dtype)
+        self.gamma, self.margin, self.remove_diagonal = gamma, margin, remove_diagonal

@@ -8,8 +8,11 @@ from typing import Any, TypeVar
 from kerax import symbolic
 from kerax.configs import serialization
 from kerax.core import tensors
+from kerax.layers import tree
 from kerax.layers.input_layer import InputLayer
+from kerax.layers.jax_layer import JaxLayer
 from kerax.layers.layer import Layer
+from kerax.layers.record import LayerLike
 from kerax.models import configs
 from kerax.models.model import Model
 from kerax.models.sequential import Sequential
@@ -53,9 +56,33 @@ def clone_model(
 
 def _copy_of(layer: L) -> L:
     twin = serialization.copy_of(layer)
+    for source, copied in _pairs(layer, twin).items():
+        _carry_over(source, copied)
     for follow in after_copying:
         follow(layer, twin)
     return twin
+
+
+def _pairs(layer: LayerLike, twin: LayerLike) -> dict[LayerLike, LayerLike]:
+    """Each layer with its copy, owners first. A copy that is not built may lack its last ones."""
+    pairs: dict[LayerLike, LayerLike] = {}
+    pending = [(layer, twin)]
+    while pending:
+        source, copied = pending.pop()
+        if source not in pairs and type(source) is type(copied):
+            pairs[source] = copied
+            pending += zip(tree.sublayers(source), tree.sublayers(copied), strict=False)
+    return pairs
+
+
+def _carry_over(layer: LayerLike, twin: LayerLike) -> None:
+    """A subclass's config need not say what is frozen, and a `JaxLayer`'s lacks its start."""
+    if isinstance(layer, JaxLayer) and isinstance(twin, JaxLayer) and layer.starts_from_values:
+        twin.build_from_config(layer.get_build_config() or {})
+        twin.set_weights(layer.get_weights())
+    if twin.trainable != layer.trainable:
+        twin.trainable = layer.trainable
+        twin._kerax.freeze_when_built = not (layer.trainable or twin.built)
 
 
 def _has_known_structure(layer: object) -> bool:
@@ -75,7 +102,9 @@ def _replay(
     else:
         inputs = [serialization.copy_of(x).output for x in graph.input_layers] if graph else []
     if model._kerax.structure.is_plain_stack and not call:
-        return Sequential([*inputs, *map(clone, model.layers)], name=model.name)
+        stack = Sequential([*inputs, *map(clone, model.layers)], name=model.name)
+        tree.set_own_trainable(stack, model.trainable)
+        return stack
     graph = model._kerax.structure.required_graph(model.name)
     values = dict(zip(graph.flat_inputs, inputs, strict=True))
 
@@ -97,6 +126,7 @@ def _replay(
         else Model
     )
     twin = cls(inputs=new(graph.inputs), outputs=new(graph.outputs), name=model.name)
+    tree.set_own_trainable(twin, model.trainable)
     for use, tensor in zip(model._kerax.structure.extra_uses, graph.extras, strict=True):
         twin.add_metric(values[tensor], use) if use else twin.add_loss(values[tensor])
     return twin

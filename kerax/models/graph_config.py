@@ -93,7 +93,9 @@ def _map(
 def layer_from(entry: Mapping[str, Any]) -> Layer:
     """Our own layers are left for their first call to build, which knows the dtypes too."""
     name = entry["class_name"]
-    if registry.find_built_in(name, "layers") and not registry.find_custom(name):
+    is_ours = registry.find_built_in(name, "layers") and not registry.find_custom(name)
+    # A call cannot make the weights that a layer lists there.
+    if is_ours and "values" not in (entry.get("build_config") or ()):
         entry = {key: value for key, value in entry.items() if key != "build_config"}
     layer = serialization.deserialize(entry, family="layers")
     if not isinstance(layer, Layer):

@@ -1,4 +1,4 @@
-"""TensorFlow's names for devices, and `tf.device`."""
+"""Keras's and TensorFlow's names for devices."""
 
 import contextlib
 import re
@@ -17,6 +17,8 @@ def devices_of(device_type: str) -> list[jax.Device]:
 
 def device_named(device_name: object) -> jax.Device:
     """The device for a name such as "/GPU:0", or the first one if the machine has no such."""
+    if isinstance(device_name, jax.Device):
+        return device_name
     if not (match := _NAME.fullmatch(str(getattr(device_name, "name", device_name)))):
         raise ValueError(
             f"device_name={device_name!r} names no device. Pass one such as '/CPU:0' or '/GPU:0'."
@@ -27,7 +29,7 @@ def device_named(device_name: object) -> jax.Device:
 
 
 def device(device_name: object) -> contextlib.AbstractContextManager[object]:
-    """A block in which new tensors go on `device_name`, if the machine has that."""
+    """A block in which new tensors go on `device_name`, such as "gpu:0", if there is one."""
     chosen = device_named(device_name) if device_name else None
     # Naming the device that is in use anyway would only compile everything a second time.
     is_usual = chosen == jax.local_devices()[0] and jax.config.jax_default_device is None  # type: ignore[attr-defined]

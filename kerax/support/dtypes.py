@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from kerax.keras2.left_out import REFUSALS
 from kerax.support import errors
 from kerax.support.types import Config, DType
 
@@ -27,6 +28,8 @@ class DTypePolicy:
     """The dtype that a layer computes in and the dtype that it stores weights in."""
 
     def __init__(self, name: DType) -> None:
+        if "_from_" in str(name):
+            raise ValueError(f"dtype is {name!r}. {REFUSALS['kerax.quantizers']}")
         self.name = str(name) if name in _MIXED else standardize_dtype(name)
         self.compute_dtype = self.name.removeprefix("mixed_")
         self.variable_dtype = "float32" if name in _MIXED else self.name
@@ -108,6 +111,8 @@ def as_policy(dtype: PolicyLike) -> DTypePolicy:
     if dtype is None:
         return dtype_policy()
     if isinstance(dtype, dict):
+        if reason := REFUSALS.get(f"kerax.dtype_policies.{dtype.get('class_name')}"):
+            raise ValueError(reason)
         return DTypePolicy(dtype["config"]["name"])
     return dtype if isinstance(dtype, DTypePolicy) else DTypePolicy(dtype)
 

@@ -8,9 +8,9 @@ import jax
 
 from kerax import distribution
 from kerax.support import errors
+from kerax.support.devices import device_named, devices_of
 from kerax.tf import _missing
 from kerax.tf._compiling import Switch
-from kerax.tf._objects.devices import device_named, devices_of
 from kerax.tf._objects.namespaces import namespace
 
 __all__ = [

@@ -18,10 +18,10 @@ from kerax.core import tensors, tracing
 from kerax.core.placement import Placement
 from kerax.support import errors
 from kerax.support.context import setting
+from kerax.support.devices import device_named
 from kerax.support.types import Nest, Tensor
 from kerax.tf import _missing, config
 from kerax.tf._define import convert
-from kerax.tf._objects.devices import device_named
 from kerax.tf._objects.namespaces import namespace
 
 __all__ = [

@@ -44,6 +44,10 @@ def ranks(names, *rows):
     return {name.replace("#", rank): rows for name in names.split() for rank in SHAPES}
 
 
+def scaled(params, inputs):
+    return params * inputs
+
+
 class Doubled(layers.Wrapper):
     def call(self, x):
         return 2 * self.layer(x)
@@ -57,6 +61,11 @@ ROWS = {
     **each("Dense", row(3, "softmax")),
     **each("EinsumDense", row("abc,cde->abde", (None, 2, 3), bias_axes="de")),
     **each("Embedding", row(6, 3, on=IDS)),
+    **each("ReversibleEmbedding", row(6, 3, on=IDS, call=lambda layer, x: layer(layer(x), True))),
+    **each("FlaxLayer", row(linen.Dense(3))),
+    **each("JaxLayer", row(scaled, params=np.arange(4.0))),
+    **each("MelSpectrogram", row(16, 4, num_mel_bins=3, on=(40,))),
+    **each("STFTSpectrogram", row("magnitude", 4)),
     **each("Lambda", row(lambda x: x[:, 1:] ** 2)),
     **each("Masking", row(call=lambda layer, x: layers.GRU(2)(layer(layers.ReLU(threshold=1)(x))))),
     **each("Module", row(linen.Dense(3))),
@@ -69,6 +78,7 @@ ROWS = {
     **each("DepthwiseConv1D DepthwiseConv2D", row(3, 2, depth_multiplier=2, **SAME)),
     **each("SeparableConv1D SeparableConv2D", row(3, 2, activation="relu6")),
     **ranks("MaxPooling# AveragePooling#", row(3, 2, **SAME), row(2, **FIRST)),
+    **ranks("AdaptiveMaxPooling# AdaptiveAveragePooling#", row(2)),
     **ranks("GlobalMaxPooling# GlobalAveragePooling#", row()),
     "GlobalAveragePooling1D": [row(keepdims=True), row(on=IDS, call=masked)],
     **ranks("ZeroPadding# Cropping# UpSampling#", row()),

@@ -1,6 +1,6 @@
 """The top-level names that hold state or choose devices."""
 
-from kerax.tf._objects.devices import device
+from kerax.support.devices import device
 from kerax.tf._objects.module import Module
 from kerax.tf._objects.variable import (
     UnconnectedGradients,
