@@ -75,7 +75,14 @@ from kerax.metrics.regression import (
     concordance_correlation,
     pearson_correlation,
 )
-from kerax.metrics.report import ClassificationReport
+from kerax.metrics.report import (
+    BinaryReport,
+    ClassificationReport,
+    MultiLabelReport,
+    MultiOutputReport,
+    RegressionReport,
+    SegmentationReport,
+)
 from kerax.metrics.thresholded import (
     FalseNegatives,
     FalsePositives,
@@ -95,6 +102,7 @@ __all__ = [
     "BinaryAccuracy",
     "BinaryCrossentropy",
     "BinaryIoU",
+    "BinaryReport",
     "CategoricalAccuracy",
     "CategoricalCrossentropy",
     "CategoricalHinge",
@@ -122,6 +130,8 @@ __all__ = [
     "MeanSquaredError",
     "MeanSquaredLogarithmicError",
     "Metric",
+    "MultiLabelReport",
+    "MultiOutputReport",
     "OneHotIoU",
     "OneHotMeanIoU",
     "PearsonCorrelation",
@@ -131,7 +141,9 @@ __all__ = [
     "R2Score",
     "Recall",
     "RecallAtPrecision",
+    "RegressionReport",
     "RootMeanSquaredError",
+    "SegmentationReport",
     "SensitivityAtSpecificity",
     "SparseCategoricalAccuracy",
     "SparseCategoricalCrossentropy",

@@ -42,7 +42,7 @@ class FBetaScore(_Recorded):
     ) -> None:
         y_true, y_pred = as_tensor(y_true), pairing.as_float(y_pred)
         if self.threshold is None and reading.has_one_unit(y_pred):
-            counts = reading.one_unit_table(y_true, y_pred, sample_weight, soft_labels=True)
+            counts = reading.one_unit_table(y_true, y_pred, sample_weight)
         elif self.threshold is None and reading.is_multi_label(y_true, y_pred) is None:
             odd_rows, single, multi = reading.both_readings(y_true, y_pred, sample_weight)
             both = [self._counts(*single), self._counts(*multi)]

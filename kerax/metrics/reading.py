@@ -13,6 +13,11 @@ from kerax.metrics.base import full_weights, weights_of
 from kerax.metrics.records import histogram
 from kerax.support.types import Tensor, TensorLike
 
+UNREADABLE = (
+    "F1 and the report need probabilities, or a compiled loss that says how to read the output, "
+    "but it holds {value}. Apply a sigmoid, or compile the model with its loss."
+)
+
 
 def cuts_at_zero(y_pred: Tensor) -> bool:
     ask_loss = tags.get_tag(y_pred, "cuts_at_zero")
@@ -138,39 +143,31 @@ def decisions(
     return ids.astype("int32"), y_pred.argmax(-1), jnp.where(counted, row_weights, 0)
 
 
-def one_unit_table(
-    y_true: Tensor, y_pred: Tensor, sample_weight: TensorLike | None, soft_labels: bool
-) -> Tensor:
+def one_unit_table(y_true: Tensor, y_pred: Tensor, sample_weight: TensorLike | None) -> Tensor:
     """Weights by label and by score: below 0, at 0, up to 0.5, up to 1 and above 1.
 
     An output that estimates its label is cut at 0.5, but at 0 if the labels are -1 and 1. Only
-    rows with the label -1 enter the outer bands, so that the table tells which it is.
+    rows with the label -1 are in the outer bands, so that the table tells which it is.
     """
     labels, scores, weights, _ = per_class(y_true, y_pred, sample_weight)
-    valid = (jnp.abs(labels) <= 1) & (soft_labels | (labels == jnp.floor(labels)))
     checks.require(
-        valid | (weights == 0),
+        (jnp.abs(labels) <= 1) | (weights == 0),
         labels,
-        "F1 and the report need the class labels 0 and 1 for one output unit, but a target is "
+        "F1 needs the class labels 0 and 1 for one output unit, but a target is "
         "{value}. Give a classifier a unit for each class, and a regression other metrics.",
     )
     is_signed = (labels == -1) & (weights != 0)
     checks.require(
         ~is_signed.any() | (labels != 0) | (weights == 0),
         -1,
-        "F1 and the report need two class labels for one output unit, but the targets hold both "
+        "F1 needs two class labels for one output unit, but the targets hold both "
         "{value} and 0. Give rows that have no label a sample_weight of 0.",
     )
     if (logits := are_logits(scores)) is not None:
         scores = (scores > (0 if logits else 0.5)).astype(scores.dtype)
     elif tags.get_tag(scores, "cuts_at_zero") is None:
-        checks.require(
-            ~(jnp.abs(scores - 0.5) > 0.501) | (weights == 0),
-            scores,
-            "F1 and the report need probabilities, or a compiled loss that says how to read the "
-            "output, but it holds {value}. Apply a sigmoid, or compile the model with its loss.",
-        )
-    scores = jnp.where(is_signed, scores, jnp.clip(scores, 0, 1))
+        checks.require(~(jnp.abs(scores - 0.5) > 0.501) | (weights == 0), scores, UNREADABLE)
+    scores = jnp.where(is_signed, jnp.where(scores > 0, 2, -1), jnp.clip(scores, 0, 1))
     bands = (scores >= 0).astype("int32") + (scores > 0) + (scores > 0.5) + (scores > 1)
     return histogram(5 * (labels > 0.5) + bands, weights, 10).reshape(2, 5)
 

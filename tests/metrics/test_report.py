@@ -8,7 +8,8 @@ from sklearn import metrics as skm
 
 import kerax
 from kerax import metrics
-from kerax.metrics.tally import Tally, outcomes
+from kerax.metrics.report.outcomes import Outcomes, outcomes
+from kerax.metrics.report.tally import Tally
 from tests.losses.samples import batch, seeds, splits
 from tests.metrics.samples import SPARSE, passing
 
@@ -65,16 +66,13 @@ def test_classes_that_never_occur_are_left_out():
 
 def test_targets_that_are_not_labels_are_refused():
     y, p, _ = batch("positive")
-    for targets, outputs in ((y, p), (y[:, 0], p), (y[:, 0] / 99, p[:, :1])):
+    for targets, outputs in ((y, p), (y[:, 0], p), (y[:, 0] + 2, p[:, :1])):
         with pytest.raises(ValueError, match="class label"):
-            outcomes(targets, outputs)
+            counted((targets, outputs, None, "classification")).report()
     with pytest.raises(ValueError, match="target 4 is not a class label"):
         passing(p, "softmax", SPARSE).evaluate(p, np.arange(12) % 5, verbose=0, report=True)
     with pytest.raises(ValueError, match="needs class labels"):
         passing(p, "softmax", SPARSE).evaluate(p, verbose=0, report=True)
-    x = kerax.Input((4,))
-    with pytest.raises(ValueError, match="one output, but this one has 2"):
-        kerax.Model(x, [x + 1, x + 2]).evaluate(p, [y, y], verbose=0, report=True)
 
 
 @pytest.mark.parametrize("options", [{}, {"run_eagerly": True}, {"steps_per_execution": 3}])
@@ -96,7 +94,7 @@ def test_memory_follows_the_pairs_that_occur():
     y = np.where(np.arange(64) < 16, classes - 1, chosen)
     assert_equals_scikit_learn(model.evaluate(x, y, verbose=0, report=True), y, chosen)
     every, tally = np.arange(classes), Tally()
-    found = {"true": every, "chosen": every, "weights": np.ones(classes), "classes": every[-1] + 1}
+    found = [Outcomes("classes", classes, every, every, np.ones(classes), np.zeros(classes))]
     tracemalloc.start()
     for _ in range(50):
         tally.add(found)

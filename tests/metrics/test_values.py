@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from sklearn import metrics as skm
 
 from kerax import metrics
-from kerax.metrics.tally import Tally, outcomes
+from kerax.metrics.report.outcomes import outcomes
+from kerax.metrics.report.tally import Tally
 from tests.losses.samples import CLASSES, batch, in_float64, seeds, splits
 from tests.losses.test_values import FORMULAS, cosine, picked
 
@@ -181,7 +182,8 @@ def test_every_keras_name_exists_with_its_arguments(keras):
         assert all(ours[n].default == theirs[n].default for n in ours if n != "name"), name
     untested = {n for n in metrics.__all__ if n[0].isupper() and not n.isupper()}
     untested -= {row[0] for row in REFERENCES}
-    assert untested == {"Metric", "Mean", "Sum", "MeanMetricWrapper", "ClassificationReport"}
+    untested -= {name for name in untested if name.endswith("Report")}
+    assert untested == {"Metric", "Mean", "Sum", "MeanMetricWrapper"}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:keras")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
-import html
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from kerax.metrics.report import display
+from kerax.metrics.report.base import Report, checked_names, ratio
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,29 +22,16 @@ _MOST_ANNOTATED_CLASSES = 20
 _MOST_PLOTTED_CLASSES = 1000
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray | float) -> np.ndarray:
-    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom != 0)
-
-
-def _count(value: float) -> str:
-    return f"{value:.0f}" if float(value).is_integer() else f"{value:.2f}"
-
-
-def _ticks(names: list[str]) -> tuple[range, list[str]]:
-    step = 1 + len(names) // 41
-    return range(0, len(names), step), names[::step]
-
-
 def _whole_if_possible(counts: np.ndarray) -> np.ndarray:
     return counts.astype("int64") if (counts % 1 == 0).all() else counts
 
 
 def scores_of(hits: np.ndarray, called: np.ndarray, actual: np.ndarray) -> np.ndarray:
     """Precision, recall and F1, from the right predictions, all predictions and all labels."""
-    return np.stack([_ratio(hits, called), _ratio(hits, actual), _ratio(2 * hits, called + actual)])
+    return np.stack([ratio(hits, called), ratio(hits, actual), ratio(2 * hits, called + actual)])
 
 
-class ClassificationReport:
+class ClassificationReport(Report):
     """Precision, recall, F1 and support for each class that occurs in labels or predictions.
 
     `confusion_matrix`, dense or SciPy's sparse, has a row for each true class and a column for
@@ -50,7 +39,9 @@ class ClassificationReport:
     """
 
     _summary_names: tuple[str, ...] = ("accuracy", "macro avg", "weighted avg")
+    _shown: tuple[str, ...] = _COLUMNS[:3]
     _axis_labels: ClassVar = {"xlabel": "Predicted class", "ylabel": "True class"}
+    _accuracy_name = "Accuracy"
 
     def __init__(
         self, confusion_matrix: ArrayLike | sparray, class_names: Sequence[object] | None = None
@@ -65,23 +56,17 @@ class ClassificationReport:
         self._name(np.flatnonzero(pairs.sum(0) + pairs.sum(1)), shape[0], class_names)
         pairs = self._pairs = pairs[self.classes][:, self.classes].tocoo()
         self._score(pairs.diagonal(), pairs.sum(0), pairs.sum(1))
-        self.accuracy = float(_ratio(pairs.diagonal().sum(), pairs.sum()))
+        self.accuracy = float(ratio(pairs.diagonal().sum(), pairs.sum()))
 
     def _name(self, classes: np.ndarray, total: int, class_names: Sequence[object] | None) -> None:
-        names = [str(name) for name in (range(total) if class_names is None else class_names)]
-        is_distinct = len(set(names) - set(self._summary_names)) == len(names)
-        if isinstance(class_names, str | dict | set) or len(names) != total or not is_distinct:
-            raise ValueError(
-                f"class_names must list a different name for each of the {total} classes, in "
-                f"order, and none of {self._summary_names}; got {class_names!r}."
-            )
+        names = checked_names(class_names, total, "classes", self._summary_names)
         self.classes, self.class_names = classes, [names[index] for index in classes]
 
     def _score(self, hits: np.ndarray, called: np.ndarray, actual: np.ndarray) -> None:
         scores, self.support = scores_of(hits, called, actual), _whole_if_possible(actual)
         self.precision, self.recall, self.f1 = scores
-        self.macro_average = self._row(_ratio(scores.sum(1), len(actual)))
-        self.weighted_average = self._row(_ratio(scores @ actual, actual.sum()))
+        self.macro_average = self._row(ratio(scores.sum(1), len(actual)))
+        self.weighted_average = self._row(ratio(scores @ actual, actual.sum()))
 
     def _row(self, scores: np.ndarray) -> dict[str, float]:
         return dict(zip(_COLUMNS, map(float, (*scores, self.support.sum())), strict=True))
@@ -102,58 +87,49 @@ class ClassificationReport:
         names = [*self.class_names, *self._summary_names]
         return dict(zip(names, [*figures, *map(copy.copy, self._summaries())], strict=True))
 
-    def _cells(self) -> list[list[str]]:
-        cells = [["", *_COLUMNS]]
+    def _tables(self) -> list[display.Table]:
+        table = [["", *self._shown, "support"]]
         for name, row in self.to_dict().items():
             if isinstance(row, float):
-                cells.append([name, "", "", f"{row:.4f}", _count(self.support.sum())])
-            else:
-                cells.append(
-                    [name, *(f"{row[c]:.4f}" for c in _COLUMNS[:3]), _count(row["support"])]
+                figures, support = (
+                    [""] * (len(self._shown) - 1) + [f"{row:.4f}"],
+                    self.support.sum(),
                 )
-        return cells
-
-    def __repr__(self) -> str:
-        cells = self._cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["   ".join(map(str.rjust, row, widths)) for row in cells]
-        lines.insert(1 + len(self.classes), "")
-        return "\n".join(lines)
-
-    def _repr_html_(self) -> str:
-        header, *rows = [[html.escape(cell) for cell in row] for row in self._cells()]
-        head = "".join(f"<th>{cell}</th>" for cell in header)
-        body = "".join(
-            f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-            for name, *cells in rows
-        )
-        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+            else:
+                figures = [f"{row[column]:.4f}" if column in row else "" for column in self._shown]
+                support = row["support"]
+            table.append([name, *figures, display.count(support)])
+        table.insert(1 + len(self.classes), [])
+        return [table]
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draws the confusion matrix, shaded by share of the true class, and returns the axes."""
+        """Draws the confusion matrix on `ax` or a new figure, and returns the axes."""
+        return self.plot_confusion_matrix(ax)
+
+    def plot_confusion_matrix(self, ax: Axes | None = None) -> Axes:
+        """Draws the counts, shaded by share of the true class, on `ax` or a new figure."""
         size = len(self.classes)
-        if ax is None:
-            try:
-                from matplotlib import pyplot
-            except ImportError as error:
-                raise ImportError("plot needs matplotlib: pip install matplotlib") from error
-            side = min(3.5 + 0.3 * size, 10)
-            ax = pyplot.subplots(figsize=(side + 1, side), layout="constrained")[1]
+        if not size:
+            raise ValueError("There is nothing to plot: every row was ignored or had no weight.")
+        side = min(3.5 + 0.3 * size, 10)
+        ax = ax or display.new_axes(side + 1, side)[0]
         counts, shares, columns = self._plotted()
         extent = (-0.5, len(columns) - 0.5, size - 0.5, -0.5)
         aspect: Literal["equal", "auto"] = "equal" if len(columns) == size else "auto"
         image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, extent=extent, aspect=aspect)
         ax.figure.colorbar(image, ax=ax, label="Share of the true class", shrink=0.8)
-        ticks, names = _ticks(columns)
+        ticks, names = display.ticks(columns)
         is_long = max(map(len, names), default=0) > 3
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
         ax.set_xticks(ticks, names, minor=False, parse_math=False, **slant)
-        ax.set_yticks(*_ticks(self.class_names), parse_math=False)
-        ax.set(**self._axis_labels, title=f"Accuracy {self.accuracy:.4f}")
+        ax.set_yticks(*display.ticks(self.class_names), parse_math=False)
+        ax.set(**self._axis_labels, title=f"{self._accuracy_name} {self.accuracy:.4f}")
         if size <= _MOST_ANNOTATED_CLASSES:
             for (row, column), count in np.ndenumerate(counts):
                 color = "white" if shares[row, column] > 0.5 else "black" if count else "silver"
-                ax.text(column, row, _count(count), ha="center", va="center", color=color, size=9)
+                ax.text(
+                    column, row, display.count(count), ha="center", va="center", color=color, size=9
+                )
         return ax
 
     def _plotted(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -161,7 +137,7 @@ class ClassificationReport:
         size, pairs = len(self.classes), self._pairs
         bins, span = min(size, _MOST_PLOTTED_CLASSES), (0, size)
         counts = np.histogram2d(pairs.row, pairs.col, bins, (span, span), weights=pairs.data)[0]
-        return counts, _ratio(counts, counts.sum(1, keepdims=True)), self.class_names
+        return counts, ratio(counts, counts.sum(1, keepdims=True)), self.class_names
 
 
 class MultiLabelReport(ClassificationReport):
@@ -173,6 +149,7 @@ class MultiLabelReport(ClassificationReport):
 
     _summary_names = ("micro avg", "macro avg", "weighted avg", "samples avg")
     _axis_labels: ClassVar = {"xlabel": "Outcome", "ylabel": "Label"}
+    _accuracy_name = "Share of rows wholly right"
 
     def __init__(
         self,
@@ -193,5 +170,5 @@ class MultiLabelReport(ClassificationReport):
 
     def _plotted(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         counts = self.confusion_matrix
-        shares = _ratio(counts, counts.sum(2, keepdims=True))
+        shares = ratio(counts, counts.sum(2, keepdims=True))
         return counts.reshape(-1, 4), shares.reshape(-1, 4), ["TN", "FP", "FN", "TP"]
