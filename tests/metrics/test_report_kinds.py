@@ -167,7 +167,9 @@ def test_binary_masks(layout):
     assert report.worst(1).errors == pytest.approx([1 - own])
 
 
-@pytest.mark.parametrize("source", ["fused", "stream", "eager"])
+@pytest.mark.parametrize(
+    "source", ["fused", "stream", pytest.param("eager", marks=pytest.mark.slow)]
+)
 def test_worst_rows_are_numbered_across_batches(source):
     # These logits saturate a softmax, which must not make the worst rows tie.
     z, options = 60 * Z, {"run_eagerly": True} if source == "eager" else {"steps_per_execution": 4}
@@ -236,7 +238,7 @@ def test_a_list_of_outputs_has_its_own_weights_and_shares_the_class_names():
 
 
 def test_any_names_fit_a_terminal_and_stay_text_in_a_notebook(several):
-    for shown in (several, *several.worst().values()):
+    for shown in (several, several.worst()):
         assert max(len(line) + line.count("猫") for line in repr(shown).splitlines()) < 80
         markup = shown._repr_html_()
         assert markup.startswith('<div class="tex2jax_ignore mathjax_ignore">')

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_EXAMPLES = 1000
+T = TypeVar("T", bound="_Tabular")
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray | float) -> np.ndarray:
@@ -92,13 +93,11 @@ class Report(_Tabular):
         raise NotImplementedError
 
 
-class MultiOutputReport(Mapping[str, Report]):
-    """The `reports` of a model's outputs, by name."""
-
-    def __init__(self, reports: Mapping[str, Report]) -> None:
+class _ByOutput(Mapping[str, T]):
+    def __init__(self, reports: Mapping[str, T]) -> None:
         self._reports = dict(reports)
 
-    def __getitem__(self, name: str) -> Report:
+    def __getitem__(self, name: str) -> T:
         if name not in self._reports:
             raise KeyError(f"There is no report for {name!r}. Choose from {list(self)}.")
         return self._reports[name]
@@ -116,9 +115,13 @@ class MultiOutputReport(Mapping[str, Report]):
         parts = (display.tagged("h4", name) + each._repr_html_() for name, each in self.items())
         return display.without_math("".join(parts))
 
-    def worst(self, count: int = 10) -> dict[str, Examples]:
+
+class MultiOutputReport(_ByOutput[Report]):
+    """The `reports` of a model's outputs, as a mapping by name."""
+
+    def worst(self, count: int = 10) -> Mapping[str, Examples]:
         """The `count` worst rows of each output."""
-        return {name: each.worst(count) for name, each in self.items()}
+        return _ByOutput({name: each.worst(count) for name, each in self.items()})
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """The figures of each output as plain data."""

@@ -68,7 +68,7 @@ class BinaryReport(ClassificationReport):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws the confusion matrix and returns its axes. Without `ax`, both curves are beside."""
         if ax is None:
-            ax, middle, right = display.new_axes(4, 3.6, 3)
+            ax, middle, right = display.new_axes(4.2, 3.6, 3)
             self.plot_roc(middle)
             self.plot_precision_recall(right)
         return self.plot_confusion_matrix(ax)
@@ -90,7 +90,7 @@ class BinaryReport(ClassificationReport):
         (line,) = ax.plot(recall, precision, drawstyle="steps-post")
         best = f"Best F1 {self.best_f1:.4f} at {self.best_threshold:.6g}"
         ax.plot(recall[self._best], precision[self._best], "o", color=line.get_color(), label=best)
-        ax.legend(loc="lower left")
+        ax.legend(loc="lower left", fontsize="small", handletextpad=0)
         ax.set_title(f"Average precision {self.average_precision:.4f}")
         return ax
 

@@ -41,7 +41,6 @@ class ClassificationReport(Report):
     _summary_names: tuple[str, ...] = ("accuracy", "macro avg", "weighted avg")
     _shown: tuple[str, ...] = _COLUMNS[:3]
     _axis_labels: ClassVar = {"xlabel": "Predicted class", "ylabel": "True class"}
-    _accuracy_name = "Accuracy"
 
     def __init__(
         self, confusion_matrix: ArrayLike | sparray, class_names: Sequence[object] | None = None
@@ -91,14 +90,11 @@ class ClassificationReport(Report):
         table = [["", *self._shown, "support"]]
         for name, row in self.to_dict().items():
             if isinstance(row, float):
-                figures, support = (
-                    [""] * (len(self._shown) - 1) + [f"{row:.4f}"],
-                    self.support.sum(),
-                )
-            else:
-                figures = [f"{row[column]:.4f}" if column in row else "" for column in self._shown]
-                support = row["support"]
-            table.append([name, *figures, display.count(support)])
+                row = {self._shown[-1]: row, "support": self.support.sum()}
+            elif self._shown[0] not in row:
+                continue
+            figures = [f"{row[column]:.4f}" if column in row else "" for column in self._shown]
+            table.append([name, *figures, display.count(row["support"])])
         table.insert(1 + len(self.classes), [])
         return [table]
 
@@ -111,7 +107,8 @@ class ClassificationReport(Report):
         size = len(self.classes)
         if not size:
             raise ValueError("There is nothing to plot: every row was ignored or had no weight.")
-        side = min(3.5 + 0.3 * size, 10)
+        rows = display.ticks(self.class_names)
+        side = min(3.5 + 0.3 * size, 10) + 0.05 * max(map(len, rows[1]))
         ax = ax or display.new_axes(side + 1, side)[0]
         counts, shares, columns = self._plotted()
         extent = (-0.5, len(columns) - 0.5, size - 0.5, -0.5)
@@ -119,11 +116,11 @@ class ClassificationReport(Report):
         image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, extent=extent, aspect=aspect)
         ax.figure.colorbar(image, ax=ax, label="Share of the true class", shrink=0.8)
         ticks, names = display.ticks(columns)
-        is_long = max(map(len, names), default=0) > 3
+        is_long = max(map(len, names), default=0) > max(3, 20 // len(names))
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
         ax.set_xticks(ticks, names, minor=False, parse_math=False, **slant)
-        ax.set_yticks(*display.ticks(self.class_names), parse_math=False)
-        ax.set(**self._axis_labels, title=f"{self._accuracy_name} {self.accuracy:.4f}")
+        ax.set_yticks(*rows, parse_math=False)
+        ax.set(**self._axis_labels, title=f"Accuracy {self.accuracy:.4f}")
         if size <= _MOST_ANNOTATED_CLASSES:
             for (row, column), count in np.ndenumerate(counts):
                 color = "white" if shares[row, column] > 0.5 else "black" if count else "silver"
@@ -149,7 +146,6 @@ class MultiLabelReport(ClassificationReport):
 
     _summary_names = ("micro avg", "macro avg", "weighted avg", "samples avg")
     _axis_labels: ClassVar = {"xlabel": "Outcome", "ylabel": "Label"}
-    _accuracy_name = "Share of rows wholly right"
 
     def __init__(
         self,

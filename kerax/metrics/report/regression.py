@@ -81,7 +81,7 @@ class RegressionReport(Report):
         ax.scatter(predicted, residual, 12, alpha=0.8 if len(residual) < 500 else 0.3, linewidths=0)
         ax.axhline(0, color="black", linewidth=0.8)
         ax.locator_params(axis="x", nbins=5)
-        summary = f"RMSE {figures['rmse']:.4g}, R² {figures['r2']:.4f}"
+        summary = f"RMSE {display.number(figures['rmse'])}, R² {figures['r2']:.4f}"
         ax.set_title(f"{display.shortened(name)}\n{summary}".strip(), parse_math=False)
         ax.set(xlabel="Predicted", ylabel="Residual (true - predicted)")
         return ax
