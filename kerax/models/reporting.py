@@ -33,7 +33,7 @@ def outcomes(
     outputs: Outputs,
     sample_weight: Tensor | None,
     kinds: Kinds = True,
-) -> dict[str, list[Outcomes]]:
+) -> dict[str, list[Any]]:
     """The report's step, on outputs that are read as `loss` reads them."""
     from kerax.metrics.report.outcomes import KINDS, outcomes
 

@@ -102,8 +102,9 @@ def draw_bounding_boxes(
             if labels.shape[-1] > 1
             else labels[..., 0]
         )
-    confidences = bounding_boxes.get("confidences")
-    if confidences is not None and np.shape(confidences := np.asarray(confidences)) != labels.shape:
+    scores = bounding_boxes.get("confidences")
+    confidences = None if scores is None else np.asarray(scores)
+    if confidences is not None and confidences.shape != labels.shape:
         raise ValueError(
             f"bounding_boxes has 'confidences' of shape {confidences.shape}. Pass {labels.shape}."
         )

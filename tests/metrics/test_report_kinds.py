@@ -103,6 +103,10 @@ def test_regression_keeps_its_precision_far_from_zero():
     report = report_of(p[:, :2], y[:, :2], None, "huber", W, 8)
     assert_regression(report, y[:, :2], p[:, :2], np.float64(W))
     assert_worst(report, np.abs(np.float64(y) - p)[:, :2].mean(1), W > 0)
+    tally, (y, p) = Tally(), np.float64([NOISY, Z]) + 1e9
+    for rows in np.split(np.arange(40), 5):
+        tally.add([Outcomes("values", 3, y[rows], p[rows], np.ones((8, 3)))])
+    assert_regression(tally.report(), y, p)
 
 
 def test_all_the_targets_decide_between_classes_and_regression():

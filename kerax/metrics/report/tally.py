@@ -148,13 +148,15 @@ class _Labels(_Sums):
 
 
 class _Values(_Sums):
-    """Merges each batch's squares about its own mean, so that a large mean cancels nothing."""
+    """Measures targets from the first one, and merges each batch's squares about its own mean.
+
+    So a large mean cancels no digits, and a constant target has a spread of exactly 0.
+    """
 
     def __init__(self, first: Outcomes) -> None:
         super().__init__(first)
         self._count, self._weight, self._mean, self._spread = np.zeros((4, self.units))
-        self._absolute, self._squared = np.zeros((2, self.units))
-        self._least, self._most = np.full(self.units, np.inf), np.full(self.units, -np.inf)
+        self._origin, self._absolute, self._squared = np.zeros((3, self.units))
         self._points, self._lots = _Highest(_PLOTTED_POINTS), np.random.default_rng(0)
 
     def add(self, found: Outcomes, weights: np.ndarray) -> Columns:
@@ -164,16 +166,17 @@ class _Values(_Sums):
             for x in (found.true, found.predicted)
         )
         residual, weight = true - predicted, w.sum(0)
-        mean = ratio((w * true).sum(0), weight)
+        first = true[(w != 0).argmax(0), np.arange(self.units)]
+        self._origin = np.where(self._count == 0, first, self._origin)
+        offsets = true - self._origin
+        mean = ratio((w * offsets).sum(0), weight)
         shift, share = mean - self._mean, ratio(weight, self._weight + weight)
-        self._spread += (w * (true - mean) ** 2).sum(0) + shift**2 * self._weight * share
+        self._spread += (w * (offsets - mean) ** 2).sum(0) + shift**2 * self._weight * share
         self._mean += shift * share
         self._weight += weight
         self._count += (w != 0).sum(0)
         self._absolute += (w * np.abs(residual)).sum(0)
         self._squared += (w * residual**2).sum(0)
-        self._least = np.minimum(self._least, true.min(0, where=w != 0, initial=np.inf))
-        self._most = np.maximum(self._most, true.max(0, where=w != 0, initial=-np.inf))
         target = np.tile(np.arange(self.units), len(w))
         points = {"target": target, "predicted": predicted.ravel(), "residual": residual.ravel()}
         self._points.add(self._lots.random(w.size), w.ravel() != 0, points)
@@ -184,7 +187,7 @@ class _Values(_Sums):
     def report(self, names: Names) -> Report:
         mae, mse = self._absolute / self._weight, self._squared / self._weight
         # As in scikit-learn, a constant target scores 1 if it is hit and else 0.
-        is_constant = (self._least == self._most) & np.isfinite(mse)
+        is_constant = (self._spread == 0) & np.isfinite(mse)
         r2 = np.where(is_constant, self._squared == 0, 1 - self._squared / self._spread)
         figures = [mae, np.sqrt(mse), np.where(self._count > 1, r2, np.nan), self._weight]
         return RegressionReport(np.stack(figures, 1), self._points.columns, names)
