@@ -49,7 +49,7 @@ class BinaryReport(ClassificationReport):
             false_rate, true_rate = np.append(0, alarms) / negatives, np.append(0, hits) / positives
         precision = np.append(ratio(hits, hits + alarms)[::-1], 1)
         recall = np.append(hits[::-1] / positives if positives else np.ones(len(hits)), 0)
-        self.roc_curve = false_rate, true_rate, np.append(np.inf, cuts)
+        self.roc_curve = false_rate, true_rate, np.concatenate([[np.inf], cuts])
         self.precision_recall_curve = precision, recall, cuts[::-1]
         self.roc_auc = self.average_precision = self.best_f1 = self.best_threshold = float("nan")
         self._best = 0
