@@ -1,4 +1,4 @@
-"""A MkDocs hook that fills the API reference from the package's docstrings."""
+"""A MkDocs hook that fills the API reference from docstrings, and lists what kerax leaves out."""
 
 import html
 import inspect
@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 import kerax
+from kerax.keras2.left_out import LEFT_OUT
 
 if TYPE_CHECKING:
     from mkdocs.structure.pages import Page
@@ -80,7 +81,18 @@ def _section(module: ModuleType, seen: dict[int, str]) -> Iterator[str]:
             yield from _section(thing, seen)
 
 
+def _left_out() -> Iterator[str]:
+    yield "| Name | Why | Instead |\n|---|---|---|"
+    for reason, table in LEFT_OUT.items():
+        for names, remedy in table.items():
+            listed = ", ".join(f"`{name}`" for name in names.split())
+            listed = re.sub(r"`(\w+)\.\*`", r"Other `\1`", listed)
+            yield f"| {listed} | It {reason} | {remedy} |"
+
+
 def on_page_markdown(markdown: str, page: "Page", **context: object) -> str:
+    if page.file.src_uri == "differences.md":
+        return "\n".join([markdown, *_left_out()])
     if page.file.src_uri != "reference.md":
         return markdown
     return "\n".join([markdown, *_section(kerax, {})])

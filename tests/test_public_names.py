@@ -1,12 +1,16 @@
 import csv
 import inspect
 import operator
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import kerax
 from kerax import activations, initializers, layers, losses, metrics, optimizers
+from kerax.keras2 import left_out
 
 LEFT_OUT = (
     "estimator",
@@ -114,3 +118,24 @@ def test_every_public_name_has_a_docstring():
     # A dataclass without a docstring is given its signature as one.
     bare = [n for n, x in found.items() if not x.__doc__ or x.__doc__.startswith(f"{x.__name__}(")]
     assert not bare
+
+
+def test_the_manual_lists_each_name_that_is_left_out():
+    hook = runpy.run_path(str(Path(__file__).parents[1] / "docs/reference.py"))["on_page_markdown"]
+    table = hook("", SimpleNamespace(file=SimpleNamespace(src_uri="differences.md")))
+    names = [path.removeprefix("kerax.") for path in left_out.REFUSALS if "*" not in path]
+    assert all(f"`{name}`" in table for name in names)
+    _assert_said_to_be_left_out([name for name in names if not name.endswith(".quantize")])
+
+
+def test_quantization_is_refused_however_it_is_asked_for(keras):
+    policy = keras.dtype_policies.serialize(keras.dtype_policies.get("int8_from_float32"))
+    for ask in (
+        lambda: kerax.Sequential().quantize("int8"),
+        lambda: layers.Dense(1, dtype="int8_from_float32"),
+        lambda: layers.Dense(1, dtype=policy),
+        lambda: layers.Dense.from_config({"units": 1, "dtype": policy}),
+        lambda: layers.deserialize(keras.layers.serialize(keras.layers.TernaryDense(1))),
+    ):
+        with pytest.raises((NotImplementedError, ValueError), match="is for quantization"):
+            ask()

@@ -18,7 +18,7 @@ LEFT_OUT = {
     "makes sense only in TensorFlow": {
         "estimator": "Train with model.fit.",
         "dtensor utils.multi_gpu_model": _ALL_DEVICES,
-        "export.ExportArchive": "Use model.export, or tf.saved_model.save from kerax.tf.",
+        "export.ExportArchive": "Use model.export.",
         "layers.DenseFeatures": "Use utils.FeatureSpace.",
         "layers.TFSMLayer": "Load a .keras or .h5 file with models.load_model.",
         "layers.CuDNNLSTM layers.CuDNNGRU": "Use LSTM or GRU.",

@@ -129,7 +129,7 @@ class ReversibleEmbedding(Embedding):
         if not reverse:
             return tags.tag(super().call(inputs), mask=super().compute_mask(inputs))
         kernel = self.embeddings.value.T if self.tie_weights else self.reverse_embeddings.value
-        dtype = self.reverse_dtype or jnp.result_type(inputs, kernel)
+        dtype = self.reverse_dtype or jnp.result_type(inputs, self.compute_dtype)
         logits, cap = inputs.astype(dtype) @ kernel.astype(dtype), self.logit_soft_cap
         return logits if cap is None else cap * jnp.tanh(logits / cap)
 

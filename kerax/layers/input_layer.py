@@ -32,6 +32,10 @@ class InputLayer(Layer):
                 f"An Input needs either shape or batch_shape, got shape={shape} and "
                 f"batch_shape={batch_shape}. For rows of 4 numbers write Input(shape=(4,))."
             )
+        if batch_shape and batch_size not in (None, batch_shape[0]):
+            raise ValueError(
+                f"batch_size={batch_size} is not that of {batch_shape=}. Leave it out."
+            )
         if shape is not None:
             batch_shape = (batch_size, *(shape if hasattr(shape, "__iter__") else [shape]))
         self.batch_shape = tuple(
