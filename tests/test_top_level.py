@@ -61,12 +61,13 @@ def test_a_function_of_ones_own_operation_is_that_of_keras(keras):
             def compute_output_spec(self, x):
                 return library.KerasTensor(x.shape)
 
-        a, b = library.Input((2,), name="a"), library.Input((2,), name="b")
+        a, b = library.KerasTensor((None, 2), name="a"), library.Input((2,), name="b")
         total = Halves()(b) + a
         assert [x.name for x in sources_of(total)] == ["b", "a"]
         function = library.Function([a, b], {"total": total})
         assert function.compute_output_spec([a, b])["total"].shape == (None, 2)
-        return function([X, 3 * X]), len(function.operations)
+        assert sum(isinstance(each, Halves) for each in function.operations) == 1
+        return function([X, 3 * X])
 
     assert_close(figures(kerax, get_source_inputs), figures(keras, keras.utils.get_source_inputs))
 

@@ -30,7 +30,7 @@ class Activation(Layer):
         self.activation = activations.get(activation)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return self.activation(inputs)
+        return activations.get(self.activation)(inputs)
 
 
 class ReLU(Layer):

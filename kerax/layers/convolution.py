@@ -70,7 +70,7 @@ class _Convolution(_LoraLayer):
         if self.bias is not None:
             trailing = self.rank if self.data_format == "channels_first" else 0
             outputs += self.bias.value.reshape(-1, *[1] * trailing)
-        return self.activation(outputs)
+        return activations.get(self.activation)(outputs)
 
 
 class _Conv(_Convolution):

@@ -49,4 +49,6 @@ class Dense(_LoraLayer):
 
     def call(self, inputs: Tensor) -> Tensor:
         outputs = applied(self.kernel, lambda kernel: inputs @ kernel)
-        return self.activation(outputs if self.bias is None else outputs + self.bias.value)
+        return activations.get(self.activation)(
+            outputs if self.bias is None else outputs + self.bias.value
+        )

@@ -111,4 +111,6 @@ class EinsumDense(_LoraLayer):
 
     def call(self, inputs: Tensor) -> Tensor:
         outputs = applied(self.kernel, lambda kernel: jnp.einsum(self.equation, inputs, kernel))
-        return self.activation(outputs if self.bias is None else outputs + self.bias.value)
+        return activations.get(self.activation)(
+            outputs if self.bias is None else outputs + self.bias.value
+        )

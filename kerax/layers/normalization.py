@@ -82,7 +82,9 @@ def _mask_for(inputs: Tensor, mask: Tensor | None, channel_axis: int) -> Tensor 
             f"mask has shape {tensors.shape_of(mask)}, which does not fit an input of shape "
             f"{tensors.shape_of(inputs)}. Give it the input's shape without the channel axis."
         )
-    return (mask if mask.ndim == inputs.ndim else jnp.expand_dims(mask, channel_axis)).astype(bool)
+    # A mask that came with the inputs lacks their last axis, wherever the channels are.
+    lacking = -1 if mask.shape == inputs.shape[:-1] else channel_axis
+    return (mask if mask.ndim == inputs.ndim else jnp.expand_dims(mask, lacking)).astype(bool)
 
 
 class _Standardization(Layer):

@@ -23,7 +23,7 @@ class Graph:
     def __init__(self, inputs: Any, outputs: Any, extras: tuple[KerasTensor, ...] = ()) -> None:
         for argument, structure in {"inputs": inputs, "outputs": outputs}.items():
             found = tensors.leaves(structure)
-            if not found or not all(isinstance(x, KerasTensor) and x.node for x in found):
+            if not found or not all(isinstance(x, KerasTensor) for x in found):
                 raise ValueError(
                     f"{argument} must be symbolic tensors that come from an Input, got "
                     f"{structure!r}. Call each layer on a tensor, and pass what it returns."
@@ -48,7 +48,7 @@ class Graph:
 
     def node_of(self, tensor: Any) -> Node:
         node = self._input_nodes.get(tensor, tensor.node)
-        if isinstance(node.operation, InputLayer) and tensor not in self._input_nodes:
+        if tensor not in self._input_nodes and (not node or isinstance(node.operation, InputLayer)):
             raise ValueError(
                 f"The outputs depend on the Input '{tensor.name}', which is not among inputs="
                 f"{[x.name for x in self.flat_inputs]}. Add it there."
@@ -129,7 +129,7 @@ class Graph:
 
 
 def _input_node(tensor: Any) -> Node:
-    if isinstance(tensor.node.operation, InputLayer):
+    if tensor.node and isinstance(tensor.node.operation, InputLayer):
         return tensor.node
     return InputLayer(batch_shape=tensor.shape, dtype=tensor.dtype).output.node
 

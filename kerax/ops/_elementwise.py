@@ -113,7 +113,6 @@ bitwise_or = op(lambda x, y: x | y, "`x | y`.")
 bitwise_xor = op(lambda x, y: x ^ y, "`x ^ y`.")
 left_shift = bitwise_left_shift = op(lambda x, y: x << y, "`x << y`.")
 right_shift = bitwise_right_shift = op(lambda x, y: x >> y, "`x >> y`.")
-round = op(lambda x, decimals=0: jnp.round(x, decimals), "Rounds, with halves going to even.")
 nan_to_num = op(
     lambda x, nan=0.0, posinf=None, neginf=None: jnp.nan_to_num(x, True, nan, posinf, neginf),
     "Replaces NaN and infinities with finite numbers.",
@@ -162,6 +161,15 @@ def vectorize(
 ) -> Callable[..., T]:
     """Makes a function of scalars, or of the shapes in `signature`, broadcast over arrays."""
     return jnp.vectorize(pyfunc, excluded=frozenset(excluded or ()), signature=signature)
+
+
+@op
+def round(x: Tensor, decimals: int = 0) -> Tensor:
+    """Rounds, with halves going to even."""
+    if decimals >= 0 or not jnp.issubdtype(x.dtype, jnp.integer):
+        return jnp.round(x, decimals)
+    units, rest = jnp.divmod(x, unit := 10**-decimals)
+    return unit * (units + (rest + units % 2 > unit // 2))
 
 
 name_operations(globals())

@@ -52,7 +52,10 @@ def moments(
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance. They always span all devices, as `synchronized` asks."""
     x = floats(x)
-    return x.mean(axes, keepdims=keepdims), x.var(axes, keepdims=keepdims)
+    variance = x.var(axes, keepdims=keepdims)
+    if x.dtype == "float16":
+        variance = jnp.minimum(variance, jnp.finfo(x.dtype).max)
+    return x.mean(axes, keepdims=keepdims), variance
 
 
 @op

@@ -125,12 +125,14 @@ cross = op(
     "The cross product of vectors.",
 )
 
-argsort = op(lambda x, axis=-1: jnp.argsort(x, axis), "The indices that would sort `x`.")
+argsort = op(
+    lambda x, axis=-1: jnp.argsort(jnp.atleast_1d(x), axis), "The indices that would sort `x`."
+)
 sort = op(lambda x, axis=-1: jnp.sort(x, axis), "The elements in rising order.")
 nonzero = unary(jnp.nonzero, "The indices of nonzero elements. Not for compiled steps.")
 digitize = op(lambda x, bins: jnp.digitize(x, as_tensor(bins)), "The bin of each element.")
 argpartition = op(
-    lambda x, kth, axis=-1: jnp.argpartition(x, kth, axis),
+    lambda x, kth, axis=-1: jnp.argpartition(x.ravel() if axis is None else x, kth, axis or 0),
     "Indices that put the `kth` smallest element in place, with smaller ones before it.",
 )
 searchsorted = op(
@@ -174,7 +176,9 @@ def unique(
 ) -> Any:
     """The distinct elements. A compiled step needs their number, `size`."""
     wanted = return_index, return_inverse, return_counts
-    return jnp.unique(x, *wanted, axis, size=size, fill_value=fill_value, sorted=sorted)
+    return jnp.unique(
+        x, *wanted, axis, equal_nan=False, size=size, fill_value=fill_value, sorted=sorted
+    )
 
 
 name_operations(globals())

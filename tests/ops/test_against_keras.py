@@ -171,6 +171,10 @@ case("rearrange", IMAGES, "b h w c -> b (c h) w")
 case("istft", (draw(2, 6, 5), draw(2, 6, 5)), 6, 2, 8)
 case("istft", (draw(6, 5), draw(6, 5)), 8, 3, 8, 20, "hamming", False)
 case("ctc_decode", draw(4, 7, 3), np.array([7, 5, 1, 0], "int32"), mask_index=1)
+case("round", np.array([-25, -15, 14, 15, 25, 26], "int32"), -1)
+case("argpartition", V.reshape(2, 2), 1, None)
+case("unique", GAPS[:2, :2], size=4)
+case("moments", (X * 1000).astype("float16")[:2, :1].round(-2), 0)
 
 TESTED_ELSEWHERE = """associative_scan cond fori_loop map scan switch vectorized_map while_loop
     average_pool max_pool conv conv_transpose depthwise_conv separable_conv convert_to_numpy
