@@ -58,6 +58,10 @@ class Normalization(_Adaptable):
         """The dtype of the outputs."""
         return self.compute_dtype
 
+    @property
+    def _can_adapt(self) -> bool:
+        return not self._given
+
     def _kept_axes(self, shape: Shape) -> list[int]:
         if any(not -len(shape) <= a < len(shape) or shape[a] is None for a in self.axis):
             raise ValueError(
@@ -192,6 +196,10 @@ class Discretization(_Adaptable):
         self.reset_state()
 
     @property
+    def _can_adapt(self) -> bool:
+        return self.num_bins is not None
+
+    @property
     def bin_boundaries(self) -> list[float] | None:
         """The boundaries in ascending order, or None before `adapt`."""
         return self._boundaries
@@ -236,20 +244,32 @@ class Discretization(_Adaptable):
         """Forgets what `update_state` has gathered, but not the boundaries in use."""
         # Sample values in ascending order, above how many values each stands for.
         self._sketch = np.zeros((2, 0), "float32")
+        self._pending: list[np.ndarray] = []
+        self._pending_count = 0
 
     def update_state(self, data: object) -> None:
         """Adds a batch to the sketch of the distribution."""
         if self.num_bins is None:
             raise ValueError(f"'{self.name}' was given bin_boundaries. To adapt it, pass num_bins.")
         column = columns.require_numbers(np.asarray(columns.as_column(data)))
-        values = np.sort(column.astype("float32"), axis=None)
+        # Each merge shifts the quantiles a little, and always upwards, so there are few of them.
+        if self._pending_count >= _VALUES_PER_CHUNK:
+            self._merge(self.epsilon / 100)
+        self._pending.append(column.astype("float32").ravel())
+        self._pending_count += column.size
+
+    def _merge(self, spacing: float) -> None:
+        values = np.sort(np.concatenate(self._pending))
+        self._pending, self._pending_count = [], 0
         stride = max(values.size / (1 / self.epsilon), 1)
         samples = values[int(stride - 1) :: int(stride)]
         sketch = np.hstack([[samples, np.full_like(samples, stride)], self._sketch])
-        self._sketch = _thinned(sketch[:, np.argsort(sketch[0])], self.epsilon)
+        self._sketch = _thinned(sketch[:, np.argsort(sketch[0])], spacing)
 
     def finalize_state(self) -> None:
         """Sets the boundaries to the quantiles of the sketch."""
+        if self._pending:
+            self._merge(self.epsilon)
         if self.num_bins:
             self.bin_boundaries = _thinned(self._sketch, 1 / self.num_bins)[0, :-1]
 

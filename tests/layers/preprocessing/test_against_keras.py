@@ -140,9 +140,11 @@ def test_hashed_crossing(keras, mode):
 
 @pytest.mark.parametrize("options", [{"num_bins": 4}, {"num_bins": 7, "epsilon": 0.05}])
 def test_adapted_boundaries(keras, options):
-    batches = tf.data.Dataset.from_tensor_slices(NUMBERS).batch(100)
-    for data in (NUMBERS, NUMBERS[:9, 0, 0], NUMBERS.round(), batches):
+    for data in (NUMBERS, NUMBERS[:9, 0, 0], NUMBERS.round()):
         ours, theirs = pair(keras, "Discretization", options, data)
+        np.testing.assert_allclose(ours.bin_boundaries, theirs.bin_boundaries, rtol=1e-6)
+        # Keras's own boundaries drift upwards with each batch.
+        ours.adapt(tf.data.Dataset.from_tensor_slices(data).batch(100))
         np.testing.assert_allclose(ours.bin_boundaries, theirs.bin_boundaries, rtol=1e-6)
 
 
