@@ -17,7 +17,7 @@ Batch: TypeAlias = Nest[Array]
 A = TypeVar("A", bound=Array)
 
 DEFAULT_BATCH_SIZE = 32
-_LABEL_KEYS = ("label", "labels")
+LABEL_KEYS = ("label", "labels")
 _ALIGNMENT = 64
 
 
@@ -32,7 +32,7 @@ def pack_x_y_sample_weight(x: object, y: object = None, sample_weight: object = 
 
 def unpack_x_y_sample_weight(data: object) -> tuple[Any, Any, Any]:
     """Splits a batch into inputs, targets and weights, with None for what it lacks."""
-    if isinstance(data, dict) and (key := next((k for k in _LABEL_KEYS if k in data), None)):
+    if isinstance(data, dict) and (key := next((k for k in LABEL_KEYS if k in data), None)):
         return {name: value for name, value in data.items() if name != key}, data[key], None
     if not isinstance(data, list | tuple):
         return data, None, None
@@ -96,8 +96,20 @@ def as_array(value: Any, what: str) -> Any:
         array = value.toarray() if hasattr(value, "toarray") else np.asarray(value)
     except ValueError as error:
         raise _ragged(value, what) from error
+    if isinstance(value, list) and alters(array, value):
+        return np.array(value, object)
     holds_rows = array.dtype.kind == "O" and array.ndim == 1 and array.size and np.ndim(array[0])
     return as_array(list(array), what) if holds_rows else array
+
+
+def alters(array: np.ndarray, values: Iterable[object]) -> bool:
+    """Whether a NaN among `values` has become the text "nan", or rounded long integers."""
+    if array.ndim != 1:
+        return False
+    if array.dtype.kind in "SU":
+        return any(isinstance(x, float | np.floating) for x in values)
+    is_long = array.dtype == np.float64 and (np.abs(array) >= 2**53).any()
+    return bool(is_long) and any(isinstance(x, int | np.integer) for x in values)
 
 
 def _ragged(rows: Iterable[object], what: str) -> ValueError:
@@ -109,6 +121,8 @@ def _ragged(rows: Iterable[object], what: str) -> ValueError:
 
 def _from_pandas(table: Any, what: str) -> np.ndarray:
     array = table.to_numpy()
+    if array.dtype.kind == "f" and alters(array, table):
+        array = table.astype(object).to_numpy()
     if array.dtype.kind != "O":
         return array
     # Columns of several dtypes, or with missing values, come out as objects.

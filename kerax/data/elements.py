@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from kerax.core import tensors
-from kerax.data.batches import as_array
+from kerax.data.batches import alters, as_array
 from kerax.support import dtypes
 from kerax.support.types import DType
 
@@ -151,14 +151,14 @@ def columns(rows: Sequence[Any], join: Callable[..., Any], *settings: object) ->
         return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
     if isinstance(first, dict):
         return {k: columns([row[k] for row in rows], join, *_parts(settings, k)) for k in first}
-    return None if first is None else join(rows, *settings)
+    return None if all(row is None for row in rows) else join(rows, *settings)
 
 
 def stack(values: Sequence[Any]) -> np.ndarray:
     if isinstance(values[0], str | bytes):
         return np.array([x.item() if isinstance(x, np.generic) else x for x in values], object)
     try:
-        return np.array(values)
+        array = np.array(values)
     except ValueError:
         shapes = [np.shape(value) for value in values]
         odd = next(row for row, shape in enumerate(shapes) if shape != shapes[0])
@@ -166,6 +166,7 @@ def stack(values: Sequence[Any]) -> np.ndarray:
             f"Row {odd} of a batch has shape {shapes[odd]}, but row 0 has shape {shapes[0]}. "
             "Resize the elements to one shape, or use padded_batch."
         ) from None
+    return np.array(values, object) if alters(array, values) else array
 
 
 def pad_and_stack(values: Sequence[Any], padded_shape: Sizes, fill: object) -> np.ndarray:
