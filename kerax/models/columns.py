@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING
 
 import jax
 
 from kerax.data.batches import is_array_like
+from kerax.layers.preprocessing.tables import is_frame
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 # The columns of each frame that `fit` was given, by its place, such as "x" or "x['table']".
 Columns = dict[str, list[Hashable]]
-
-
-def _is_frame(value: object) -> TypeGuard[DataFrame]:
-    return hasattr(value, "iloc") and getattr(value, "ndim", 0) == 2
 
 
 def in_known_order(known: Columns, data: object, argument: str, learns: bool = False) -> object:
@@ -38,15 +35,15 @@ def in_known_order(known: Columns, data: object, argument: str, learns: bool = F
             known[place] = given
         return frame
 
-    if _is_frame(data):
+    if is_frame(data):
         return ordered(argument, data)
     parts = (
         data.values() if isinstance(data, dict) else data if isinstance(data, list | tuple) else ()
     )
-    if is_array_like(data) or not any(map(_is_frame, parts)):
+    if is_array_like(data) or not any(map(is_frame, parts)):
         return data
     return jax.tree.map_with_path(
-        lambda path, x: ordered(argument + jax.tree_util.keystr(path), x) if _is_frame(x) else x,
+        lambda path, x: ordered(argument + jax.tree_util.keystr(path), x) if is_frame(x) else x,
         data,
         is_leaf=is_array_like,
     )

@@ -1,6 +1,5 @@
 """From the data arguments of a model's methods to feeds, with what the model knows of its input."""
 
-import functools
 import math
 import sys
 from typing import Any
@@ -14,10 +13,11 @@ from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
 from kerax.data.request import Loading
 from kerax.data.source import Source
-from kerax.data.stream_source import StreamSource
+from kerax.data.stream_source import CutSource, StreamSource
 from kerax.models import host_stage
 from kerax.models.columns import batch_in_known_order, in_known_order
 from kerax.models.record import ModelLike
+from kerax.models.tables import TableInputs
 from kerax.support import dtypes, errors
 
 # Beyond this, and in a stream, it is the step that looks for NaN.
@@ -46,7 +46,10 @@ def feed(
     options = batch_size, shuffle, argument, loading, shapes, size_argument
     source = inputs.make_source(x, y, sample_weight, *options)
     if isinstance(source, StreamSource):
-        source.arrange = functools.partial(batch_in_known_order, model._kerax.known_columns, learns)
+        known, tables = model._kerax.known_columns, TableInputs(model)
+        source.arrange = lambda batch: batch_in_known_order(known, learns, tables.of_batch(batch))
+    elif isinstance(source, CutSource):
+        source.arrays = TableInputs(model).of_batch(source.arrays)
     if loading and loading.is_training and not _is_known_finite(source):
         model._kerax.compilation.has_unchecked_data = True
     is_training = bool(shuffle) or (batch_size == sys.maxsize and y is not None)

@@ -25,11 +25,13 @@ from kerax.data.source import Source
 from kerax.data.stream_source import DerivedSource
 from kerax.layers.preprocessing.base import is_wide
 from kerax.layers.preprocessing.columns import as_column
+from kerax.layers.preprocessing.tables import is_frame
 from kerax.layers.record import traits_of
 from kerax.layers.tree import all_layers
 from kerax.models import padding, stateless
 from kerax.models.batch_parts import parts_of
 from kerax.models.record import ModelLike
+from kerax.models.tables import TableInputs
 from kerax.support.types import Tensor
 
 # Each length compiles the model again, so after these many, lengths go up to a power of two.
@@ -88,7 +90,8 @@ def as_model_sees(batch: object) -> Any:
             )
         return results[recipe]
 
-    return batch.plan.batch_of(batch.numbers, len(batch.results[0]), result_of)
+    rows = len(jax.tree.leaves((batch.results, batch.numbers))[0])
+    return batch.plan.batch_of(batch.numbers, rows, result_of)
 
 
 def _plan_for(model: ModelLike, batch: object) -> _Plan:
@@ -145,7 +148,8 @@ def _for_device(column: Any) -> Any:
 def _prepare(plan: _Plan, batch: object) -> Any:
     columns = jax.tree.leaves(batch)
     results = [recipe.compute(columns) for recipe in plan.recipes]
-    return _Prepared(plan.numbers_among(columns), results, plan) if results else batch
+    is_plain = not results and all(shape is None for shape in plan.text_shapes)
+    return batch if is_plain else _Prepared(plan.numbers_among(columns), results, plan)
 
 
 def staged(model: ModelLike, source: Source, *, rounds_every_length: bool) -> Source:
@@ -248,8 +252,8 @@ def as_columns(model: ModelLike, inputs: Any) -> Any:
     """A frame as a dict if the model has several inputs, and lists of text as arrays of objects."""
     if not _has_stage(model):
         return inputs
-    is_frame = hasattr(inputs, "iloc") and inputs.ndim == 2
-    if is_frame and model._kerax.structure.graph and model._kerax.structure.graph.flat_inputs[1:]:
+    inputs, graph = TableInputs(model).of(inputs), model._kerax.structure.graph
+    if is_frame(inputs) and graph and graph.flat_inputs[1:]:
         return dict(inputs)
 
     def convert(leaf: Any) -> object:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
 from kerax.core import tensors
-from kerax.layers import building, calling
+from kerax.layers import building, calling, invocation
 from kerax.layers.input_layer import Input, InputLayer
 from kerax.layers.layer import Layer
+from kerax.layers.preprocessing.tables import TableReader, is_table
+from kerax.models import forward
 from kerax.models.graph import Graph
 from kerax.models.model import Model
+from kerax.models.tables import TableInputs
 from kerax.symbolic import KerasTensor, shapes
 
 
@@ -31,9 +35,15 @@ class Sequential(Model):
     ) -> None:
         super().__init__(trainable=trainable, name=name)
         self._kerax.structure.stack, self._kerax.structure.input_is_declared = [], False
-        if isinstance(layers, Layer | KerasTensor):
-            layers = [layers]
-        for layer in layers or ():
+        given = [layers] if isinstance(layers, Layer | KerasTensor) else list(layers or ())
+        inputs = list(itertools.takewhile(_is_input, given))
+        rest = given[len(inputs) :]
+        if inputs and rest and isinstance(rest[0], TableReader):
+            # A config lists the Input of each column.
+            columns = {x.name: x.output if isinstance(x, Layer) else x for x in inputs}
+            self._kerax.structure.chain, self._kerax.structure.input_is_declared = [columns], True
+            given = rest
+        for layer in given:
             self.add(layer)
 
     @property
@@ -83,17 +93,22 @@ class Sequential(Model):
         structure, stack = self._kerax.structure, _stack_of(self)
         if structure.chain:
             return
-        if not shapes.is_shape(input_shape) or not stack:
+        reads_table = bool(stack) and isinstance(stack[0], TableReader)
+        if not (reads_table or shapes.is_shape(input_shape)) or not stack:
             raise ValueError(
                 f"A Sequential is built from its layers and a shape such as (None, 4), got "
                 f"{len(stack)} layers and input_shape={input_shape}."
             )
-        chain = [
-            Input(batch_shape=input_shape, dtype=getattr(self._kerax.inputs_seen, "dtype", None))
-        ]
+        dtype = getattr(self._kerax.inputs_seen, "dtype", None)
+        chain = [_columns_for(stack[0]) or Input(batch_shape=input_shape, dtype=dtype)]
         for layer in stack:
             chain.append(layer(chain[-1]))
         _connect(self, chain)
+        structure.input_is_declared |= reads_table
+
+
+def _is_input(layer: object) -> bool:
+    return isinstance(layer, InputLayer | KerasTensor)
 
 
 def _stack_of(model: Sequential) -> list[Layer]:
@@ -112,19 +127,35 @@ def _connect(model: Sequential, chain: list[KerasTensor]) -> None:
 def _build_for(model: Sequential, arguments: calling.Arguments) -> None:
     inputs = arguments.first
     building.note_inputs(model, inputs)
+    if any(map(_columns_for, _stack_of(model)[:1])):
+        return model.build()
     if inputs is None or not getattr(inputs, "shape", None):
         model.built = True
         return
     model.build((None, *tensors.shape_of(inputs)[1:]))
 
 
+@invocation.call_on_arrays.register(Sequential)
+def _call_on_arrays(model: Sequential, /, *args: object, **kwargs: object) -> object:
+    # A dict with one key loses it further on, so a table's columns are checked first.
+    first = [TableInputs(model).of(x) if is_table(x) and len(x) == 1 else x for x in args[:1]]
+    return forward.call_on_arrays(model, *first, *args[1:], **kwargs)
+
+
+def _columns_for(layer: Layer) -> Any:
+    return layer.inputs if isinstance(layer, TableReader) else None
+
+
 def _declared_input(layer: Layer) -> KerasTensor | None:
     """The Input that a first layer's `input_shape=`, or a nested model's own, stands for."""
+    if isinstance(layer, TableReader) and layer.built:
+        return _columns_for(layer)
     if layer._kerax.declared_input_shape is not None:
         return Input(batch_shape=layer._kerax.declared_input_shape, dtype=layer.dtype)
     if not (isinstance(layer, Model) and layer._kerax.structure.input_is_declared):
         return None
-    if (graph := layer._kerax.structure.graph) and len(graph.flat_inputs) == 1:
+    graph = layer._kerax.structure.graph
+    if graph and len(graph.flat_inputs) == 1 and not TableInputs(layer):
         (inner,) = graph.flat_inputs
         return Input(batch_shape=inner.shape, dtype=inner.dtype)
     return None

@@ -20,6 +20,7 @@ from kerax.utils.directory_datasets import (
     text_dataset_from_directory,
 )
 from kerax.utils.downloads import get_file
+from kerax.utils.feature_space import FeatureSpace
 from kerax.utils.images import array_to_img, img_to_array, load_img, save_img
 from kerax.utils.plotting import model_to_dot, plot_model
 
@@ -28,6 +29,7 @@ Sequence = PyDataset
 
 __all__ = [
     "CustomObjectScope",
+    "FeatureSpace",
     "Progbar",
     "PyDataset",
     "Sequence",

@@ -4,6 +4,7 @@ from kerax.layers.preprocessing.encoding import CategoryEncoding
 from kerax.layers.preprocessing.hashing import HashedCrossing, Hashing
 from kerax.layers.preprocessing.lookup import IntegerLookup, StringLookup
 from kerax.layers.preprocessing.numeric import Discretization, Normalization
+from kerax.layers.preprocessing.pipeline import Pipeline
 from kerax.layers.preprocessing.text import TextVectorization
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Hashing",
     "IntegerLookup",
     "Normalization",
+    "Pipeline",
     "StringLookup",
     "TextVectorization",
 ]

@@ -60,6 +60,11 @@ class _Preprocessing(Layer):
 
 
 class _Adaptable(_Preprocessing):
+    @property
+    def _can_adapt(self) -> bool:
+        """False for a layer that was given what it would learn."""
+        raise NotImplementedError
+
     def adapt(
         self, data: object, steps: int | None = None, *, batch_size: int | None = None
     ) -> None:

@@ -87,6 +87,10 @@ class _VocabularyLayer(_Adaptable):
         if isinstance(vocabulary, Sized) and not isinstance(vocabulary, str):
             self._keep_in_config(len(vocabulary))
 
+    @property
+    def _can_adapt(self) -> bool:
+        return not self._is_given
+
     def _keys_of(self, values: object) -> Sequence[Key]:
         column = np.asarray(columns.as_column(values))
         if self.encoding:
