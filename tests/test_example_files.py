@@ -95,3 +95,24 @@ def test_a_row_that_is_no_sample_is_named(read, capsys, name, row, message):
     with pytest.raises(SystemExit):
         read(name, f"{CLEAN[name]}{row}\n")
     assert re.search(message, capsys.readouterr().err)
+
+
+def test_the_tuned_table_is_read_from_an_untidy_file_too(tmp_path, monkeypatch):
+    def read(text):
+        (tmp_path / "birds.csv").write_text(text, "utf-8")
+        names = {}
+        with pytest.raises(Finished):
+            exec((Path(__file__).parents[1] / "examples/tuned_table.py").read_text(), names)
+        return names["table"].to_csv(index=False, float_format="%g"), names["y"].tolist()
+
+    def finish(*_, **__):
+        raise Finished
+
+    monkeypatch.setattr("sklearn.model_selection.train_test_split", finish)
+    monkeypatch.setattr(sys, "argv", ["tuned_table.py", str(tmp_path / "birds.csv"), "species"])
+    header, rows = PENGUINS.replace(",", "; ").split("\n", 1)
+    untidy = f"\ufeff{header.upper()} \n\n{rows.replace('Adelie', 'adelie. ', 1)};\n"
+    assert read(untidy) == read(PENGUINS)
+    for text, message in [("Report\n" + PENGUINS, "first line"), (PENGUINS + "Total", "'total'")]:
+        with pytest.raises(SystemExit, match=message):
+            read(text)

@@ -84,6 +84,19 @@ def test_penguins_learns_a_made_up_table_with_gaps(run_example, tmp_path):
     assert _accuracy(run_example("penguins.py", tmp_path / "birds.csv", "--epochs=8")) > 0.9
 
 
+def test_tuned_table(run_example, tmp_path, monkeypatch):
+    rows = ["Plan,Years,City,Note"]
+    for i in range(32):
+        plan, note = [("Free", "I only look around"), ("paid", "we use it daily")][i % 2]
+        rows.append(f"{plan},{i % 7 or ''},{'Oslo' if i % 3 else ''},{note}")
+    monkeypatch.chdir(tmp_path)
+    Path("users.csv").write_text("\n".join(rows))
+    output = run_example("tuned_table.py", "users.csv", "plan")
+    assert "model_kwargs__units" in output
+    assert _accuracy(output) == 1
+    assert Path("table.keras").exists()
+
+
 def test_gan(run_example):
     before, after = re.findall(r"training: ([\d.]+)", run_example("gan.py", "--epochs=20"))
     assert float(after) < 0.7 * float(before)
