@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import kerax
 from kerax import layers, losses
 from kerax.wrappers import SKLearnClassifier, SKLearnRegressor, SKLearnTransformer
+from kerax.wrappers.scikit_learn import KerasClassifier, KerasRegressor
 
 X = np.random.default_rng(0).normal(size=(32, 2))
 WORDS = np.where(X[:, 0] > 0, "up", "down")
@@ -141,6 +142,24 @@ def test_a_copy_of_a_model_trains_from_new_weights_on_a_raw_frame():
     np.testing.assert_allclose(again.predict(frame), found, atol=1e-6)
     fitted.set_params(warm_start=True).fit(frame, X[:, 0])
     assert int(fitted.model_.optimizer.iterations) == 2
+
+
+@pytest.mark.slow
+def test_keras_2s_estimators_share_out_their_keywords():
+    def build(loss, units=1):
+        return linear(X, X, loss, units)
+
+    loss = losses.CategoricalCrossentropy(from_logits=True)
+    classifier = clone(KerasClassifier(build, loss=loss, epochs=60, verbose=0)).set_params(units=2)
+    assert classifier.fit(X, WORDS).epoch == [*range(60)]
+    assert classifier.score(X, WORDS) == (classifier.predict(X) == WORDS).mean() > 0.9
+    assert np.array_equal(classifier.predict_proba(X)[:, 1] > 0.5, classifier.predict(X) == "up")
+    regressor = KerasRegressor(build, loss="mse", verbose=0)
+    regressor.fit(X, X[:, 0])
+    error = np.mean((regressor.predict(X) - X[:, 0]) ** 2)
+    assert regressor.score(X, X[:, 0]) == pytest.approx(-error, rel=1e-4)
+    with pytest.raises(ValueError, match="Did you mean 'units'"):
+        regressor.set_params(unit=3)
 
 
 def test_a_failed_fit_names_the_cause_and_keeps_the_last_one(monkeypatch):

@@ -84,7 +84,11 @@ class Estimator(BaseEstimator):
         if is_new:
             # Frames and text stay as they are, until the model proves to take only numbers.
             if not is_frame(X):
-                X = as_column(X) if _is_text(X) else check_array(X, input_name="X", estimator=self)
+                X = (
+                    as_column(X)
+                    if _is_text(X)
+                    else check_array(X, allow_nd=True, input_name="X", estimator=self)
+                )
             validate_data(self, X, y, skip_check_array=True)
         targets = self._targets(X, y, is_new)
         if is_new:
@@ -121,7 +125,7 @@ class Estimator(BaseEstimator):
         takes_raw = any(traits_of(layer).reads_host_data for layer in all_layers(self.model_))
         if takes_raw and (is_frame(X) or _is_text(X)):
             return X if is_frame(X) else as_column(X)
-        return validate_data(self, X, reset=False)
+        return validate_data(self, X, reset=False, allow_nd=True)
 
     def _outputs(self, X: TensorLike) -> list[np.ndarray]:
         check_is_fitted(self)

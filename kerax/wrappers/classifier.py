@@ -1,7 +1,5 @@
 """`SKLearnClassifier`: from labels to a model's targets, and from its outputs back."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
@@ -91,8 +89,7 @@ class SKLearnClassifier(ClassifierMixin, Estimator):
                 # The labels were one-hot already, so only the best score may be above zero.
                 scores = scores - np.sort(scores)[:, -2:].mean(1, keepdims=True)
             elif self._is_multilabel or scores.shape[1] == 1:
-                is_signed = facts.get("are_logits") or facts.get("is_margin")
-                scores = scores - (0 if is_signed else 0.5)
+                scores = scores - threshold(facts)
             elif scores.shape[1] == 2:
                 scores = np.diff(scores)
             margins.append(scores[:, 0] if scores.shape[1] == 1 else scores)
@@ -114,21 +111,27 @@ class SKLearnClassifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: TensorLike) -> Targets:
         """For each row of `X`, the probability of each of `classes_`, also from logits."""
-        found = [self._probabilities(*each) for each in self._read(X)]
+        found = [probabilities(*each, self._is_multilabel) for each in self._read(X)]
         return found if found[1:] else found[0]
 
-    def _probabilities(self, scores: Any, facts: Facts) -> np.ndarray:
-        if facts.get("are_logits"):
-            compete = facts.get("classes_compete", scores.shape[1] > 1 and not self._is_multilabel)
-            scores = special.softmax(scores, 1) if compete else special.expit(scores)
-        elif facts.get("is_margin") or np.any((scores < 0) | (scores > 1)):
-            raise ValueError(
-                f"predict_proba needs probabilities, but the outputs are scores from "
-                f"{scores.min():.3g} to {scores.max():.3g}. Train with a crossentropy, or use "
-                "decision_function."
-            )
-        if self._is_multilabel:
-            return scores
-        scores = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
-        scores = np.maximum(scores, np.finfo("float64").tiny)
-        return scores / scores.sum(1, keepdims=True)
+
+def threshold(facts: Facts) -> float:
+    """Above which a single output says yes."""
+    return 0 if facts.get("are_logits") or facts.get("is_margin") else 0.5
+
+
+def probabilities(scores: np.ndarray, facts: Facts, is_multilabel: bool = False) -> np.ndarray:
+    if facts.get("are_logits"):
+        compete = facts.get("classes_compete", scores.shape[1] > 1 and not is_multilabel)
+        scores = special.softmax(scores, 1) if compete else special.expit(scores)
+    elif facts.get("is_margin") or np.any((scores < 0) | (scores > 1)):
+        raise ValueError(
+            f"predict_proba needs probabilities, but the outputs are scores from "
+            f"{scores.min():.3g} to {scores.max():.3g}. Train with a crossentropy, or use "
+            "decision_function."
+        )
+    if is_multilabel:
+        return scores
+    scores = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+    scores = np.maximum(scores, np.finfo("float64").tiny)
+    return scores / scores.sum(1, keepdims=True)
