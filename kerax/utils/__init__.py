@@ -12,6 +12,7 @@ from kerax.core.seeds import set_random_seed
 from kerax.data.batches import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from kerax.data.py_dataset import PyDataset
 from kerax.saving import deserialize_keras_object, get_registered_object, serialize_keras_object
+from kerax.utils import bounding_boxes
 from kerax.utils.array_datasets import split_dataset, timeseries_dataset_from_array
 from kerax.utils.arrays import normalize, pad_sequences, to_categorical
 from kerax.utils.directory_datasets import (
@@ -23,11 +24,13 @@ from kerax.utils.downloads import get_file
 from kerax.utils.feature_space import FeatureSpace
 from kerax.utils.images import array_to_img, img_to_array, load_img, save_img
 from kerax.utils.plotting import model_to_dot, plot_model
+from kerax.utils.settings import Config
 
 CustomObjectScope = custom_object_scope
 Sequence = PyDataset
 
 __all__ = [
+    "Config",
     "CustomObjectScope",
     "FeatureSpace",
     "Progbar",
@@ -35,6 +38,7 @@ __all__ = [
     "Sequence",
     "array_to_img",
     "audio_dataset_from_directory",
+    "bounding_boxes",
     "clear_session",
     "custom_object_scope",
     "deserialize_keras_object",
