@@ -9,10 +9,15 @@ from typing import Any
 import jax
 import numpy as np
 
-_MAX_KEPT = 32
+from kerax.core import leftovers
+
+# A program takes megabytes, and in a sweep over widths most are never asked for again.
+_MAX_ASKED_ONCE, _MAX_ASKED_AGAIN, _MAX_REMEMBERED = 8, 32, 1024
 # An executable holds its constants, and these would outlive their model.
 _MAX_KEPT_BYTES = 2**23
-_kept: collections.OrderedDict[Hashable, jax.stages.Compiled] = collections.OrderedDict()
+_asked_once: dict[Hashable, jax.stages.Compiled] = {}
+_asked_again: dict[Hashable, jax.stages.Compiled] = {}
+_seen = collections.deque[bytes](maxlen=_MAX_REMEMBERED)
 _lock = threading.Lock()
 
 
@@ -22,6 +27,7 @@ class Executable:
     def __init__(self, jitted: Callable[..., Any], arguments: tuple[object, ...]) -> None:
         self._jitted, self._settings = jitted, _settings()
         self._compiled: Callable[..., Any] = _compiled(jitted, arguments)
+        leftovers.note(sum(getattr(x, "nbytes", 0) for x in jax.tree.leaves(arguments)))
 
     def __call__(self, *arguments: object) -> Any:
         if self._compiled is not self._jitted and self._settings == _settings():
@@ -67,10 +73,15 @@ def _compiled(jitted: Any, arguments: tuple[object, ...]) -> jax.stages.Compiled
     places = [(jax.typeof(x), getattr(x, "sharding", None)) for x in jax.tree.leaves(arguments)]
     key = digest, lowered.in_tree, lowered.out_tree, tuple(places), _settings()
     with _lock:
-        compiled = _kept.pop(key, None)
+        compiled = _asked_again.get(key) or _asked_once.pop(key, None)
     compiled = compiled or lowered.compile()
     with _lock:
-        _kept[key] = compiled
-        if len(_kept) > _MAX_KEPT:
-            _kept.popitem(last=False)
+        kept, most = _asked_again, _MAX_ASKED_AGAIN
+        if digest not in _seen:
+            kept, most = _asked_once, _MAX_ASKED_ONCE
+            _seen.append(digest)
+        kept.pop(key, None)
+        kept[key] = compiled
+        if len(kept) > most:
+            del kept[next(iter(kept))]
     return compiled

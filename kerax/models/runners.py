@@ -11,7 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import checks, tensors
+from kerax.core import checks, leftovers, tensors
 from kerax.core import placement as placements
 from kerax.core.placement import default_placement
 from kerax.core.scope import current_scope
@@ -120,6 +120,8 @@ def _executor(
     fused = model.steps_per_execution
     key = kind, placement, model.run_eagerly, fused
     if (executor := record.executors.get(key)) is None:
+        if not record.executors:
+            leftovers.free()
         executor = (reporting.ReportExecutor if kind == "report" else Executor)(
             lambda batch, index: step(host_stage.as_model_sees(batch), index),
             placement,

@@ -1,0 +1,42 @@
+"""What one model after another leaves in memory."""
+
+import gc
+import weakref
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from kerax.core import executables, leftovers
+from tests.callbacks.runs import X, fit, linear_model
+
+
+def test_programs_that_nobody_asks_for_again_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(executables, "_asked_once", {})
+    monkeypatch.setattr(executables, "_MAX_ASKED_ONCE", 2)
+
+    def compiled(width):
+        return executables.Executable(jax.jit(lambda x: x + 0.123), (np.ones(width),))._compiled
+
+    wanted_twice = compiled(1)
+    assert compiled(1) is wanted_twice
+    others = [weakref.ref(compiled(width)) for width in (2, 3, 4)]
+    assert [each() is None for each in others] == [True, False, False]
+    assert compiled(1) is wanted_twice
+
+
+@pytest.mark.slow
+def test_a_new_model_frees_the_last_and_jaxs_traces_but_not_the_users(monkeypatch):
+    monkeypatch.setattr(leftovers, "_BYTES_WORTH_COLLECTING", 1)
+    monkeypatch.setattr(leftovers, "_MAX_LIBRARY_TRACES", 0)
+    calls = []
+    users = jax.jit(jax.vmap(lambda x: calls.append(x) or x))
+    users.trace(X)
+    trace = weakref.ref(jax.jit(lambda x: jnp.cumsum(x)).trace(X).jaxpr.eqns[0].params["jaxpr"])
+    fit(model := linear_model())
+    gc.collect(1)  # From here on, only a full collection finds it.
+    earlier, model = weakref.ref(model), linear_model()
+    fit(model)
+    users.trace(X)
+    assert (earlier(), trace(), len(calls)) == (None, None, 1)
