@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from kerax import config
 from kerax.callbacks.callback import Callback
 from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.history import History
@@ -60,6 +61,7 @@ def audience_for(
     steps: int | None,
     epochs: int | None = None,
     shows_progress: bool = True,
+    validation_sets: Sequence[str] = (),
 ) -> Audience:
     """Only training has `epochs`, and with them a `History`."""
     if current_scope():
@@ -70,7 +72,9 @@ def audience_for(
     if verbose in ("auto", True, False, None):
         verbose = int(bool(verbose))
     verbose = errors.whole_number("verbose", verbose, 0)
-    params = {"verbose": verbose, "epochs": 1 if epochs is None else epochs, "steps": steps}
+    steps = steps and min(steps, config.max_steps_per_epoch() or steps)
+    params: dict[str, object] = {"verbose": verbose, "epochs": 1 if epochs is None else epochs}
+    params |= {"steps": steps} | ({"validation_sets": validation_sets} if validation_sets else {})
     return Audience(callbacks, epochs is not None, shows_progress and verbose > 0, model, **params)
 
 

@@ -32,7 +32,10 @@ class Callback:
         self.model = model
 
     def set_params(self, params: dict[str, Any]) -> None:
-        """Called before the run, with "epochs", "steps" and "verbose" in `params`."""
+        """Called before the run, with "epochs", "steps" and "verbose" in `params`.
+
+        Where validation sets have names, "validation_sets" lists them.
+        """
         self.params = params
 
     def get_state(self) -> dict[str, Any]:

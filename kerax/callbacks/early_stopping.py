@@ -1,5 +1,6 @@
 """Stopping when a figure no longer improves, or is no longer a number."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class EarlyStopping(_Monitoring):
         self,
         monitor: str = "val_loss",
         min_delta: float = 0,
-        patience: int = 0,
+        patience: float = 0,
         verbose: int = 0,
         mode: str = "auto",
         baseline: float | None = None,
@@ -91,6 +92,22 @@ class EarlyStopping(_Monitoring):
             self.model.set_weights(self.best_weights)
             if self.verbose:
                 say(f"Went back to the weights of epoch {self.best_epoch + 1}, the best.")
+
+
+class RestoreBestWeights(EarlyStopping):
+    """Lets `fit` run all its epochs, and then end on the weights of the best one by `monitor`.
+
+    `verbose`, `mode` and `start_from_epoch` are as for `EarlyStopping`.
+    """
+
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        verbose: int = 0,
+        mode: str = "auto",
+        start_from_epoch: int = 0,
+    ) -> None:
+        super().__init__(monitor, 0, math.inf, verbose, mode, None, True, start_from_epoch)
 
 
 class TerminateOnNaN(Callback):

@@ -14,6 +14,7 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.graph_pb2 import GraphDef
 from tensorboardX.proto.summary_pb2 import Summary
 
+from kerax.callbacks.logs import curves_of
 from kerax.layers.tree import connections
 from kerax.support import files
 
@@ -35,11 +36,8 @@ class EventFile:
     def scalars(self, tag: str, figures: dict[str, Any], step: int) -> None:
         """`tag` has `{}` for the name. A figure of several values gives a curve for each."""
         record = Summary()
-        for name, figure in figures.items():
-            if (array := np.asarray(figure)).dtype.kind in "biuf":
-                for index, value in enumerate(array.flat):
-                    suffix = f"/{index}" if array.ndim else ""
-                    record.value.add(tag=tag.format(name) + suffix, simple_value=float(value))
+        for name, value in curves_of({tag.format(n): x for n, x in figures.items()}).items():
+            record.value.add(tag=name, simple_value=value)
         self.write(step, summary=record)
 
     def weight(self, name: str, array: np.ndarray, step: int, as_image: bool) -> None:

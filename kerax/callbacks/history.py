@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerax.callbacks.callback import Callback, Logs
+from kerax.callbacks.logs import split_name
 from kerax.support import errors
 
 
@@ -34,14 +35,15 @@ class History(Callback):
             self._epochs_of.setdefault(name, []).append(epoch)
 
     def plot(self, names: str | Sequence[str] | None = None) -> Any:
-        """Draws a panel for each of `names`, with its validation curve, and returns the figure."""
+        """Draws a panel for each of `names`, with its validation curves, and returns the figure."""
         drawable = [
-            name.removeprefix("val_")
+            split_name(name, self.params)[1]
             for name, values in self.history.items()
             if name != "step" and np.asarray(values[:1]).dtype.kind in "biuf"
         ]
         names = drawable if names is None else [names] if isinstance(names, str) else names
-        panels = {errors.one_of("name", n.removeprefix("val_"), drawable): None for n in names}
+        figures = (split_name(name, self.params)[1] for name in names)
+        panels = {errors.one_of("name", figure, drawable): None for figure in figures}
         if not panels:
             raise ValueError("There is nothing to plot. Train for at least one epoch.")
         pyplot = errors.import_extra("matplotlib.pyplot", "plot")
@@ -60,8 +62,12 @@ class History(Callback):
             zip(self._epochs_of.get("step", ()), self.history.get("step", ()), strict=False)
         )
         curves = {}
-        for key, label, color in ((name, "training", "C0"), (f"val_{name}", "validation", "C1")):
-            if values := self.history.get(key):
+        sets = [None, *(self.params or {}).get("validation_sets", ()), ""]
+        for key, values in self.history.items():
+            set_name, figure = split_name(key, self.params)
+            if figure == name and values:
+                label = "training" if set_name is None else f"validation {set_name}".strip()
+                color = f"C{sets.index(set_name)}"
                 epochs: Sequence[int] = self._epochs_of.get(key, ())
                 epochs = epochs if len(epochs) == len(values) else range(len(values))
                 x = [steps.get(epoch, epoch + 1) for epoch in epochs]
@@ -72,5 +78,6 @@ class History(Callback):
         axes.set_xlabel("Step" if steps else "Epoch")
         axes.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=6)
         axes.grid(alpha=0.3)
-        if "validation" in curves:
-            axes.legend(curves.values(), curves)
+        if curves.keys() - {"training"}:
+            for text in axes.legend(curves.values(), curves).get_texts():
+                text.set_parse_math(False)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from kerax.callbacks.callback import Callback, Logs
+from kerax.callbacks.logs import split_name
 from kerax.callbacks.runs import run_of
 from kerax.support import errors
 
@@ -63,7 +64,7 @@ class _Monitoring(Callback):
     def _direction(self) -> str:
         if self.mode != "auto":
             return self.mode
-        name = self.monitor.removeprefix("val_")
+        name = split_name(self.monitor, self.params)[1]
         compiled = self.model.compiled_metrics
         groups = (each.metrics if each is compiled else [each] for each in self.model.metrics)
         kinds = [type(m).__name__ for group in groups for m in group if m.name == name]

@@ -8,17 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from kerax.callbacks import fitting
 from kerax.callbacks.logs import is_first_process
+from kerax.support import output
 
 _SECONDS_BETWEEN_LOG_LINES = 60.0
+# A notebook does not tell its width.
+_COLUMNS_OF_NOTEBOOK = 100
 
 
 class Progbar:
     """Shows progress towards `target` steps, which may be None, with the means of given values.
 
     Values named in `stateful_metrics` are shown as given. `verbose=2` prints only the last line.
-    The bar is `width` characters long, is drawn at most every `interval` seconds, and calls a step
-    by `unit_name`.
+    The bar is up to `width` characters long, is drawn at most every `interval` seconds, and calls a
+    step by `unit_name`.
     """
 
     def __init__(
@@ -34,13 +38,13 @@ class Progbar:
         self.interval, self.unit_name = interval, unit_name
         self.stateful_metrics = set(stateful_metrics or ())
         self._sums: dict[str, tuple[Any, int]] = {}
-        self._current = self._line_length = self._resumed_at = 0
+        self._current = self._resumed_at = 0
         self._began = self._drawn_at = time.monotonic()
         # The first steps include compilation, so the rate is measured from after them.
         self._first_report: tuple[int, float] | None = None
         self._latest_report = self._began
-        self._in_notebook = type(sys.stdout).__module__.startswith(("ipykernel", "marimo"))
-        self._redraws = self._in_notebook or getattr(sys.stdout, "isatty", bool)()
+        self._in_notebook = output.is_notebook()
+        self._redraws = self._in_notebook or output.is_terminal()
 
     def update(
         self,
@@ -78,28 +82,46 @@ class Progbar:
         is_due = final or (self.verbose == 1 and now - self._drawn_at >= pause)
         if not (self.verbose and is_due and is_first_process()):
             return
-        line = self._line(figures, final and not goes_on)
-        if self._redraws and self.verbose == 1:
-            if not final and not self._in_notebook:
-                # A line that wraps could not be drawn over.
-                line = line[: shutil.get_terminal_size().columns - 1]
-            line, self._line_length = "\r" + line.ljust(self._line_length), len(line)
-        print(line, end="\n" if final or not self._redraws else "", flush=True)
+        shown = [f"{name}: {_figure(value)}" for name, value in figures.items()]
+        count, times = self._count_and_times(final and not goes_on)
+        if self._redraws:
+            self._draw(count, times, shown, final)
+        else:
+            output.show(fitting.SEPARATOR.join([count, *times, *shown]))
         self._drawn_at = time.monotonic()
 
-    def _line(self, figures: Mapping[str, Any], final: bool) -> str:
+    def _draw(self, count: str, times: list[str], figures: list[str], final: bool) -> None:
+        # A line that wraps could not be drawn over, and some terminals wrap at the last column.
+        columns = shutil.get_terminal_size().columns - 1
+        columns = _COLUMNS_OF_NOTEBOOK if self._in_notebook else columns
+        head = count + self._bar(min(self.width, columns // 5), final)
+        if final:
+            first, *others = fitting.wrapped([head, *times, *figures], columns)
+        else:
+            heads = [head, *times], [head, times[0]], [count, times[0]], [count]
+            first = fitting.on_one_line(heads, figures, columns)
+        filled = fitting.columns_of(first)
+        if self.verbose == 1:
+            first = "\r" + first + " " * (min(output.screen.pending, columns) - filled)
+        output.screen.pending = 0 if final else filled
+        print("\n".join([first, *others, ""]) if final else first, end="", flush=True)
+
+    def _bar(self, width: int, final: bool) -> str:
         target = self._current if final and self.target is None else self.target
-        head = f"{self._current:>{len(str(target or 0))}}/{'?' if target is None else target}"
-        if self._redraws and self.verbose == 1 and target:
-            filled = min(self.width, self.width * self._current // target)
-            is_unicode = "utf" in str(getattr(sys.stdout, "encoding", "")).lower()
-            full, empty = "━·" if is_unicode else "=."
-            head += " " + full * filled + empty * (self.width - filled)
+        if self.verbose != 1 or not target:
+            return ""
+        filled = min(width, width * self._current // target)
+        is_unicode = "utf" in str(getattr(sys.stdout, "encoding", "")).lower()
+        full, empty = "━·" if is_unicode else "=."
+        return " " + full * filled + empty * (width - filled)
+
+    def _count_and_times(self, is_over: bool) -> tuple[str, list[str]]:
+        target = self._current if is_over and self.target is None else self.target
+        count = f"{self._current:>{len(str(target or 0))}}/{'?' if target is None else target}"
         per_step, clock = self._seconds_per_step(), _duration(time.monotonic() - self._began)
-        if target and self._current < target and not final:
+        if target and self._current < target and not is_over:
             clock = f"{_duration(per_step * (target - self._current))} left"
-        parts = [head, clock, f"{_duration(per_step)}/{self.unit_name}"]
-        return " - ".join(parts + [f"{name}: {_figure(value)}" for name, value in figures.items()])
+        return count, [clock, f"{_duration(per_step)}/{self.unit_name}"]
 
     def _seconds_per_step(self) -> float:
         step, moment = self._first_report or (self._resumed_at, self._began)

@@ -21,6 +21,8 @@ class RunView(Protocol):
     # How many steps of the current epoch are done.
     step: int
     backup_plans: list[BackupPlan]
+    # The name of the set that is being validated, or "".
+    validation_set: str
 
     @property
     def listeners(self) -> Sequence[Callback]: ...

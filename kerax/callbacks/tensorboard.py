@@ -1,6 +1,7 @@
 """Logging for TensorBoard, without TensorFlow."""
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import jax
 
 from kerax.callbacks.callback import Logs
 from kerax.callbacks.interval import _BatchCounting, batches_between
-from kerax.callbacks.logs import is_first_process
+from kerax.callbacks.logs import Figures, is_first_process, pop_step, split_name
 from kerax.callbacks.runs import run_of
 from kerax.layers.tree import all_layers
 from kerax.support import errors, files
@@ -17,6 +18,8 @@ from kerax.support import errors, files
 
 class TensorBoard(_BatchCounting):
     """Writes curves to the runs "train" and "validation" under `log_dir`.
+
+    A named validation set has a run of its own, such as "validation_clean".
 
     Args:
         histogram_freq: The epochs between histograms of the weights, or 0 for none.
@@ -74,6 +77,10 @@ class TensorBoard(_BatchCounting):
             self._runs[name] = EventFile(self._folder / name)
         return self._runs[name]
 
+    def _validation_run(self, set_name: str) -> Any:
+        safe = re.sub(r"[^\w -]", lambda found: f"%{ord(found[0]):02X}", set_name)
+        return self._run(f"validation_{safe}" if safe else "validation")
+
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)
         self._lacks_graph = self.write_graph
@@ -112,17 +119,20 @@ class TensorBoard(_BatchCounting):
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         figures = {**(logs or {}), **self._speed()}
-        # A Trainer's curves run over its steps.
-        step = figures.pop("step") if isinstance(figures.get("step"), int) else epoch
+        step = pop_step(figures, epoch)
         self._log_weights(epoch, step)
         if not is_first_process():
             return
-        held_out = {n[4:]: figures.pop(n) for n in list(figures) if n.startswith("val_")}
+        held_out: dict[str, Figures] = {}
+        for name in list(figures):
+            set_name, figure = split_name(name, self.params)
+            if set_name is not None:
+                held_out.setdefault(set_name, {})[figure] = figures.pop(name)
         if hasattr(self.model.optimizer, "learning_rate"):
             figures.setdefault("learning_rate", float(self.model.optimizer.learning_rate))
         self._run("train").scalars("epoch_{}", figures, step)
-        if held_out:
-            self._run("validation").scalars("epoch_{}", held_out, step)
+        for set_name, of_set in held_out.items():
+            self._validation_run(set_name).scalars("epoch_{}", of_set, step)
         if self._lacks_graph:
             self._run("train").graph(self.model)
             self._lacks_graph = False
@@ -148,9 +158,11 @@ class TensorBoard(_BatchCounting):
     def on_test_end(self, logs: Logs = None) -> None:
         optimizer = self.model.optimizer
         step = int(optimizer.iterations) if optimizer is not None else 0
+        run = run_of(self.model)
         if is_first_process():
-            self._run("validation").scalars("evaluation_{}_vs_iterations", logs or {}, step)
-        if not run_of(self.model):
+            curves = self._validation_run(run.validation_set if run else "")
+            curves.scalars("evaluation_{}_vs_iterations", logs or {}, step)
+        if not run:
             self._close()
 
     def on_train_end(self, logs: Logs = None) -> None:

@@ -159,15 +159,16 @@ def _checksum(record: Config) -> int:
 
 
 def _checksums(folder: Place, is_wanted: Callable[[str], bool]) -> dict[str, list[int]]:
-    found = {}
-    for name, path in files.within(folder):
-        if is_wanted(name):
-            size = crc = 0
-            with path.open("rb") as file:
-                while chunk := file.read(2**22):
-                    size, crc = size + len(chunk), zlib.crc32(chunk, crc)
-            found[name] = [size, crc]
-    return found
+    return {name: checksum_of(path) for name, path in files.within(folder) if is_wanted(name)}
+
+
+def checksum_of(path: Place) -> list[int]:
+    """A file's size and CRC-32."""
+    size = crc = 0
+    with path.open("rb") as file:
+        while chunk := file.read(2**22):
+            size, crc = size + len(chunk), zlib.crc32(chunk, crc)
+    return [size, crc]
 
 
 def _upgraded(record: Config) -> Config:
@@ -216,12 +217,33 @@ class Stored:
 
     def read(self, groups: Groups) -> tuple[dict[Variable, np.ndarray | jax.Array], Config]:
         """A value for each variable, placed as that is, and the state."""
-        orbax = _orbax()
         wanted = {
             name: variable
             for group, variables in groups.items()
             for name, variable in zip(self._names[group], variables, strict=True)
         }
+        arrays = self._restore(wanted)
+        values: dict[Variable, Any] = {
+            v: arrays.get(name) for name, v in wanted.items() if math.prod(v.shape)
+        }
+        if any(getattr(value, "shape", None) != v.shape for v, value in values.items()):
+            raise DamagedError(self.name, f"its arrays are not those that {RECORD} lists")
+        return values, _decode(self._state, arrays)
+
+    def read_whole(self) -> tuple[dict[str, list[np.ndarray]], Config]:
+        """Each group's values on the host, and the state."""
+        arrays = self._restore({})
+        values = {
+            group: [
+                arrays[name] if math.prod(shape) else np.empty(shape, dtype)
+                for name, (_, dtype, shape) in zip(names, self.layouts[group], strict=True)
+            ]
+            for group, names in self._names.items()
+        }
+        return values, _decode(self._state, arrays)
+
+    def _restore(self, wanted: dict[str, Variable]) -> Config:
+        orbax = _orbax()
 
         def how(name: str) -> object:
             sharding = wanted[name].layout if name in wanted else None
@@ -236,13 +258,7 @@ class Stored:
             if size > self._bytes + _MAX_BYTES_BEYOND_FILES:
                 raise DamagedError(self.name, f"it declares {size} bytes and has {self._bytes}")
             options = {name: how(name) for name in listed}
-            arrays = checkpointer.restore(
-                folder, args=orbax.args.PyTreeRestore(restore_args=options)
-            )
-        values = {v: arrays.get(name) for name, v in wanted.items() if math.prod(v.shape)}
-        if any(getattr(value, "shape", None) != v.shape for v, value in values.items()):
-            raise DamagedError(self.name, f"its arrays are not those that {RECORD} lists")
-        return values, _decode(self._state, arrays)
+            return checkpointer.restore(folder, args=orbax.args.PyTreeRestore(restore_args=options))
 
 
 def _encode(value: object, arrays: _Arrays) -> object:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from math import inf
 from typing import Any, Protocol
 
 import jax
 import numpy as np
 
+from kerax import config
 from kerax.callbacks.audience import Audience
-from kerax.callbacks.logs import LazyLogs
+from kerax.callbacks.logs import LazyLogs, say
 from kerax.data.feed import Feed, Span
 from kerax.data.source import Block, CapacityOf
 from kerax.engine.executor import Executor
@@ -51,6 +53,8 @@ class Steps:
         self.mode, self.executor, self.feed, self.callbacks = mode, executor, feed, callbacks
         self.limit, self.should_stop, self.done = limit, should_stop, done
         self.ran_out, self._overseer = False, overseer
+        # Unlike the limit, it never makes an epoch longer than the data.
+        self.cap = config.max_steps_per_epoch()
 
     def __iter__(self) -> Iterator[tuple[Span, Any]]:
         if not self.executor.placement.spans_processes:
@@ -105,6 +109,13 @@ class Steps:
         with executor.lock:
             lookahead.catch_up()
             executor.settle()
+        if self.done == self.cap and self._is_capped(self.limit or self.feed.source.steps or inf):
+            errors.warn(
+                f"max_steps_per_epoch is set, so only {self.cap} batches are read at a time."
+            )
+
+    def _is_capped(self, steps: float | None) -> bool:
+        return bool(self.cap and steps and self.cap < steps)
 
     def _until_due(self) -> int:
         due = self.callbacks.steps_until_due(self.mode, self.done)
@@ -119,9 +130,9 @@ class Steps:
         placement, jobs = self.executor.placement, jax.process_count()
         if placement.mesh.size == 1:
             return
-        if (self.callbacks.params or {}).get("verbose") and jax.process_index() == 0:
+        if (self.callbacks.params or {}).get("verbose"):
             across = f" in {jobs} processes" if placement.spans_processes else ""
-            print(f"Training on {placement.mesh.size} devices{across}.", flush=True)
+            say(f"Training on {placement.mesh.size} devices{across}.")
         rows = jax.tree.leaves(block.arrays)[0].shape[int(block.capacity > 1)]
         if rows % placement.replicas and 1 not in (self.limit, self.feed.source.steps):
             errors.warn(
@@ -130,7 +141,8 @@ class Steps:
             )
 
     def _left(self) -> int:
-        return sys.maxsize if self.limit is None else self.limit - self.done
+        limit = sys.maxsize if self.limit is None else self.limit
+        return min(limit, self.cap or limit) - self.done
 
     def _next_span(self, feedback: Feedback) -> Span | None:
         feed, executor = self.feed, self.executor
@@ -147,7 +159,9 @@ class Steps:
                 return span
             was_empty = feed.offset == 0
             feed.seek(feed.pass_index + 1)
-            if was_empty or self.limit is None or self.mode != "train":
+            # Under a cap, an epoch may start anywhere in a pass, even at its end.
+            goes_on = self.limit or not self.done or self._is_capped(feed.source.steps)
+            if was_empty or not goes_on or self.mode != "train":
                 self.ran_out = was_empty or self.limit is not None
                 break
         return None

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import signal
 import time
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from kerax.callbacks import Callback, runs
 from kerax.callbacks.audience import Audience
@@ -25,22 +24,18 @@ from kerax.engine.loop import Overseer, Steps
 from kerax.engine.shares import Shares
 from kerax.engine.signals import HeldSignal
 from kerax.engine.trainable import Trainable
+from kerax.engine.validation import (
+    UNNAMED,
+    Validation,
+    ValidationSet,
+    argument_for,
+    as_logs,
+    naming,
+)
 from kerax.support import errors, processes
 from kerax.support.types import Config, Tensor
 
 _POSITION = ("epoch", "step", "first_batch", "logs")
-
-
-@dataclasses.dataclass
-class Validation:
-    feed: Feed
-    steps: int | None
-    frequency: int | Container[int]
-
-    def is_due(self, epoch: int) -> bool:
-        if isinstance(self.frequency, Container):
-            return epoch + 1 in self.frequency
-        return (epoch + 1) % self.frequency == 0
 
 
 class Run:
@@ -61,8 +56,10 @@ class Run:
     ) -> None:
         self.trainee, self.model, self.loop = trainee, trainee.model, loop
         self.feed, self.validation, self.callbacks = feed, validation, callbacks
-        self.bookmark = Bookmark(feed, validation.feed if validation else None)
-        self.feeds = [feed, *([validation.feed] if validation else [])]
+        held_out = {name: each.feed for name, each in validation.sets.items()} if validation else {}
+        self.feeds, self.validation_set = [feed, *held_out.values()], UNNAMED
+        self.bookmark = Bookmark(feed, held_out.pop(UNNAMED, None))
+        self._named_bookmarks = {name: Bookmark(each, None) for name, each in held_out.items()}
         # A Trainer numbers its batches on from epoch to epoch, and `fit` from 0 in each.
         self.epoch, self.step, self.first_batch = epoch, 0, 0
         # The figures of the latest step, still on the device, and those of the latest epoch.
@@ -159,6 +156,8 @@ class Run:
 
         parts = self._training, self.feed, self.callbacks
         steps = Steps("train", *parts, limit, should_stop, self.batch, overseer)
+        if self.loop == "Trainer":
+            steps.cap = None  # It has no epochs to cut short.
         for span, outputs in steps:
             self.step, self._outputs = steps.done - self.first_batch, outputs
             self.bookmark.note(span)
@@ -176,19 +175,32 @@ class Run:
             self.model.stop_training = processes.any_says(self.model.stop_training)
 
     def _validate(self, validation: Validation) -> Figures:
-        feed, executor = validation.feed, self.trainee.testing()
-        with executor.lock:
-            logs, steps = evaluate(self.model, executor, feed, self.callbacks, validation.steps)
+        figures = {name: self._validate_on(name, each) for name, each in validation.sets.items()}
+        validation.sets = {
+            name: each for name, each in validation.sets.items() if not each.is_spent
+        }
+        self.validation = validation if validation.sets else None
+        return as_logs(figures)
+
+    def _validate_on(self, name: str, held_out: ValidationSet) -> Figures:
+        feed, executor = held_out.feed, self.trainee.testing()
+        self.validation_set = name
+        try:
+            with executor.lock, naming(name):
+                logs, steps = evaluate(self.model, executor, feed, self.callbacks, held_out.steps)
+        finally:
+            self.validation_set = UNNAMED
         if steps.done or not feed.taken:
-            steps.require_data("validation_data", "validation_steps")
+            steps.require_data(argument_for(name), "validation_steps")
         else:
-            self.validation = self.bookmark.validation = None
+            held_out.is_spent = True
             errors.warn(
-                f"validation_data ran out before epoch {self.epoch + 1}, so from there on there "
-                "are no validation figures. A generator lasts for one pass: make it endless and "
-                "set validation_steps, or pass a list or dataset that can be read again."
+                f"{argument_for(name)} ran out before epoch {self.epoch + 1}, so from there on "
+                "there are no validation figures for it. A generator lasts for one pass: make it "
+                "endless and set validation_steps, or pass a list or dataset that can be read "
+                "again."
             )
-        return {f"val_{name}": value for name, value in logs.items()}
+        return logs
 
     def finish(self) -> None:
         self.trainee.finalize_weights()
@@ -247,6 +259,7 @@ class Run:
             **{name: getattr(self, name) for name in _POSITION},
             "running_logs": list(self.running_logs().items()),
             "data": self.bookmark.get_state(),
+            "validation_sets": {name: x.get_state() for name, x in self._named_bookmarks.items()},
             "callbacks": self.callback_states(),
             "elapsed": self.elapsed,
         }
@@ -258,9 +271,13 @@ class Run:
         self._outputs, self._resting_states = dict(state["running_logs"]), state["callbacks"]
         self._seconds, self._entered_at = state.get("elapsed", 0.0), time.monotonic()
         self.bookmark.set_state(state["data"])
+        for name, position in state.get("validation_sets", {}).items():
+            if name in self._named_bookmarks:
+                self._named_bookmarks[name].set_state(position)
 
     def seek_data(self) -> None:
-        self.bookmark.seek(self._training.capacity_of)
+        for bookmark in self.bookmark, *self._named_bookmarks.values():
+            bookmark.seek(self._training.capacity_of)
 
     def resume(self, stored: Stored) -> None:
         """Goes to a checkpoint, for callbacks that have just been woken."""

@@ -10,6 +10,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from kerax import config as settings
 from kerax import optimizers
 from kerax.callbacks import Callback, History
 from kerax.callbacks.audience import audience_for
@@ -23,7 +24,7 @@ from kerax.data.batches import DEFAULT_BATCH_SIZE
 from kerax.data.inputs import Data
 from kerax.data.request import Loading
 from kerax.engine import epochs as by_epochs
-from kerax.engine.run import Run, Validation
+from kerax.engine.run import Run
 from kerax.export import formats, signatures
 from kerax.layers import building, calling, invocation, lora, storage, tree
 from kerax.layers.layer import Layer
@@ -41,6 +42,7 @@ from kerax.models import (
     runners,
     stateless,
     train_state,
+    validation,
 )
 from kerax.models import objective as objectives
 from kerax.models import steps as built_in_steps
@@ -55,7 +57,7 @@ from kerax.models.trainee import Trainee
 from kerax.optimizers.lookup import OptimizerLike
 from kerax.optimizers.stored import plain_rate
 from kerax.saving import api
-from kerax.support import errors, names, tracking
+from kerax.support import errors, names, output, tracking
 from kerax.support.context import setting
 from kerax.support.files import PathLike
 from kerax.support.types import Config, Nest, Tensor, TensorLike
@@ -244,7 +246,7 @@ class Model(Layer):
         """
         lines = summarize(self, line_length, positions, expand_nested, show_trainable, layer_range)
         for line in lines:
-            (print_fn or print)(line)
+            (print_fn or output.show)(line)
 
     # Steps
 
@@ -451,7 +453,7 @@ class Model(Layer):
         sample_weight: Arrays | None = None,
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
-        validation_steps: int | None = None,
+        validation_steps: validation.StepLimits = None,
         validation_batch_size: int | None = None,
         validation_freq: int | Container[int] = 1,
         *,
@@ -469,14 +471,15 @@ class Model(Layer):
             verbose: 0 is silent, 1 shows a progress bar, and 2 a line for each epoch.
             callbacks: A list of `Callback` objects.
             validation_split: The fraction of the arrays, from their end, to validate on.
-            validation_data: `(x, y)`, `(x, y, sample_weight)`, a dataset or a generator.
+            validation_data: `(x, y)`, `(x, y, sample_weight)`, a dataset or a generator. A dict
+                of these by name, such as "clean", is logged as `val_clean_loss` and so on.
             shuffle: Whether arrays are read in a new order in each epoch.
             class_weight: A factor for the loss of each class's samples.
             sample_weight: A factor for the loss of each row of the arrays.
             initial_epoch: The epoch to start at, counted from 0.
             steps_per_epoch: Makes an epoch this many steps, starting the data again as needed. By
                 default it is one pass.
-            validation_steps: The most batches that one validation reads.
+            validation_steps: The most batches that one validation reads, or a dict of that by set.
             validation_batch_size: By default `batch_size`.
             validation_freq: Validates after every so many epochs, or after those listed.
             workers: The most threads or processes that read the data. 0 reads on this thread.
@@ -491,6 +494,9 @@ class Model(Layer):
                 f"initial_epoch={initial_epoch} is past epochs={epochs}, so nothing is trained. "
                 f"epochs is the total: for that many more, pass epochs={initial_epoch + epochs}."
             )
+        if (most := settings.max_epochs()) and most < epochs:
+            errors.warn(f"max_epochs is set, so training ends after epoch {most} of {epochs}.")
+            epochs = most
         if not isinstance(validation_freq, Container):
             validation_freq = errors.whole_number("validation_freq", validation_freq)
         trainee = Trainee(self, checked_class_weight(class_weight))
@@ -507,16 +513,18 @@ class Model(Layer):
         training = dataclasses.replace(loading, is_training=True)
         feed = feeding.feed(self, x, y, sample_weight, batch_size, shuffle, loading=training)
         steps = feeding.step_limit(feed, steps_per_epoch, "steps_per_epoch")
-        validation = None
+        held_out = None
         if validation_data is not None:
-            held_out = feeding.validation_feed(
-                self, validation_data, validation_batch_size, batch_size, loading
+            sets, sizes = (
+                validation.sets_in(self, validation_data, x),
+                (validation_batch_size, batch_size),
             )
-            feed.source.require_disjoint(held_out.source)
-            limit = feeding.step_limit(held_out, validation_steps, "validation_steps")
-            validation = Validation(held_out, limit, validation_freq)
-        audience = audience_for(self, callbacks, verbose, steps or feed.source.steps, epochs)
-        by_epochs.train(Run(trainee, feed, validation, audience, initial_epoch), epochs, steps)
+            held_out = validation.of_sets(
+                self, sets, feed, validation_steps, sizes, validation_freq, loading
+            )
+        total, set_names = steps or feed.source.steps, held_out.names if held_out else ()
+        audience = audience_for(self, callbacks, verbose, total, epochs, validation_sets=set_names)
+        by_epochs.train(Run(trainee, feed, held_out, audience, initial_epoch), epochs, steps)
         return audience.history
 
     @runners.entry_point

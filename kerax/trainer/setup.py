@@ -11,9 +11,9 @@ from kerax.core import seeds
 from kerax.data.batches import is_array_like, unpack_x_y_sample_weight
 from kerax.data.feed import Feed
 from kerax.data.request import Loading
-from kerax.engine.run import Validation
+from kerax.engine.validation import Validation
 from kerax.layers.tree import all_layers
-from kerax.models import Model, feeding, record
+from kerax.models import Model, feeding, record, validation
 from kerax.support import errors, tracking
 from kerax.support.types import Nest
 
@@ -30,8 +30,13 @@ def require_compiled(model: object) -> None:
     record.require_compiled(model, "Trainer")
 
 
-def listeners(model: Model, callbacks: Nest[Callback | None], verbose: int | str) -> Audience:
-    found = audience_for(model, callbacks, verbose, None, epochs=1, shows_progress=False)
+def listeners(
+    model: Model, callbacks: Nest[Callback | None], verbose: int | str, held_out: Validation | None
+) -> Audience:
+    names = held_out.names if held_out else ()
+    found = audience_for(
+        model, callbacks, verbose, None, epochs=1, shows_progress=False, validation_sets=names
+    )
     if any(isinstance(each, BackupAndRestore) for each in found.callbacks):
         raise ValueError("A Trainer resumes by itself. Pass checkpoint_dir, not BackupAndRestore.")
     return found
@@ -63,15 +68,20 @@ def training_feed(model: Model, data: object, batch_size: int | None, shuffle: b
     )
 
 
-def validation(
-    model: Model, data: object, batch_size: int | None, steps: int | None
+def held_out(
+    model: Model,
+    data: object,
+    training: object,
+    feed: Feed,
+    batch_size: int | None,
+    steps: validation.StepLimits,
 ) -> Validation | None:
     if data is None and steps is not None:
         raise ValueError(f"validation_steps={steps} needs validation_data. Pass some.")
     if data is None:
         return None
-    feed = feeding.validation_feed(model, _batches_of(data, batch_size), None, batch_size)
-    if steps is None and (feed.source.is_endless or not feed.source.can_restart):
-        steps = _DEFAULT_VALIDATION_STEPS
-    limit = feeding.step_limit(feed, steps, "validation_steps")
-    return Validation(feed, limit, 1)
+    sets = validation.sets_in(model, data, training[0] if isinstance(training, tuple) else training)
+    sets = {name: _batches_of(each, batch_size) for name, each in sets.items()}
+    return validation.of_sets(
+        model, sets, feed, steps, (None, batch_size), steps_of_streams=_DEFAULT_VALIDATION_STEPS
+    )

@@ -28,9 +28,11 @@ from kerax.engine.evaluation import metrics_set_aside
 from kerax.engine.loop import Steps
 from kerax.engine.run import Run
 from kerax.engine.signals import HeldSignal
+from kerax.engine.validation import argument_for, as_logs
 from kerax.models import Model
 from kerax.models.runners import precision_of
 from kerax.models.trainee import Trainee
+from kerax.models.validation import StepLimits
 from kerax.support import errors, files
 from kerax.support.types import Nest
 from kerax.trainer import setup
@@ -46,7 +48,7 @@ class Trainer:
     Args:
         model: A compiled `Model`.
         data: Anything that `fit` takes, with arrays as one tuple. It starts again when it ends.
-        validation_data: The same, to validate on.
+        validation_data: The same, to validate on, or a dict of such sets by name.
         checkpoint_dir: The folder or URL for checkpoints.
         checkpoint_every: The steps between two checkpoints.
         validate_every: The steps between two validations, by default `checkpoint_every`.
@@ -90,7 +92,7 @@ class Trainer:
         *,
         batch_size: int | None = None,
         shuffle: bool = True,
-        validation_steps: int | None = None,
+        validation_steps: StepLimits = None,
         keep_checkpoints: int | None = 5,
         input_sample: object = None,
         seed: int | None = None,
@@ -122,15 +124,17 @@ class Trainer:
 
         self._progress = RunProgress()
         extra = [] if wandb is None else [WeightsAndBiases(wandb, lambda: self.elapsed)]
-        listeners = setup.listeners(model, [callbacks, extra, self._progress], verbose)
-        self.history = listeners.history
         distribution = None if devices is None else DataParallel(devices=devices)
         self._on_devices = distribution.scope if distribution else contextlib.nullcontext
         with self._on_devices():
             feed = setup.training_feed(model, data, batch_size, shuffle)
-            validation = setup.validation(model, validation_data, batch_size, validation_steps)
-            if validation:
-                feed.source.require_disjoint(validation.feed.source)
+            validation = setup.held_out(
+                model, validation_data, data, feed, batch_size, validation_steps
+            )
+            listeners = setup.listeners(
+                model, [callbacks, extra, self._progress], verbose, validation
+            )
+            self.history = listeners.history
             self._run = run = Run(Trainee(model), feed, validation, listeners, loop="Trainer")
         for each in run.feeds:
             weakref.finalize(self, each.close)
@@ -276,19 +280,21 @@ class Trainer:
 
     @errors.entry_point
     def validation_step(self) -> Figures:
-        """Evaluates the next batch of `validation_data`, and returns that batch's figures."""
+        """Evaluates the next batch of each set of `validation_data`, and returns its figures."""
         if not (validation := self._run.validation):
             raise ValueError("validation_step needs batches. Pass validation_data to the Trainer.")
         with self._entered(), metrics_set_aside(self._run.trainee):
             self._run.seek_data()
-            self.model.reset_metrics()
-            executor = self._run.trainee.testing()
-            for _ in ("the rest of this pass", "the next"):
-                steps = Steps("test", executor, validation.feed, Audience(), 1)
-                if logs := steps.last_logs():
-                    break
-            steps.require_data("validation_data", "validation_steps")
-        self._validations.append({f"val_{name}": value for name, value in logs.items()})
+            executor, figures = self._run.trainee.testing(), {}
+            for name, held_out in validation.sets.items():
+                self.model.reset_metrics()
+                for _ in ("the rest of this pass", "the next"):
+                    steps = Steps("test", executor, held_out.feed, Audience(), 1)
+                    if logs := steps.last_logs():
+                        break
+                steps.require_data(argument_for(name), "validation_steps")
+                figures[name] = logs
+        self._validations.append(as_logs(figures))
         return dict(self._validations[-1])
 
     def save(self, file: Any = None) -> Any:

@@ -110,13 +110,13 @@ def test_a_log_file_gets_one_line_an_epoch(model, capsys, verbose):
 
 def test_a_terminal_gets_a_bar_that_is_drawn_over(monkeypatch):
     monkeypatch.setattr(sys, "stdout", terminal := Terminal())
-    monkeypatch.setenv("COLUMNS", "30")
+    monkeypatch.setenv("COLUMNS", "44")
     bar = progbar.Progbar(4, width=4, interval=0, stateful_metrics=["last"])
     bar.update(1, [("mean", 1.0), ("last", 1.0)])
     bar.add(3, [("mean", 5.0), ("last", 5.0)])
     _, first, last = terminal.getvalue().split("\r")
-    assert first.startswith("1/4 ━··· - ") and len(first) == 29
-    assert last.startswith("4/4 ━━━━ - ") and last.endswith("mean: 4.0000 - last: 5.0000\n")
+    assert first.startswith("1/4 ━··· - ") and first.endswith(" left - mean: 1.0000 (+1)")
+    assert last.startswith("4/4 ━━━━ - ") and re.search(r"mean: 4.0000\s.*last: 5.0000\n$", last)
 
 
 def test_a_stream_of_unknown_length_ends_on_its_count(model, capsys):
