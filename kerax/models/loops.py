@@ -1,7 +1,6 @@
 """A model's loops over feeds: for `evaluate`, `predict` and single batches."""
 
 import contextlib
-from collections.abc import Sequence
 from typing import Any
 
 from kerax.callbacks.audience import Audience
@@ -10,10 +9,10 @@ from kerax.data.feed import Feed
 from kerax.engine import evaluation
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
-from kerax.metrics.report import ClassificationReport
+from kerax.metrics.report import MultiOutputReport, Report
 from kerax.models import runners
 from kerax.models.record import ModelLike
-from kerax.models.reporting import ReportExecutor
+from kerax.models.reporting import ClassNames, ReportExecutor
 from kerax.models.trainee import Trainee
 
 
@@ -23,8 +22,8 @@ def evaluate(
     feed: Feed,
     callbacks: Audience,
     steps: int | None,
-    class_names: Sequence[str] | None = None,
-) -> Figures | ClassificationReport:
+    class_names: ClassNames | None = None,
+) -> Figures | Report | MultiOutputReport:
     with evaluation.metrics_set_aside(Trainee(model)), contextlib.closing(feed):
         logs, done = evaluation.evaluate(model, executor, feed, callbacks, steps)
         done.require_data("x", "steps")

@@ -52,6 +52,7 @@ from kerax.models.compiled_metrics import flatten_logs
 from kerax.models.figures import Part
 from kerax.models.graph import Graph
 from kerax.models.record import ModelRecord, require_compiled
+from kerax.models.reporting import ClassNames, Kinds
 from kerax.models.summary import summarize
 from kerax.models.trainee import Trainee
 from kerax.optimizers.lookup import OptimizerLike
@@ -539,21 +540,22 @@ class Model(Layer):
         callbacks: Callbacks = None,
         return_dict: bool = False,
         *,
-        report: bool = False,
-        class_names: Sequence[str] | None = None,
+        report: Kinds = False,
+        class_names: ClassNames | None = None,
         workers: int | None = None,
         use_multiprocessing: bool | None = None,
         max_queue_size: int | None = None,
     ) -> Any:
         """Returns the loss, or a list of the loss and the metrics, over all the data or `steps`.
 
-        With `return_dict` they come by name. With `report=True` it returns a
-        `ClassificationReport`, labelled with `class_names`. `x`, `y`, `batch_size`, `verbose`,
-        `sample_weight`, `callbacks`, `workers`, `use_multiprocessing` and `max_queue_size` are as
-        for `fit`.
+        With `return_dict` they come by name. With `report=True` it returns the report that fits
+        the model, labelled with `class_names`. `report` may name its kind instead:
+        "classification", "multilabel", "regression" or "segmentation". Both take a dict by output.
+        `x`, `y`, `batch_size`, `verbose`, `sample_weight`, `callbacks`, `workers`,
+        `use_multiprocessing` and `max_queue_size` are as for `fit`.
         """
         if class_names is not None and not report:
-            raise ValueError("class_names labels the classification report. Pass report=True.")
+            raise ValueError("class_names labels the report. Pass report=True.")
         if report and return_dict:
             raise ValueError("Pass report=True without return_dict, and call to_dict() on it.")
         if not report:
@@ -562,7 +564,7 @@ class Model(Layer):
         feed = feeding.feed(self, x, y, sample_weight, batch_size, loading=loading)
         steps = feeding.step_limit(feed, steps, "steps")
         audience = audience_for(self, callbacks, verbose, steps or feed.source.steps)
-        executor = runners.for_report(self) if report else runners.for_testing(self)
+        executor = runners.for_report(self, report) if report else runners.for_testing(self)
         found = loops.evaluate(self, executor, feed, audience, steps, class_names)
         return loops.as_returned(self, found, return_dict) if isinstance(found, dict) else found
 

@@ -13,7 +13,7 @@ import numpy as np
 from kerax.core.program import Program
 from kerax.data.feed import Span
 from kerax.engine.executor import Executor
-from kerax.metrics.report import MultiOutputReport
+from kerax.metrics.report import MultiOutputReport, Report
 from kerax.models.compiled_loss import CompiledLoss
 from kerax.models.outputs import Outputs
 from kerax.support import errors, processes
@@ -100,7 +100,7 @@ class ReportExecutor(Executor):
                     self._tallies[name].add(jax.tree.map(rows, readings))
         return {}
 
-    def report(self, class_names: ClassNames | None) -> Any:
+    def report(self, class_names: ClassNames | None) -> Report | MultiOutputReport:
         """The report of the latest run, whose sums are then let go, with `class_names`."""
         tallies, reports = dict(self._tallies), {}
         self._tallies.clear()

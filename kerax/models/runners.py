@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -69,13 +70,15 @@ def for_testing(model: ModelLike) -> Executor:
     return _executor(model, "test", step)
 
 
-def for_report(model: ModelLike) -> Executor:
+def for_report(model: ModelLike, kinds: reporting.Kinds) -> Executor:
+    kinds = copy.copy(kinds)
+
     def step(batch: Nest[Tensor], index: Tensor) -> Nest[Tensor]:
         x, y, weights = parts_of(model, batch)
         outputs = model._kerax.structure.outputs_of(model(x, training=False))
-        return reporting.outcomes(model._kerax.compilation.loss, y, outputs, weights)
+        return reporting.outcomes(model._kerax.compilation.loss, y, outputs, weights, kinds)
 
-    return _executor(model, "report", step)
+    return _executor(model, ("report", repr(kinds)), step, reporting.ReportExecutor)
 
 
 def for_predicting(model: ModelLike) -> Executor:
@@ -113,7 +116,10 @@ def checked_predictions(model: ModelLike, x: object, outputs: Any) -> Any:
 
 
 def _executor(
-    model: ModelLike, kind: Hashable, step: Callable[[Nest[Tensor], Tensor], Nest[Tensor]]
+    model: ModelLike,
+    kind: Hashable,
+    step: Callable[[Nest[Tensor], Tensor], Nest[Tensor]],
+    runner: type[Executor] = Executor,
 ) -> Executor:
     record = model._kerax
     placement = placements.chosen() or record.placement or default_placement()
@@ -122,10 +128,10 @@ def _executor(
     if (executor := record.executors.get(key)) is None:
         if not record.executors:
             leftovers.free()
-        executor = (reporting.ReportExecutor if kind == "report" else Executor)(
+        executor = runner(
             lambda batch, index: step(host_stage.as_model_sees(batch), index),
             placement,
-            collects=kind in ("predict", "report"),
+            collects=kind == "predict" or runner is reporting.ReportExecutor,
             eager=model.run_eagerly,
             max_fused=None if fused == "auto" else int(fused),
             lock=Lock() if kind == "predict" else record.metrics_lock,

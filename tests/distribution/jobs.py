@@ -63,7 +63,8 @@ def train(model, **options):
 
 def everything(model):
     results = train(model)
-    results["confusion"] = model.evaluate(X, Y, BATCH, 0, report=True).confusion_matrix
+    report = model.evaluate(X, Y, BATCH, 0, report=True)
+    results |= {"confusion": report.confusion_matrix, "worst": report.worst(5).rows}
     return results | {"figures": model.evaluate(X, Y, BATCH, 0), "rows": model.predict(X, BATCH, 0)}
 
 

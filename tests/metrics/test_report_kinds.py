@@ -288,6 +288,21 @@ def test_a_named_kind_overrules_the_guess():
     assert type(named("classification", MASKS.argmax(-1), PIXELS)) is metrics.ClassificationReport
 
 
+def test_evaluate_takes_a_kind_for_all_outputs_or_for_each():
+    x = kerax.Input((1,))
+    model = kerax.Model(x, [layers.Activation("sigmoid", name=name)(x) for name in "ab"])
+
+    def kinds(report):
+        found = model.evaluate(Z[:, :1], [BITS[:, 0]] * 2, 40, 0, report=report)
+        return {name: type(each) for name, each in found.items()}
+
+    assert kinds("regression") == dict.fromkeys("ab", metrics.RegressionReport)
+    assert kinds({"b": "regression"}) == {"a": metrics.BinaryReport, "b": metrics.RegressionReport}
+    assert kinds([False, True]) == {"b": metrics.BinaryReport}
+    with pytest.raises(ValueError, match=r"report 'regresion'.*regression"):
+        kinds("regresion")
+
+
 @pytest.mark.parametrize("form", ["labels", "values"])
 def test_memory_does_not_grow_with_the_rows(form):
     values = RNG.normal(size=(2, 250, 200))
