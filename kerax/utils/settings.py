@@ -8,13 +8,7 @@ from kerax.support import errors
 
 
 class Config(MutableMapping[str, Any]):
-    """A dict of the `kwargs`, whose entries are also attributes, and which can be frozen.
-
-    >>> config = kerax.utils.Config(rate=0.1)
-    >>> config.epochs = 3
-    >>> config.to_json()
-    '{"rate": 0.1, "epochs": 3}'
-    """
+    """A dict of the `kwargs`, whose entries are also attributes, and which can be frozen."""
 
     _entries: dict[str, object]
     frozen: bool
