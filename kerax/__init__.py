@@ -51,7 +51,8 @@ from kerax.symbolic import KerasTensor
 from kerax.trainer import Trainer
 
 if _typing.TYPE_CHECKING:
-    from kerax import tree
+    from kerax import tree, visualization
+    from kerax import wrappers as wrappers
 
 # In Keras a layer is an operation with weights. Here one class serves for both.
 Operation = Layer
@@ -114,6 +115,7 @@ __all__ = [
     "utils",
     "value_and_grad",
     "version",
+    "visualization",
 ]
 
 _legacy_paths.install()

@@ -11,6 +11,7 @@ import pytest
 import kerax
 from kerax import activations, initializers, layers, losses, metrics, optimizers
 from kerax.keras2 import left_out
+from kerax.port.names import in_kerax
 
 LEFT_OUT = (
     "estimator",
@@ -139,3 +140,9 @@ def test_quantization_is_refused_however_it_is_asked_for(keras):
     ):
         with pytest.raises((NotImplementedError, ValueError), match="is for quantization"):
             ask()
+
+
+@pytest.mark.parametrize("name", ["tree.flatten", "visualization", "wrappers.SKLearnRegressor"])
+def test_port_finds_the_modules_that_are_imported_on_first_use(name):
+    pytest.importorskip("sklearn")
+    assert in_kerax(f"keras.{name}") == f"kerax.{name}"

@@ -47,7 +47,7 @@ class _Cell(NamedTuple):
         for index, half in enumerate((x, shifted), 1):
             half = layers.AveragePooling2D(1, 2, name=f"adjust_avg_pool_{index}_{self.label}")(half)
             halves.append(_conv(half, self.filters // 2, f"adjust_conv_{index}_{self.label}"))
-        return normalized(layers.concatenate(halves), f"adjust_bn_{self.label}", _MOMENTUM)
+        return normalized(layers.Concatenate()(halves), f"adjust_bn_{self.label}", _MOMENTUM)
 
     def separable(self, x: KerasTensor, place: str, size: int, stride: int = 1) -> KerasTensor:
         for index, step in enumerate((stride, 1), 1):
@@ -74,8 +74,8 @@ class _Cell(NamedTuple):
             [self.smoothed(older, "normal_left4"), self.smoothed(older, "normal_right4")],
             [self.separable(x, "normal_left5", 3), x],
         ]
-        sums = [layers.add(p, name=f"normal_add_{i}_{self.label}") for i, p in enumerate(pairs, 1)]
-        return layers.concatenate([older, *sums], name=f"normal_concat_{self.label}")
+        sums = [layers.Add(name=f"normal_add_{i}_{self.label}")(p) for i, p in enumerate(pairs, 1)]
+        return layers.Concatenate(name=f"normal_concat_{self.label}")([older, *sums])
 
     def reduction(self, newer: KerasTensor, older: KerasTensor) -> KerasTensor:
         x = self.projected(newer, "reduction_conv_1", "reduction_bn_1")
@@ -88,15 +88,15 @@ class _Cell(NamedTuple):
             return self.separable(source, f"reduction_{place}", size, 2)
 
         def added(place: str, *pair: KerasTensor) -> KerasTensor:
-            return layers.add(list(pair), name=f"reduction_{place}_{self.label}")
+            return layers.Add(name=f"reduction_{place}_{self.label}")(list(pair))
 
         first = added("add_1", halved(x, "left1", 5), halved(older, "right1", 7))
         second = added("add_2", pool(layers.MaxPooling2D, "left2"), halved(older, "right2", 7))
         third = added("add3", pool(layers.AveragePooling2D, "left3"), halved(older, "right3", 5))
-        fourth = layers.add([second, self.smoothed(first, "reduction_left4")])
+        fourth = layers.Add()([second, self.smoothed(first, "reduction_left4")])
         refined = self.separable(first, "reduction_left4", 3)
         ends = [second, third, fourth, added("add4", refined, pool(layers.MaxPooling2D, "right5"))]
-        return layers.concatenate(ends, name=f"reduction_concat_{self.label}")
+        return layers.Concatenate(name=f"reduction_concat_{self.label}")(ends)
 
 
 class _Size(NamedTuple):

@@ -56,8 +56,8 @@ def run_call(layer: LayerLike, /, *args: object, **kwargs: object) -> Any:
         layer._kerax.seen_output_shape = tensors.tree_map(_shape_for_any_batch, outputs)
     if layer.activity_regularizer:
         for output in tensors.leaves(outputs):
-            rows = jax.core.max_dim(output.shape[0], 1) if output.ndim else 1
-            layer.add_loss(layer.activity_regularizer(tensors.widened(output)) / rows)
+            penalty = tensors.as_tensor(layer.activity_regularizer(tensors.widened(output)))
+            layer.add_loss(penalty / jax.core.max_dim(output.shape[0] if output.ndim else 1, 1))
     if mask is None and output_mask is None:
         return outputs
     return calling.attach_masks(outputs, output_mask, arguments.first)

@@ -125,7 +125,7 @@ class JaxLayer(Layer):
         if "state" not in self._takes:
             return outputs
         outputs, new = outputs
-        if jax.tree.structure(new) != jax.tree.structure(state):
+        if tensors.flatten(new)[1] != tensors.flatten(state)[1]:
             raise ValueError(
                 f"call_fn returned the state {tensors.describe(new)}, but was given "
                 f"{tensors.describe(state)}. Return the outputs, and a state of that structure."

@@ -39,7 +39,7 @@ def circle(
     )
     similarity = jnp.minimum(vectors @ others.T, 1)
     differs = labels[:, None] != other_labels
-    matches = ~differs & ~(jnp.eye(*differs.shape, dtype=bool) & remove_diagonal)
+    matches = ~differs & ~(jnp.eye(labels.shape[0], others.shape[0], dtype=bool) & remove_diagonal)
     counts = matches.any(1) & differs.any(1)
 
     def soft_maximum(excess: Tensor, is_pair: Tensor) -> Tensor:

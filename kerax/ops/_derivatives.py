@@ -62,7 +62,7 @@ def jvp(
     """`fun(*primals)` and its derivative along `tangents`, and with `has_aux` its second result."""
     written: list[Variable] = []
     pure = _returning_writes(fun if has_aux else lambda *xs: (fun(*xs), ()), written)
-    arrays = tensors.tree_map(as_tensor, (tuple(primals), tuple(tangents)))
-    result, slope, (extra, values) = jax.jvp(pure, *arrays, has_aux=True)
+    points, directions = tensors.tree_map(as_tensor, (tuple(primals), tuple(tangents)))
+    result, slope, (extra, values) = jax.jvp(pure, points, directions, has_aux=True)
     commit(dict(zip(written, values, strict=True)))
     return (result, slope, extra) if has_aux else (result, slope)

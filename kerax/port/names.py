@@ -38,7 +38,7 @@ _MOVES = (
     # A class in the private module that defines it, such as keras.src.layers.rnn.lstm.LSTM.
     (r"(kerax\.(?!tf\.)\w+)(\.[a-z_0-9]+)+(?=\.[A-Z])", r"\2"),
 )
-_UNLISTED_MODULES = ("experimental", "legacy", "preprocessing")
+_UNLISTED_MODULES = ("experimental", "legacy", "preprocessing", "wrappers")
 
 
 def _moved(path: str, start: str, replacement: str) -> str:
@@ -65,7 +65,10 @@ def exported(path: str) -> object:
     """The object at a name below `kerax`. Raises AttributeError unless it is offered to users."""
     found: object = kerax
     for part in path.split(".")[1:]:
-        public, found = getattr(found, "__all__", ()), getattr(found, part)
+        try:
+            public, found = getattr(found, "__all__", ()), getattr(found, part)
+        except ImportError as missing_extra:
+            raise AttributeError(str(missing_extra)) from None
         is_offered = part in (*public, *_UNLISTED_MODULES) or is_below(path, "kerax.tf")
         if inspect.ismodule(found) and not is_offered:
             raise AttributeError(f"kerax has no {path}")

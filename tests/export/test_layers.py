@@ -104,6 +104,7 @@ ROWS = {
     **each("Bidirectional", row(lambda: layers.GRU(2, return_sequences=True), on=IDS, call=masked)),
     **each("TimeDistributed", row(lambda: layers.Conv1D(2, 2), on=IMAGE)),
     **{f"ConvLSTM{rank}": [row(2, 2, on=(3, *shape), **SAME)] for rank, shape in SHAPES.items()},
+    **each("Pipeline", row(lambda: [layers.Rescaling(2), layers.Dense(2)])),
     **each("Rescaling", row([0.5, 1, 2], -1, on=IMAGE)),
     "Resizing": [row(4, 9, on=IMAGE), row(3, 4, "nearest", True, on=IMAGE)],
     **each("CenterCrop RandomCrop", row(4, 3, on=IMAGE)),
