@@ -9,6 +9,7 @@ from kerax.layers.tree import all_layers, own_random_state, own_weights
 from kerax.losses.conventions import Facts
 from kerax.models.cloning import clone_model
 from kerax.models.model import Model
+from kerax.models.outputs import Outputs
 
 
 def output_widths(model: Model, rows: object) -> list[int]:
@@ -21,7 +22,8 @@ def output_widths(model: Model, rows: object) -> list[int]:
 def output_facts(model: Model, count: int) -> list[Facts]:
     """How the loss reads each of the model's `count` outputs."""
     loss, structure = model._kerax.compilation.loss, model._kerax.structure
-    outputs = structure.outputs_of(structure.graph.outputs if structure.graph else [0] * count)
+    graph = structure.graph
+    outputs = structure.outputs_of(graph.outputs) if graph else Outputs([0] * count, ())
     return loss.output_tags(outputs) if loss else [{}] * count
 
 

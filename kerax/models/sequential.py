@@ -40,7 +40,7 @@ class Sequential(Model):
         rest = given[len(inputs) :]
         if inputs and rest and isinstance(rest[0], TableReader):
             # A config lists the Input of each column.
-            columns = {x.name: x.output if isinstance(x, Layer) else x for x in inputs}
+            columns: Any = {x.name: x.output if isinstance(x, Layer) else x for x in inputs}
             self._kerax.structure.chain, self._kerax.structure.input_is_declared = [columns], True
             given = rest
         for layer in given:

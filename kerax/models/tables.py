@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Collection
+from typing import Any
 
 import jax
 
@@ -41,7 +42,7 @@ class TableInputs:
             return self._columns(inputs, self._names if has_names else self._keys)
         return self._within(inputs)
 
-    def of_batch(self, batch: object) -> object:
+    def of_batch(self, batch: object) -> Any:
         if self and isinstance(parts := tuple_if_parts(batch), tuple):
             return self.of(parts[0]), *parts[1:]
         return self.of(batch)
@@ -53,8 +54,8 @@ class TableInputs:
                 return self._columns(node, sorted({k for r in readers for k in r.inputs}))
         if isinstance(node, dict):
             return {key: self._within(part) for key, part in node.items()}
-        if type(node) in (list, tuple) and not is_array_like(node):
-            return type(node)(map(self._within, node))  # type: ignore[call-overload]
+        if isinstance(node, list | tuple) and not is_array_like(node):
+            return (list if isinstance(node, list) else tuple)(map(self._within, node))
         return node
 
     def _columns(self, table: NamedColumns, needed: Collection[str]) -> dict[str, object]:

@@ -263,13 +263,14 @@ def _batches_of(data: Any) -> Iterator[object]:
     def inputs_of(item: object) -> object:
         return item[0] if isinstance(item, tuple | list) else item
 
-    if tables.is_table(data) or not isinstance(data, Iterable) or hasattr(data, "__array__"):
+    is_stream = isinstance(data, Iterable) and not hasattr(data, "__array__")
+    if not is_stream or tables.is_table(data):
         return iter([data])
     if hasattr(data, "cardinality"):
         if int(data.cardinality()) == -1:
             raise ValueError("dataset repeats for ever. Adapt to dataset.take(n).")
         firsts = filter(tables.is_table, map(inputs_of, itertools.islice(data, 1)))
-        if any(not np.ndim(value) for first in firsts for value in dict(first).values()):
+        if any(not np.asarray(value).ndim for first in firsts for value in dict(first).values()):
             data = data.batch(_SAMPLES_PER_BATCH)
     return map(inputs_of, data)
 

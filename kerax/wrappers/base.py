@@ -74,8 +74,7 @@ class Estimator(BaseEstimator):
             with _seeded(self.random_state):
                 self._fit(X, y, sample_weight, {**(self.fit_kwargs or {}), **kwargs})
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return self
 

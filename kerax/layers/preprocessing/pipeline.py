@@ -12,7 +12,7 @@ from kerax.support.types import Nest, Tensor
 class Pipeline(Layer):
     """Applies `layers` in turn, as one layer under a `name`.
 
-    Outside a model it is called with `training=True` by default, so random layers are on.
+    Random layers are on unless `training=False` is passed, as `evaluate` and `predict` do.
 
     >>> halve = kerax.layers.Rescaling(0.5)
     >>> kerax.layers.Pipeline([halve, halve])(np.array([8.0])).tolist()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 import difflib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -100,7 +101,7 @@ def _strings(values: np.ndarray) -> np.ndarray:
     def text_of(value: object) -> str | bytes:
         if isinstance(value, str | bytes):
             return value
-        is_whole = isinstance(value, float | np.floating) and value.is_integer()
+        is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
         return "" if _is_missing(value) else f"{value:.0f}" if is_whole else str(value)
 
     if values.dtype.kind in "SU":
@@ -143,7 +144,8 @@ def naming(name: str) -> Iterator[None]:
         raise ValueError(f"Column {name!r}: {error}") from None
 
 
-class _AfterReading(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _AfterReading:
     """Equal ones are made in each trace, which is how the step finds their results."""
 
     read: Callable[[str, object], np.ndarray]
