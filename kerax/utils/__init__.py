@@ -2,6 +2,11 @@
 
 from kerax.backend import clear_session
 from kerax.callbacks.progbar import Progbar
+from kerax.config import (
+    disable_interactive_logging,
+    enable_interactive_logging,
+    is_interactive_logging_enabled,
+)
 from kerax.configs.registry import (
     custom_object_scope,
     get_custom_objects,
@@ -42,12 +47,15 @@ __all__ = [
     "clear_session",
     "custom_object_scope",
     "deserialize_keras_object",
+    "disable_interactive_logging",
+    "enable_interactive_logging",
     "get_custom_objects",
     "get_file",
     "get_registered_name",
     "get_registered_object",
     "image_dataset_from_directory",
     "img_to_array",
+    "is_interactive_logging_enabled",
     "load_img",
     "model_to_dot",
     "normalize",
