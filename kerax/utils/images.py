@@ -56,11 +56,20 @@ def decode(source: PathLike | IO[bytes], color_mode: str, keep_depth: bool = Fal
     if image.mode.startswith("I"):
         if keep_depth and mode == "L":
             return image
-        # Pillow would clip 16 bits to 8, which turns the picture white.
-        image = library.fromarray((np.asarray(image) >> 8).clip(0, 255).astype("uint8"))
+        # Pillow would clip to 8 bits, which turns the picture white.
+        shifted = np.asarray(image) >> (_depth(image) - 8)
+        image = library.fromarray(shifted.clip(0, 255).astype("uint8"))
     if image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")
     return image if image.mode == mode else image.convert(mode)
+
+
+def _depth(image: Image) -> int:
+    """The bits of deep grey. A file of 32-bit integers states no range, so its values tell."""
+    if image.mode != "I" or image.format in ("PNG", "PPM"):
+        return 16
+    used = int(np.asarray(image).max(initial=0)).bit_length()
+    return 8 if used <= 8 else max(used, 16)
 
 
 def load_img(
