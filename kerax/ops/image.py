@@ -1,5 +1,6 @@
 """Operations on one image or a batch of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,42 +8,58 @@ import jax
 import jax.numpy as jnp
 from jax.core import max_dim, min_dim
 
-from kerax.core.tensors import as_tensor
+from kerax.core.seeds import SeedGenerator, key_from
+from kerax.core.tensors import as_tensor, widened
+from kerax.ops import colours, filters, warps
+from kerax.ops import patches as grids
 from kerax.ops._define import floats, op
 from kerax.ops._tensors import saturate_cast
 from kerax.support import dtypes, errors
 from kerax.support.types import Tensor
 
 __all__ = [
-    "affine_transform", "crop_images", "extract_patches", "hsv_to_rgb", "map_coordinates",
-    "pad_images", "resize", "rgb_to_grayscale", "rgb_to_hsv", "scale_and_translate",
+    "affine_transform", "crop_images", "elastic_transform", "extract_patches", "extract_patches_3d",
+    "gaussian_blur", "hsv_to_rgb", "map_coordinates", "pad_images", "perspective_transform",
+    "reconstruct_patches", "resize", "rgb_to_grayscale", "rgb_to_hsv", "scale_and_translate",
+    "sobel_edges", "ssim",
 ]  # fmt: skip
 
-_FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
+FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
 _RESIZE_METHODS = ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
 
 
+def _channels_last(images: Tensor, data_format: str | None, rank: int = 2) -> Tensor:
+    errors.one_of("data_format", data_format, (None, "channels_last", "channels_first"))
+    if images.ndim - rank not in (1, 2):
+        raise ValueError(
+            f"images has shape {images.shape}. Pass one image with {rank + 1} axes or a batch with "
+            f"{rank + 2}; a grayscale image needs a channel axis too."
+        )
+    return jnp.moveaxis(images, -rank - 1, -1) if data_format == "channels_first" else images
+
+
 def _on_batch(
-    function: Callable[[Tensor], Tensor], images: Tensor, data_format: str | None
+    function: Callable[[Tensor], Tensor], images: Tensor, data_format: str | None, rank: int = 2
 ) -> Tensor:
     """Calls a function of `(batch, height, width, channels)` on images in any accepted layout."""
-    errors.one_of("data_format", data_format, (None, "channels_last", "channels_first"))
-    if images.ndim not in (3, 4):
-        raise ValueError(
-            f"images has shape {images.shape}. Pass one image with 3 axes or a batch with 4; "
-            "a grayscale image needs a channel axis too."
-        )
-    channel_axis = -3 if data_format == "channels_first" else -1
-    batch = jnp.moveaxis(images if images.ndim == 4 else images[None], channel_axis, -1)
-    result = jnp.moveaxis(function(batch), -1, channel_axis)
-    return result if images.ndim == 4 else result[0]
+    images, is_batch = _channels_last(images, data_format, rank), images.ndim == rank + 2
+    result = function(images if is_batch else images[None])
+    result = jnp.moveaxis(result, rank + 1, 1) if data_format == "channels_first" else result
+    return result if is_batch else result[0]
 
 
-def _pair(argument: str, value: int | Sequence[int]) -> tuple[Any, ...]:
-    pair = tuple(value) if isinstance(value, list | tuple) else (value, value)
-    if len(pair) != 2 or any(isinstance(size, int) and size < 1 for size in pair):
-        raise ValueError(f"{argument} must be a positive (height, width), got {value!r}.")
-    return pair
+def _sides(argument: str, value: int | Sequence[int], rank: int = 2) -> tuple[Any, ...]:
+    sides = tuple(value) if isinstance(value, list | tuple) else (value,) * rank
+    if len(sides) != rank or any(isinstance(size, int) and size < 1 for size in sides):
+        names = ", ".join(["depth", "height", "width"][-rank:])
+        raise ValueError(f"{argument} must be a positive ({names}), got {value!r}.")
+    return sides
+
+
+def _in_dtype_of(given: Tensor, result: Tensor) -> Tensor:
+    if result.dtype == given.dtype or dtypes.is_float(given.dtype):
+        return result.astype(given.dtype)
+    return saturate_cast(result.round(), given.dtype)
 
 
 def resized_window(
@@ -76,7 +93,7 @@ def resize(
     errors.one_of("fill_mode", fill_mode, ("constant",))
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("crop_to_aspect_ratio and pad_to_aspect_ratio are both True. Choose one.")
-    rows, columns = _pair("size", size)
+    rows, columns = _sides("size", size)
 
     def resized(batch: Tensor) -> Tensor:
         fitting = crop_to_aspect_ratio, pad_to_aspect_ratio
@@ -87,8 +104,7 @@ def resize(
             margins = (0, 0), (-top, -top), (-left, -left), (0, 0)
             batch = jnp.pad(batch, margins, constant_values=fill_value)
         shape = batch.shape[0], rows, columns, batch.shape[3]
-        result = jax.image.resize(batch, shape, interpolation, antialias)
-        return result if result.dtype == batch.dtype else saturate_cast(result.round(), batch.dtype)
+        return _in_dtype_of(batch, jax.image.resize(batch, shape, interpolation, antialias))
 
     return _on_batch(resized, images, data_format)
 
@@ -120,7 +136,7 @@ def map_coordinates(
 ) -> Tensor:
     """Reads `inputs` at fractional positions, one row of `coordinates` for each of its axes."""
     errors.one_of("order", order, (0, 1))
-    errors.one_of("fill_mode", fill_mode, _FILL_MODES)
+    errors.one_of("fill_mode", fill_mode, FILL_MODES)
     positions = as_tensor(coordinates)
     if order == 0 and dtypes.is_float(positions.dtype) and not dtypes.is_float(inputs.dtype):
         # At float positions, JAX passes integers through floats, which hold only 24 bits.
@@ -141,22 +157,119 @@ def affine_transform(
 
     The pixel at `(x, y)` is read from `(a0 x + a1 y + a2, b0 x + b1 y + b2) / (c0 x + c1 y + 1)`.
     """
-    order = int(errors.one_of("interpolation", interpolation, ("nearest", "bilinear")) != "nearest")
     transform = floats(transform)
     if transform.ndim not in (1, 2) or transform.shape[-1] != 8:
         raise ValueError(f"transform has shape {transform.shape}. Pass (8,) or (batch, 8).")
 
-    def warp_channel(channel: Tensor, numbers: Tensor) -> Tensor:
-        a0, a1, a2, b0, b1, b2, c0, c1 = numbers
-        y, x = jnp.indices(channel.shape, "float32")
-        sources = jnp.stack([b0 * x + b1 * y + b2, a0 * x + a1 * y + a2]) / (c0 * x + c1 * y + 1)
-        return map_coordinates(channel, sources, order, fill_mode, fill_value)
-
     def warped(batch: Tensor) -> Tensor:
         each = jnp.broadcast_to(transform, (batch.shape[0], 8))
-        return jax.vmap(jax.vmap(warp_channel, (2, None), 2))(batch, each)
+        a0, a1, a2, b0, b1, b2, c0, c1 = each.T[..., None, None, None]
+        y, x = jnp.indices(batch.shape[1:3], "float32")
+        sources = jnp.concatenate([b0 * x + b1 * y + b2, a0 * x + a1 * y + a2], 1)
+        sources /= c0 * x + c1 * y + 1
+        return resampled(batch, sources, interpolation, fill_mode, fill_value)
 
     return _on_batch(warped, images, data_format)
+
+
+@op
+def perspective_transform(
+    images: Tensor,
+    start_points: Tensor,
+    end_points: Tensor,
+    interpolation: str = "bilinear",
+    fill_value: float = 0,
+    data_format: str | None = None,
+) -> Tensor:
+    """Moves four `(x, y)` from `start_points` to `end_points`, given once or for each image."""
+    start, end = widened(start_points), widened(end_points)
+    if any(x.ndim > 3 or x.shape[-2:] != (4, 2) for x in (start, end)):
+        raise ValueError(
+            f"start_points and end_points have shapes {start.shape} and {end.shape}. Pass each as "
+            "(4, 2) or (batch, 4, 2)."
+        )
+    transform = warps.homography(*jnp.broadcast_arrays(start, end))
+    return affine_transform(images, transform, interpolation, "constant", fill_value, data_format)
+
+
+def resampled(
+    batch: Tensor, sources: Tensor, interpolation: str, fill_mode: str, fill_value: float
+) -> Tensor:
+    """Reads each pixel of a channels-last batch from `sources`: `(batch, 2, height, width)`."""
+    order = int(errors.one_of("interpolation", interpolation, ("nearest", "bilinear")) != "nearest")
+
+    def read(channel: Tensor, places: Tensor) -> Tensor:
+        return map_coordinates(channel, places, order, fill_mode, fill_value)
+
+    return jax.vmap(jax.vmap(read, (2, None), 2))(batch, sources)
+
+
+@op
+def elastic_transform(
+    images: Tensor,
+    alpha: float = 20.0,
+    sigma: float = 5.0,
+    interpolation: str = "bilinear",
+    fill_mode: str = "reflect",
+    fill_value: float = 0.0,
+    seed: int | SeedGenerator | None = None,
+    data_format: str | None = None,
+) -> Tensor:
+    """Bends each image at random, by about `0.28 * alpha` pixels, smoothly over `sigma` pixels."""
+
+    def bent(batch: Tensor) -> Tensor:
+        sources = warps.elastic_sources(key_from(seed), batch.shape[:3], alpha, sigma)
+        return resampled(batch, sources, interpolation, fill_mode, fill_value)
+
+    return _on_batch(bent, images, data_format)
+
+
+@op
+def gaussian_blur(
+    images: Tensor,
+    kernel_size: int | Sequence[int] = (3, 3),
+    sigma: float | Sequence[float] = (1.0, 1.0),
+    data_format: str | None = None,
+) -> Tensor:
+    """Blurs by `sigma` pixels down and across, with zeros beyond the edge, and keeps the dtype."""
+    sigmas, sides = floats(sigma), _sides("kernel_size", kernel_size)
+    if sigmas.shape not in ((), (2,)):
+        raise ValueError(f"sigma must be a number or a pair of them, got {sigma!r}.")
+    down, across = map(filters.bell, sides, jnp.broadcast_to(sigmas, 2))
+
+    def blurred(batch: Tensor) -> Tensor:
+        return filters.filtered_in_frame(widened(batch), down, across, "constant")
+
+    return _in_dtype_of(images, _on_batch(blurred, images, data_format))
+
+
+@op
+def sobel_edges(images: Tensor, data_format: str | None = None) -> Tensor:
+    """The slopes down and across, on a new last axis, with zeros beyond the edge."""
+    return _on_batch(lambda x: filters.sobel(x, "constant"), floats(images), data_format)
+
+
+@op
+def ssim(
+    image1: Tensor,
+    image2: Tensor,
+    max_val: float = 1.0,
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+    data_format: str | None = None,
+) -> Tensor:
+    """The structural similarity of each pair of images, whose values span `max_val`. 1 is equal."""
+    given = floats(image1), floats(image2)
+    a, b = (_channels_last(widened(x), data_format) for x in given)
+    if a.shape[-3:] != b.shape[-3:]:
+        raise ValueError(
+            f"image1 and image2 have shapes {given[0].shape} and {given[1].shape}. Give both the "
+            "same height, width and channels."
+        )
+    index = filters.similarity(a, b, max_val, filter_size, filter_sigma, k1, k2)
+    return index.mean((-3, -2, -1)).astype(given[0].dtype)
 
 
 def _margins(arguments: str, given: Sequence[Any], size: int, sign: int) -> tuple[int, int, int]:
@@ -235,30 +348,72 @@ def extract_patches(
     data_format: str | None = None,
 ) -> Tensor:
     """A grid of patches, each flattened into the channel axis. By default they do not overlap."""
-    window = _pair("size", size)
-    steps = window if strides is None else _pair("strides", strides)
+    window, steps = _window_and_steps(size, strides, padding)
+    cut = window, steps, _sides("dilation_rate", dilation_rate, len(window)), padding
+    return _on_batch(lambda x: grids.extracted(x, *cut), images, data_format, len(window))
+
+
+@op
+def extract_patches_3d(
+    volumes: Tensor,
+    size: int | Sequence[int],
+    strides: int | Sequence[int] | None = None,
+    dilation_rate: int | Sequence[int] = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+) -> Tensor:
+    """`extract_patches` for `volumes`, which have a depth before their height and width."""
+    window = _sides("size", size, 3)
+    return extract_patches(volumes, window, strides, dilation_rate, padding, data_format)
+
+
+@op
+def reconstruct_patches(
+    patches: Tensor,
+    size: int | Sequence[int],
+    output_size: Sequence[int] | None = None,
+    strides: int | Sequence[int] | None = None,
+    padding: str = "valid",
+    data_format: str | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The reverse of `extract_patches`. Where patches overlap, `reduction` is "mean" or "sum".
+
+    "same" `padding` needs `output_size`. Pixels that no patch holds are 0.
+    """
+    window, steps = _window_and_steps(size, strides, padding)
+    errors.one_of("reduction", reduction, ("mean", "sum"))
+    wanted = None if output_size is None else _sides("output_size", output_size, len(window))
+
+    def joined(grid: Tensor) -> Tensor:
+        if grid.shape[-1] % (area := math.prod(window)):
+            raise ValueError(
+                f"patches holds {grid.shape[-1]} numbers each, which size={size!r} does not "
+                "divide. Pass the size and the data_format that they were extracted with."
+            )
+        layout = window, steps, grids.whole_size(grid.shape[1:-1], window, steps, padding, wanted)
+        if all(step >= length for step, length in zip(steps, window, strict=True)):
+            return grids.summed(grid, *layout)
+        total = grids.summed(widened(grid), *layout)
+        if reduction == "mean":
+            total /= grids.summed(jnp.ones((1, *grid.shape[1:-1], area)), *layout).clip(1)
+        return _in_dtype_of(grid, total)
+
+    return _on_batch(joined, as_tensor(patches), data_format, len(window))
+
+
+def _window_and_steps(
+    size: int | Sequence[int], strides: int | Sequence[int] | None, padding: str
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
     errors.one_of("padding", padding, ("valid", "same"))
-
-    def patches(batch: Tensor) -> Tensor:
-        grid = jax.lax.conv_general_dilated_patches(
-            batch,
-            window,
-            steps,
-            padding.upper(),
-            rhs_dilation=_pair("dilation_rate", dilation_rate),
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            precision=jax.lax.Precision.HIGHEST,
-        )
-        by_channel = grid.reshape(*grid.shape[:3], batch.shape[3], window[0] * window[1])
-        return by_channel.swapaxes(3, 4).reshape(grid.shape)
-
-    return _on_batch(patches, images, data_format)
+    rank = 3 if isinstance(size, list | tuple) and len(size) == 3 else 2
+    return _sides("size", size, rank), _sides("strides", size if strides is None else strides, rank)
 
 
-def _three_channels(batch: Tensor) -> tuple[Tensor, ...]:
+def _three_channels(batch: Tensor) -> Tensor:
     if batch.shape[-1] != 3:
         raise ValueError(f"images has {batch.shape[-1]} channels. Pass 3, or check data_format.")
-    return jnp.unstack(floats(batch), axis=-1)
+    return floats(batch)
 
 
 @op
@@ -268,8 +423,9 @@ def rgb_to_grayscale(images: Tensor, data_format: str | None = None) -> Tensor:
     def brightness(batch: Tensor) -> Tensor:
         if batch.shape[-1] == 1:
             return batch
-        red, green, blue = _three_channels(batch)
-        return (0.2989 * red + 0.587 * green + 0.114 * blue)[..., None].astype(batch.dtype)
+        channels = jnp.split(_three_channels(batch), 3, -1)
+        red, green, blue = (w * x for w, x in zip(colours.GRAY_WEIGHTS, channels, strict=True))
+        return (red + green + blue).astype(batch.dtype)
 
     return _on_batch(brightness, images, data_format)
 
@@ -277,28 +433,10 @@ def rgb_to_grayscale(images: Tensor, data_format: str | None = None) -> Tensor:
 @op
 def rgb_to_hsv(images: Tensor, data_format: str | None = None) -> Tensor:
     """Colours between 0 and 1 as hue, saturation and value, each between 0 and 1."""
-
-    def converted(batch: Tensor) -> Tensor:
-        red, green, blue = _three_channels(batch)
-        value, spread = floats(batch).max(-1), jnp.ptp(floats(batch), -1)
-        sixth = 1 / (6 * jnp.where(spread > 0, spread, 1))
-        hue = jnp.select(
-            [value == red, value == green],
-            [(green - blue) * sixth, (blue - red) * sixth + 1 / 3],
-            (red - green) * sixth + 2 / 3,
-        )
-        return jnp.stack([hue % 1, spread / jnp.where(value > 0, value, 1), value], -1)
-
-    return _on_batch(converted, images, data_format)
+    return _on_batch(lambda x: colours.to_hsv(_three_channels(x)), images, data_format)
 
 
 @op
 def hsv_to_rgb(images: Tensor, data_format: str | None = None) -> Tensor:
     """The reverse of `rgb_to_hsv`."""
-
-    def converted(batch: Tensor) -> Tensor:
-        hue, saturation, value = (channel[..., None] for channel in _three_channels(batch))
-        sector = (hue * 6 + jnp.array([5, 3, 1], hue.dtype)) % 6
-        return value * (1 - saturation * jnp.clip(jnp.minimum(sector, 4 - sector), 0, 1))
-
-    return _on_batch(converted, images, data_format)
+    return _on_batch(lambda x: colours.from_hsv(_three_channels(x)), images, data_format)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kerax.ops import colours
 from kerax.support import dtypes
 from kerax.support.types import DType, Tensor
 from kerax.tf._define import Operand, Own
-from kerax.tf.image._placing import image_op, library_of
+from kerax.tf.image._placing import image_op
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 # U and V are the blue and the red, less the luma, scaled to the ranges of analogue PAL.
@@ -57,41 +58,16 @@ def _check_channels(images: Tensor, count: int = 3) -> None:
         )
 
 
-def _fraction(x: Tensor) -> Tensor:
-    # NumPy's % is many times slower.
-    return x - library_of(x).floor(x)
-
-
-def _hue_value_spread(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    _check_channels(images)
-    xp, red, green, blue = library_of(images), images[..., :1], images[..., 1:2], images[..., 2:]
-    value = xp.maximum(xp.maximum(red, green), blue)
-    spread = value - xp.minimum(xp.minimum(red, green), blue)
-    from_green = xp.where(value == green, blue - red + 2 * spread, red - green + 4 * spread)
-    sixths = xp.where(value == red, green - blue, from_green) / xp.where(spread > 0, spread, 1)
-    return _fraction(sixths / 6), value, spread
-
-
-def _rgb(hue: Tensor, value: Tensor, spread: Tensor) -> Tensor:
-    sectors = (6 * _fraction(hue + start / 6) for start in (5, 3, 1))
-    channels = [value - spread * (2 - abs(sector - 2)).clip(0, 1) for sector in sectors]
-    return library_of(hue).concatenate(channels, -1)
-
-
-def _saturation(value: Tensor, spread: Tensor) -> Tensor:
-    return spread / library_of(value).where(value > 0, value, np.inf)
-
-
 @image_op
 def rgb_to_hsv(images: Own) -> Tensor:
-    hue, value, spread = _hue_value_spread(images)
-    return library_of(images).concatenate([hue, _saturation(value, spread), value], -1)
+    _check_channels(images)
+    return colours.to_hsv(images)
 
 
 @image_op
 def hsv_to_rgb(images: Own) -> Tensor:
     _check_channels(images)
-    return _rgb(images[..., :1], images[..., 2:], images[..., 1:2] * images[..., 2:])
+    return colours.from_hsv(images)
 
 
 def _mixed(images: Tensor, weights: np.ndarray) -> Tensor:
@@ -116,7 +92,7 @@ def yuv_to_rgb(images: Own) -> Tensor:
 
 @image_op
 def rgb_to_grayscale(images: Own) -> Tensor:
-    return _as_floats(images, lambda x: _mixed(x, np.array([[0.2989, 0.587, 0.114]])))
+    return _as_floats(images, lambda x: _mixed(x, np.array([colours.GRAY_WEIGHTS])))
 
 
 @image_op
@@ -148,8 +124,9 @@ def adjust_gamma(image: Own, gamma: Operand = 1, gain: Operand = 1) -> Tensor:  
 @image_op
 def adjust_hue(image: Own, delta: Operand) -> Tensor:
     def turned(x: Tensor) -> Tensor:
-        hue, value, spread = _hue_value_spread(x)
-        return _rgb(hue + delta, value, spread)
+        _check_channels(x)
+        hue, value, spread = colours.hue_value_spread(x)
+        return colours.rgb(hue + delta, value, spread)
 
     return _as_floats(image, turned)
 
@@ -157,8 +134,10 @@ def adjust_hue(image: Own, delta: Operand) -> Tensor:
 @image_op
 def adjust_saturation(image: Own, saturation_factor: Operand) -> Tensor:
     def saturated(x: Tensor) -> Tensor:
-        hue, value, spread = _hue_value_spread(x)
-        return _rgb(hue, value, (_saturation(value, spread) * saturation_factor).clip(0, 1) * value)
+        _check_channels(x)
+        hue, value, spread = colours.hue_value_spread(x)
+        saturation = (colours.saturation(value, spread) * saturation_factor).clip(0, 1)
+        return colours.rgb(hue, value, saturation * value)
 
     return _as_floats(image, saturated)
 

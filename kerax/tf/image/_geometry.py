@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from kerax.ops.colours import library_of
 from kerax.support import errors
 from kerax.support.types import Tensor
 from kerax.tf._define import Own, Size, Sizes
-from kerax.tf.image._placing import check_rank, image_op, library_of
+from kerax.tf.image._placing import check_rank, image_op
 from kerax.utils import resizing
 
 

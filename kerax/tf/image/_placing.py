@@ -3,10 +3,8 @@
 import functools
 import inspect
 from collections.abc import Callable
-from types import ModuleType
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from kerax.core import reads, tensors, tracing
@@ -15,10 +13,6 @@ from kerax.symbolic import KerasTensor
 from kerax.tf._callers import is_in_pipeline
 from kerax.tf._define import Operand, Own, Size, Sizes, convert, op
 from kerax.tf._shapes import HostTensor, known_sizes
-
-
-def library_of(image: Tensor) -> ModuleType:
-    return jnp if isinstance(image, jax.Array) else np
 
 
 def check_rank(image: Tensor) -> None:
