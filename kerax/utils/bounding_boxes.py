@@ -16,7 +16,7 @@ from kerax.core.tensors import as_tensor
 from kerax.layers import Lambda, tf_data
 from kerax.layers.images.boxes import FORMATS, corners, in_format, signed
 from kerax.support import errors
-from kerax.support.types import DType, Tensor, TensorLike
+from kerax.support.types import DType, Nest, Tensor, TensorLike
 from kerax.symbolic import lifted
 
 __all__ = [
@@ -40,10 +40,10 @@ def _anywhere(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
         given = tf_data.tensors_in((args, kwargs))
 
-        def on_arrays(arrays: list[Tensor]) -> R:
+        def on_arrays(arrays: list[Tensor]) -> Nest[Tensor]:
             by_id = dict(zip(map(id, given), arrays, strict=True))
             its_args, its_kwargs = tensors.tree_map(lambda x: by_id.get(id(x), x), (args, kwargs))
-            return function(*its_args, **its_kwargs)
+            return cast("Nest[Tensor]", function(*its_args, **its_kwargs))
 
         return cast(R, Lambda(on_arrays, dtype="float32")(given))
 

@@ -88,7 +88,12 @@ def test_in_a_saved_model(tmp_path):
 def test_in_tf_data():
     tf = pytest.importorskip("tensorflow")
     rows = tf.data.Dataset.from_tensor_slices(({"boxes": A, "labels": LABELS}, [10, 10]))
-    rows = rows.map(lambda x, side: boxes.convert_format(x, "rel_xyxy", "xyxy", side, width=10))
+
+    @tf.autograph.experimental.do_not_convert
+    def in_pixels(entry, side):
+        return boxes.convert_format(entry, "rel_xyxy", "xyxy", side, width=10)
+
+    rows = rows.map(in_pixels)
     assert rows.element_spec["boxes"].shape == (3, 4)
     assert_close(next(rows.as_numpy_iterator()), {"boxes": 10 * A[0], "labels": LABELS[0]})
 

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from kerax.layers.layer import Layer
 from kerax.layers.options import LayerOptions
 from kerax.ops import windows
 from kerax.support import dtypes, errors
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor, TensorLike
 
 Range = tuple[float, float]
 # A range, or one number that stands for one.
@@ -70,7 +70,7 @@ class _ImageLayer(Layer):
         if self._casts_images and dtypes.is_float(given.dtype):
             given = as_tensor(given, self.compute_dtype)
         images = self._as_batch(given)
-        draws = self._draw(images.shape[0]) if training else None
+        draws = self._draw(images.shape[0], is_annotated(data)) if training else None
         result = self._transform(images, draws)
         shown = self._from_batch(result, given.ndim)
         if not isinstance(data, Mapping):
@@ -79,17 +79,25 @@ class _ImageLayer(Layer):
         if self._moves_pixels and (masks := data.get("segmentation_masks")) is not None:
             entries["segmentation_masks"] = self._masks_after(as_tensor(masks), given, draws)
         if self._moves_pixels and (entry := data.get("bounding_boxes")) is not None:
-            if self.bounding_box_format is None:
-                raise ValueError(
-                    f"'{self.name}' got bounding_boxes, but has bounding_box_format=None. Create "
-                    f"it with one of: {', '.join(boxes.FORMATS)}."
-                )
-            found = boxes.checked(entry, given.shape[:-3])
-            if not self._rests(draws):
-                motion = self._origins(images, draws), images.shape[1:3], result.shape[1:3]
-                moved = boxes.moved(*found, self.bounding_box_format.lower(), *motion)
-                entries["bounding_boxes"] = {**entry, **moved}
+
+            def move(found: boxes.Found) -> boxes.Found:
+                if self._rests(draws):
+                    return {}
+                return self._move_boxes(found, images, draws, result.shape[1:3])
+
+            entries["bounding_boxes"] = boxes.changed(entry, given.shape[:-3], move)
+        if draws is not None and (labels := data.get("labels")) is not None:
+            entries["labels"] = self._labels_after(labels, images, draws, given.ndim == 4)
         return entries
+
+    @property
+    def _box_format(self) -> str:
+        if self.bounding_box_format is None:
+            raise ValueError(
+                f"'{self.name}' got bounding_boxes, but has bounding_box_format=None. Create it "
+                f"with one of: {', '.join(boxes.FORMATS)}."
+            )
+        return self.bounding_box_format.lower()
 
     def _as_batch(self, pixels: Tensor) -> Tensor:
         batch = as_tensor(pixels if pixels.ndim == 4 else pixels[None])
@@ -119,7 +127,7 @@ class _ImageLayer(Layer):
         moved = self._from_batch(self._move_masks(self._as_batch(full), draws), images.ndim)
         return moved.squeeze(axis) if is_bare else moved
 
-    def _draw(self, count: int) -> Tensor | None:
+    def _draw(self, count: int, is_annotated: bool) -> Tensor | None:
         """The random numbers of a call in training, which images, masks and boxes share."""
         return None
 
@@ -133,15 +141,29 @@ class _ImageLayer(Layer):
     def _move_masks(self, masks: Tensor, draws: Any) -> Tensor:
         """Moves pixels as `_transform` does, but mixes none, and fills with 0.
 
-        Here and in `_origins`, `draws` is None only for a layer that does not rest then.
+        Here and for boxes, `draws` is None only for a layer that does not rest then.
         """
         raise NotImplementedError
+
+    def _move_boxes(
+        self, found: boxes.Found, images: Tensor, draws: Any, size: Sequence[int]
+    ) -> boxes.Found:
+        """`size` is the (height, width) of the result."""
+        origins = self._origins(images, draws)
+        return boxes.moved(found, self._box_format, origins, images.shape[1:3], size)
+
+    def _labels_after(
+        self, labels: Nest[TensorLike], images: Tensor, draws: Tensor, is_batch: bool
+    ) -> Nest[TensorLike]:
+        return labels
 
     def _origins(self, images: Tensor, draws: Any) -> boxes.Origins:
         raise NotImplementedError
 
 
 class _Augmentation(_ImageLayer):
+    _rows: ClassVar[int] = 3
+
     def __init__(
         self, seed: int | None, data_format: str | None = None, **kwargs: Unpack[ImageOptions]
     ) -> None:
@@ -149,9 +171,9 @@ class _Augmentation(_ImageLayer):
         self.seed = seed
         self.generator = SeedGenerator(seed)
 
-    def _draw(self, count: int) -> Tensor:
+    def _draw(self, count: int, is_annotated: bool) -> Tensor:
         # One call of the generator serves all of a layer's draws, which compiles fastest.
-        return jax.random.uniform(key_from(self.generator), (3, count), "float32")
+        return jax.random.uniform(key_from(self.generator), (self._rows, count), "float32")
 
     def _rests(self, draws: Tensor | None) -> bool:
         return draws is None
@@ -161,7 +183,7 @@ class _Augmentation(_ImageLayer):
         return images if draws is None else self._augment(images, draws).astype(self.compute_dtype)
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
-        """`draws` has three rows of uniform numbers in [0, 1), with a column for each image."""
+        """`draws` has `_rows` rows of uniform numbers in [0, 1), with a column for each image."""
         raise NotImplementedError
 
 
@@ -171,6 +193,24 @@ def images_in(data: Images, layer_name: str) -> Tensor:
             f"'{layer_name}' got a dict with the keys {list(data)}. It needs 'images'."
         )
     return data["images"] if isinstance(data, Mapping) else data
+
+
+def is_annotated(data: object) -> bool:
+    keys = "segmentation_masks", "bounding_boxes"
+    return isinstance(data, Mapping) and any(data.get(key) is not None for key in keys)
+
+
+def value_range_of(value: Sequence[float]) -> Range:
+    if not isinstance(value, list | tuple) or not len(value) == len(set(value)) == 2:
+        raise ValueError(f"value_range must be a pair such as (0, 255), got {value!r}.")
+    return min(value), max(value)
+
+
+def sides_of(argument: str, value: int | Sequence[int]) -> tuple[int, int]:
+    pair = value if isinstance(value, list | tuple) else (value, value)
+    if len(pair) != 2:
+        raise ValueError(f"{argument} must be a number or a (height, width), got {value!r}.")
+    return errors.whole_number(argument, pair[0]), errors.whole_number(argument, pair[1])
 
 
 def range_of(
@@ -195,6 +235,49 @@ def range_of(
 
 def between(bounds: Range, draws: Tensor) -> Tensor:
     return bounds[0] + (bounds[1] - bounds[0]) * draws
+
+
+def by_chance(bounds: Range, draws: Tensor) -> Tensor:
+    """True with a probability within `bounds`. It uses the first two rows."""
+    return draws[1] < between(bounds, draws[0])
+
+
+def key_in(draws: Tensor) -> Tensor:
+    """A key that follows from `draws`, for noise that images and masks must share."""
+    bits = jax.lax.bitcast_convert_type(draws, "uint32")
+    return key_from(jnp.stack([bits.sum(), (bits * bits).sum()]))
+
+
+def gamma_logs(alpha: Tensor | float, draws: Tensor, rows: int) -> Tensor:
+    """A column for each image. Its softmax follows a Dirichlet, or for two rows a Beta."""
+    shape = rows, draws.shape[-1]
+    return jax.random.loggamma(key_in(draws), jnp.maximum(alpha, 1e-6), shape, "float32")
+
+
+def places_in(images: Tensor) -> list[Tensor]:
+    """The indices along each axis, which broadcast. `jnp.indices` needs known sizes."""
+    axes = range(images.ndim)
+    return [jnp.expand_dims(jnp.arange(images.shape[a]), [b for b in axes if b != a]) for a in axes]
+
+
+def levels_of(images: Tensor, value_range: Range, count: int = 256) -> Tensor:
+    """Values as integers below `count`."""
+    low, high = value_range
+    # Rounding may leave a whole level, such as 255 * (3 / 255), just short.
+    levels = (tensors.widened(images) - low) * ((count - 1) / (high - low)) + 1e-3
+    return levels.clip(0, count - 1).astype("int32")
+
+
+def random_patch(images: Tensor, sides: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    """Its first and last `(x, y)` in whole pixels. `sides` and `draws` have rows for x and y."""
+    frame, start = boxes.frame_of(images.shape[1:3]), draws * (1 - sides)
+    return (start.T * frame).round(), ((start + sides).T * frame).round()
+
+
+def within_patch(images: Tensor, start: Tensor, end: Tensor) -> Tensor:
+    _, y, x, _ = places_in(images)
+    (left, top), (right, bottom) = (map(per_image, corner.T) for corner in (start, end))
+    return (x >= left) & (x < right) & (y >= top) & (y < bottom)
 
 
 def random_sign(draws: Tensor) -> Tensor:

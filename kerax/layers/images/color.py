@@ -12,9 +12,12 @@ from kerax.layers.images.base import (
     Range,
     _Augmentation,
     between,
+    by_chance,
+    levels_of,
     per_image,
     random_sign,
     range_of,
+    value_range_of,
 )
 from kerax.ops import image
 from kerax.support import errors
@@ -35,9 +38,7 @@ class _Recolouring(_Augmentation):
     ) -> None:
         super().__init__(seed, **kwargs)
         self.factor = range_of("factor", factor, self._limits, self._from_zero)
-        if not isinstance(value_range, list | tuple) or len(set(value_range)) != 2:
-            raise ValueError(f"value_range must be a pair such as (0, 255), got {value_range!r}.")
-        self.value_range = min(value_range), max(value_range)
+        self.value_range = value_range_of(value_range)
 
 
 class RandomBrightness(_Recolouring):
@@ -86,11 +87,15 @@ class RandomInvert(_Recolouring):
         super().__init__(factor, value_range, seed, data_format=data_format, **kwargs)
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
-        chosen = per_image(draws[1] < between(self.factor, draws[0]))
+        chosen = per_image(by_chance(self.factor, draws))
         return jnp.where(chosen, sum(self.value_range) - images, images)
 
 
-class _InHsv(_Recolouring):
+class _Graded(_Recolouring):
+    """One number as `factor` is the top of a range that starts at 0."""
+
+    _limits, _from_zero = (0, 1), True
+
     def __init__(
         self,
         factor: Factor,
@@ -101,6 +106,8 @@ class _InHsv(_Recolouring):
     ) -> None:
         super().__init__(factor, value_range, seed, data_format=data_format, **kwargs)
 
+
+class _InHsv(_Graded):
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
         low, high = self.value_range
         hue, saturation, value = jnp.split(image.rgb_to_hsv((images - low) / (high - low)), 3, -1)
@@ -114,6 +121,9 @@ class _InHsv(_Recolouring):
 class RandomSaturation(_InHsv):
     """Multiplies saturation by `f / (1 - f)` for `f` within `factor`: 0.5 changes nothing."""
 
+    # Saved configs may hold a pair that starts below 0.
+    _limits = (-1, 1)
+
     def _adjust(self, hue: Tensor, saturation: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         share = per_image(between(self.factor, draws[0]))
         return hue, jnp.clip(saturation * share / jnp.maximum(1 - share, 1e-7), 0, 1)
@@ -122,11 +132,74 @@ class RandomSaturation(_InHsv):
 class RandomHue(_InHsv):
     """Turns the colour wheel of each image either way, by up to `factor` of a half turn."""
 
-    _limits, _from_zero = (0, 1), True
-
     def _adjust(self, hue: Tensor, saturation: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         turn = random_sign(draws[1]) * between(self.factor, draws[0]) / 2
         return (hue + per_image(turn)) % 1, saturation
+
+
+class RandomColorDegeneration(_Graded):
+    """Blends each image with its gray form, by a share from 0 to `factor` or within a pair."""
+
+    _limits = (-1, 1)
+
+    def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
+        share = per_image(between(self.factor, draws[0]))
+        faded = images + share * (image.rgb_to_grayscale(images) - images)
+        return faded.clip(*self.value_range)
+
+
+class RandomPosterization(_Graded):
+    """Keeps from 1 to `factor` of each value's 8 bits, or a number of them within a pair."""
+
+    _limits = (1, 8)
+
+    def __init__(
+        self,
+        factor: Factor,
+        value_range: Sequence[float] = (0, 255),
+        data_format: str | None = None,
+        seed: int | None = None,
+        **kwargs: Unpack[ImageOptions],
+    ) -> None:
+        super().__init__(factor, value_range, data_format, seed, **kwargs)
+        fewest, most = (errors.whole_number("factor", max(x, 1)) for x in sorted(self.factor))
+        self.factor = fewest, most
+
+    def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
+        (fewest, most), (low, high) = self.factor, self.value_range
+        dropped = per_image(int(8 - most) + (draws[0] * (most - fewest + 1)).astype("int32"))
+        kept = levels_of(images, self.value_range) >> dropped << dropped
+        return low + kept * ((high - low) / 255)
+
+
+class Solarization(_Augmentation):
+    """Brightens each image by `addition_factor`, and inverts values from `threshold_factor` up.
+
+    Both are shares of `value_range`, drawn from 0 to a number or within a pair.
+    """
+
+    _moves_pixels = False
+
+    def __init__(
+        self,
+        addition_factor: Factor = 0.0,
+        threshold_factor: Factor = 0.0,
+        value_range: Sequence[float] = (0, 255),
+        seed: int | None = None,
+        **kwargs: Unpack[FormatOptions],
+    ) -> None:
+        super().__init__(seed, **kwargs)
+        self.addition_factor = range_of("addition_factor", addition_factor, (0, 1), True)
+        self.threshold_factor = range_of("threshold_factor", threshold_factor, (0, 1), True)
+        self.value_range = value_range_of(value_range)
+
+    def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
+        low, high = self.value_range
+        addition = per_image(between(self.addition_factor, draws[0]))
+        threshold = per_image(between(self.threshold_factor, draws[1]))
+        raised = jnp.clip(images + addition * (high - low), low, high)
+        is_inverted = (raised >= between(self.value_range, threshold)) & (threshold < 1)
+        return jnp.where(is_inverted, low + high - raised, raised)
 
 
 class RandomGrayscale(_Augmentation):

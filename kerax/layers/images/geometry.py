@@ -26,7 +26,7 @@ from kerax.ops import image
 from kerax.support import errors
 from kerax.support.types import Tensor
 
-_WARP_INTERPOLATIONS = ("nearest", "bilinear")
+WARP_INTERPOLATIONS = ("nearest", "bilinear")
 _Sources = Sequence[Tensor | float]
 
 
@@ -102,7 +102,7 @@ class _Warp(_Augmentation):
         super().__init__(seed, data_format, **kwargs)
         fill_modes = "reflect", "wrap", "constant", "nearest"
         self.fill_mode = errors.one_of("fill_mode", fill_mode, fill_modes)
-        self.interpolation = errors.one_of("interpolation", interpolation, _WARP_INTERPOLATIONS)
+        self.interpolation = errors.one_of("interpolation", interpolation, WARP_INTERPOLATIONS)
         self.fill_value = fill_value
 
     def _augment(self, images: Tensor, draws: Tensor) -> Tensor:
@@ -272,7 +272,7 @@ class _Stretch(_Augmentation):
 
     def _report_fixed_frame(self) -> None:
         problem = f"'{self.name}' cannot change the size of images in a compiled step"
-        if self.interpolation not in _WARP_INTERPOLATIONS:
+        if self.interpolation not in WARP_INTERPOLATIONS:
             raise ValueError(
                 f"{problem}, and cannot stretch them there with interpolation="
                 f"{self.interpolation!r}. Use 'bilinear', or call the layer on the data beforehand."
