@@ -163,6 +163,18 @@ case("image.extract_patches", IMAGES, (2, 3))
 case("image.extract_patches", FIRST, 3, 1, 2, "same", "channels_first")
 case("image.rgb_to_grayscale image.rgb_to_hsv image.hsv_to_rgb", IMAGES)
 case("image.rgb_to_grayscale image.rgb_to_hsv", FIRST.round(), "channels_first")
+case("image.extract_patches image.extract_patches_3d", draw(2, 4, 5, 4, 2), (2, 3, 2), 2, 1, "same")
+case("image.extract_patches_3d", draw(2, 4, 5, 4), 2, data_format="channels_first")
+case("image.reconstruct_patches", draw(2, 2, 3, 12), (2, 3))
+case("image.reconstruct_patches", draw(18, 3, 2), 3, (6, 7), (2, 4), "same", "channels_first")
+case("image.reconstruct_patches", draw(2, 3, 2, 8), (2, 2, 2), strides=1, reduction="sum")
+case("image.gaussian_blur image.sobel_edges", IMAGES)
+case("image.gaussian_blur", FIRST[0], (4, 3), (0.7, 2.0), "channels_first")
+case("image.sobel_edges", FIRST, "channels_first")
+case("image.ssim", IMAGES, IMAGES**2, filter_size=3)
+case("image.ssim", FIRST[0], FIRST[0] ** 2, 2.0, 4, 0.8, data_format="channels_first")
+QUAD = np.float32([[0, 0], [5, 0], [0, 4], [5, 4]])
+case("image.perspective_transform", IMAGES, QUAD, QUAD + draw(4, 2), fill_value=2)
 case("adaptive_average_pool adaptive_max_pool", IMAGES, (4, 2))
 case("adaptive_average_pool adaptive_max_pool", CUBE, 3, "channels_first")
 case("unfold", FIRST, (2, 3), dilation=(2, 1), padding=1, stride=(1, 2))
@@ -179,7 +191,7 @@ case("moments", (X * 1000).astype("float16")[:2, :1].round(-2), 0)
 TESTED_ELSEWHERE = """associative_scan cond fori_loop map scan switch vectorized_map while_loop
     average_pool max_pool conv conv_transpose depthwise_conv separable_conv convert_to_numpy
     bincount custom_gradient dtype eig empty empty_like is_tensor ndim nonzero shape vectorize
-    grad jvp"""
+    grad jvp image.elastic_transform"""
 NAMES = [name for name in ops.__all__ if callable(getattr(ops, name))]
 NAMES += [f"image.{name}" for name in ops.image.__all__]
 
