@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from kerax.core import reads, tracing
+from kerax.core import reads, tags, tracing
 from kerax.core.scope import commit, nested_scope, written_by
 from kerax.core.variable import Variable
 
@@ -89,8 +89,10 @@ def remat(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f, updated=())
     def recomputed(*args: Any, **kwargs: Any) -> Any:
-        call = functools.partial(f, *args, **kwargs)
+        def call() -> tags.Tagged:
+            return tags.Tagged(f(*args, **kwargs))
+
         written = written_by(call)
-        return _carrying(written, jax.checkpoint(_threaded(call, written)))
+        return _carrying(written, jax.checkpoint(_threaded(call, written))).unwrap()
 
     return recomputed

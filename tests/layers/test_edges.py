@@ -43,3 +43,9 @@ def test_a_bare_symbolic_tensor_can_start_a_model_but_not_be_left_out(tmp_path):
 def test_two_batch_sizes_must_agree():
     with pytest.raises(ValueError, match="batch_size=4"):
         kerax.Input(batch_size=4, batch_shape=(2, 3))
+
+
+def test_a_mask_outlives_remat():
+    embedding, pool = layers.Embedding(3, 2, mask_zero=True), layers.GlobalAveragePooling1D()
+    pooled = kerax.function(lambda ids: pool(kerax.remat(embedding)(ids)))(np.array([[1, 0]]))
+    assert_close(pooled[0], embedding.get_weights()[0][1])
