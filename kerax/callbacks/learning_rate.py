@@ -10,6 +10,7 @@ import numpy as np
 from kerax.callbacks.callback import Callback, Logs
 from kerax.callbacks.logs import say
 from kerax.callbacks.monitor import _Monitoring
+from kerax.callbacks.runs import run_of
 from kerax.support import errors
 
 
@@ -19,6 +20,10 @@ def _rate_of(model: Any) -> float:
             f"Model '{model.name}' has no optimizer whose learning rate could change. Pass "
             "optimizer= to compile."
         )
+    run: Any = run_of(model)
+    if run and not model.optimizer.built and not hasattr(model.optimizer, "learning_rate"):
+        # Some optimizers have a rate only once they know the weights.
+        run.step_variables()
     return float(model.optimizer.learning_rate)
 
 

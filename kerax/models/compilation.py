@@ -9,7 +9,8 @@ from kerax.losses import LossLike
 from kerax.metrics import Mean, MetricLike
 from kerax.models.class_weights import ClassWeightTable
 from kerax.models.compiled_loss import CompiledLoss, _LossTracker
-from kerax.models.compiled_metrics import _CompiledMetrics
+from kerax.models.compiled_metrics import _CompiledMetrics, without_gradient_norm
+from kerax.models.places import show_places
 from kerax.models.structure import Structure
 from kerax.optimizers import loss_scale
 from kerax.support.types import Nest
@@ -42,6 +43,7 @@ class Compilation:
         }
         self.loss = None if loss is None else CompiledLoss(loss, loss_weights)
         self.loss_tracker = _LossTracker()
+        metrics, self.gradient_norm = without_gradient_norm(metrics)
         self.metrics = _CompiledMetrics(metrics, weighted_metrics, self.loss, structure.outputs_of)
         self.evaluated_names: list[str] = []
         self.trainable_layers = trainable_layers
@@ -60,5 +62,7 @@ class Compilation:
 def with_loss_scaling(
     optimizer: optimizers.Optimizer, layers: Sequence[LayerLike]
 ) -> optimizers.Optimizer:
+    """`layers` begins with the model."""
+    show_places(layers[0], [optimizer])
     is_half = any(layer.dtype_policy.name == "mixed_float16" for layer in layers)
     return loss_scale.for_model(optimizer, needs_scaling=is_half)

@@ -18,6 +18,7 @@ from kerax.metrics.base import weights_of
 from kerax.models.compiled_loss import CompiledLoss
 from kerax.models.label_columns import needs_a_column
 from kerax.models.outputs import Outputs
+from kerax.optimizers import norms
 from kerax.support.types import Nest, Tensor
 
 
@@ -137,6 +138,26 @@ class _Requests:
             return outputs.each(given, argument)
 
         return [list(map(tensors.leaves, spread(v, k))) for k, v in self._given.items()]
+
+
+def without_gradient_norm(
+    metrics: Nest[MetricLike | None],
+) -> tuple[Nest[MetricLike | None], norms.GradientNorm | None]:
+    """The metrics of the outputs, and the one of the gradients if it is asked for among them."""
+
+    def is_norm(request: object) -> bool:
+        return isinstance(request, str) and request == norms.NAME
+
+    def rest(node: Nest[MetricLike | None]) -> Nest[MetricLike | None]:
+        if isinstance(node, list | tuple):
+            return [rest(each) for each in node if not is_norm(each)]
+        if isinstance(node, dict):
+            return {key: rest(each) for key, each in node.items()}
+        return None if is_norm(node) else node
+
+    if registry.find_custom(norms.NAME) or not any(map(is_norm, tensors.leaves(metrics))):
+        return metrics, None
+    return rest(metrics), norms.GradientNorm(norms.NAME)
 
 
 def _name_of(request: object) -> str:

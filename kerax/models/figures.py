@@ -51,7 +51,8 @@ def every_metric(model: ModelLike) -> list[Metric]:
     compiled = model._kerax.compilation
     is_tracked = compiled.loss or not registry.is_overridden(model, "train_step")
     own = [compiled.loss_tracker] if model.compiled and is_tracked else []
-    return tracking.unique([*own, compiled.metrics, *model.metrics])
+    norm = [compiled.gradient_norm] if compiled.gradient_norm else []
+    return tracking.unique([*own, compiled.metrics, *model.metrics, *norm])
 
 
 def logged_names(model: ModelLike) -> list[str]:

@@ -9,13 +9,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from kerax.core import tensors
-from kerax.core.scope import nested_scope, run_stateless
+from kerax.core.scope import current_scope, nested_scope, run_stateless
 from kerax.core.variable import Variable
 from kerax.layers.calling import signature_of
 from kerax.models.batch_parts import parts_of
 from kerax.models.figures import Part, loss_in_mode, total_loss
+from kerax.models.places import show_places
 from kerax.models.record import ModelLike
+from kerax.optimizers import norms
 from kerax.support import errors
+from kerax.support.context import setting
 from kerax.support.types import Nest, Tensor
 
 T = TypeVar("T")
@@ -58,6 +61,23 @@ def also_with_state(step: errors.F) -> errors.F:
 
 def call(model: ModelLike, name: str, batch: object) -> Any:
     """Takes a step of either style, and returns its logs or outputs."""
+    if name != "train_step":
+        return _call(model, name, batch)
+    show_places(model)
+    norm = model._kerax.compilation.gradient_norm
+    with setting(norms.listener, norms.Listener(norm, current_scope()) if norm else None):
+        logs = _call(model, name, batch)
+    if norm and not norm.has_heard:
+        errors.warn(
+            f"The train_step of '{model.name}' applied no kerax optimizer, so it has no "
+            f"'{norms.NAME}' to log. Return that figure from the step yourself."
+        )
+    elif norm and isinstance(logs, dict):
+        return {**logs, norms.NAME: norm.mean()}
+    return logs
+
+
+def _call(model: ModelLike, name: str, batch: object) -> object:
     step = getattr(model, name)
     parameters = signature_of(step).parameters.values()
     if sum(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) != 2:

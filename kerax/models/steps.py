@@ -5,6 +5,7 @@ from kerax.models import objective as objectives
 from kerax.models import train_state
 from kerax.models.batch_parts import parts_of
 from kerax.models.figures import total_loss
+from kerax.models.places import show_places
 from kerax.models.record import ModelLike
 from kerax.optimizers import loss_scale
 from kerax.support import errors
@@ -28,6 +29,7 @@ def train(model: ModelLike, data: Nest[Tensor]) -> dict[str, Tensor]:
     weights = model.trainable_weights
     with loss_scale.built_in_step(model.optimizer):
         if weights:
+            show_places(model)
             model.optimizer.build(train_state.parameters_of(model))
             (_, y_pred), grads = value_and_grad(scaled_loss, weights, has_aux=True)
             model.optimizer.apply(grads, weights)

@@ -14,6 +14,7 @@ from kerax.core import tensors
 from kerax.core.scope import commit, nested_scope
 from kerax.core.variable import Variable
 from kerax.layers.module import FlaxView, flax_view
+from kerax.models.places import show_places
 from kerax.models.record import ModelLike
 from kerax.support.interrupts import uninterrupted
 from kerax.support.types import Nest, Tensor
@@ -59,6 +60,7 @@ def _require_ready(model: ModelLike) -> None:
             f"Model '{model.name}' has no state until it is compiled and has weights. Call "
             "compile, and then fit or call the model once."
         )
+    show_places(model)
     model.optimizer.build(parameters_of(model))
 
 

@@ -13,6 +13,7 @@ from kerax.models import runners
 from kerax.models.class_weights import ClassWeights
 from kerax.models.figures import every_metric
 from kerax.models.record import ModelLike
+from kerax.optimizers.stored import averages_in
 from kerax.support import errors
 from kerax.support.locks import Lock
 
@@ -38,8 +39,18 @@ class Trainee:
     @contextlib.contextmanager
     def in_training(self) -> Iterator[None]:
         table = self.model._kerax.compilation.class_weights
+        for average in averages_in(self.model):
+            average.catch_up()
         with _as_compiled(self.model), table.holding(self.class_weights):
-            yield
+            try:
+                yield
+            except KeyboardInterrupt:
+                self._note_weights()
+                raise
+
+    def _note_weights(self) -> None:
+        for average in averages_in(self.model):
+            average.note_weight()
 
     def after_training(self) -> None:
         write_back(self.model._kerax.structure.wrapped)
@@ -48,6 +59,7 @@ class Trainee:
         optimizer = self.model.optimizer
         if optimizer is not None and optimizer.built:
             optimizer.finalize_variable_values(self.model.trainable_weights)
+        self._note_weights()
 
     def identity(self) -> Identity:
         compiled = self.model._kerax.compilation

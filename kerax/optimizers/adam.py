@@ -33,7 +33,7 @@ class _TwoMoments(Optimizer):
         self.epsilon = checked_epsilon(epsilon)
 
 
-def _moments(
+def moments(
     step: Step, beta_1: float | np.float32, beta_2: float | np.float32
 ) -> tuple[Arrays, Arrays]:
     slots = step.slots
@@ -60,13 +60,19 @@ class Adam(_TwoMoments):
 
 @rules.rule(Adam, lambda adam: _MOMENTS + ([{"velocity_hat": 0.0}] if adam.amsgrad else []))
 def _adam_updates(adam: Adam, step: Step) -> Arrays:
-    mean, square = _moments(step, adam.beta_1, adam.beta_2)
+    mean, square = moments(step, adam.beta_1, adam.beta_2)
     if adam.amsgrad:
         square = jax.tree.map(jnp.maximum, step.slots["velocity_hat"], square)
         step.slots["velocity_hat"] = square
+    return adam_updates(step, mean, square, adam.beta_1, adam.beta_2, adam.epsilon)
+
+
+def adam_updates(
+    step: Step, mean: Arrays, square: Arrays, beta_1: float, beta_2: float, epsilon: float
+) -> Arrays:
     # Unlike optax.scale_by_adam, Keras adds epsilon before it corrects the bias.
-    size = -step.rate * jnp.sqrt(1 - adam.beta_2**step.number) / (1 - adam.beta_1**step.number)
-    return jax.tree.map(lambda m, v: m * size / (jnp.sqrt(v) + adam.epsilon), mean, square)
+    size = -step.rate * jnp.sqrt(1 - beta_2**step.number) / (1 - beta_1**step.number)
+    return jax.tree.map(lambda m, v: m * size / (jnp.sqrt(v) + epsilon), mean, square)
 
 
 class AdamW(Adam):
@@ -125,8 +131,8 @@ def _nadam_updates(nadam: Nadam, step: Step) -> Arrays:
         return (of_mean * mean + of_grad * grad) / (jnp.sqrt(square / bias) + nadam.epsilon)
 
     # Keras rounds Nadam's betas before it takes them from 1, which shows in the fifth digit.
-    moments = _moments(step, np.float32(nadam.beta_1), np.float32(nadam.beta_2))
-    return step.descend(jax.tree.map(direction, step.grads, *moments))
+    both = moments(step, np.float32(nadam.beta_1), np.float32(nadam.beta_2))
+    return step.descend(jax.tree.map(direction, step.grads, *both))
 
 
 class Lamb(_TwoMoments):
@@ -138,6 +144,42 @@ def _lamb_updates(lamb: Lamb, step: Step) -> Arrays:
     adam = optax.scale_by_adam(lamb.beta_1, lamb.beta_2, lamb.epsilon)
     updates = step.through(adam, step.grads, mu="momentum", nu="velocity")
     return step.descend(step.through(optax.scale_by_trust_ratio(), updates))
+
+
+class ScheduleFreeAdamW(_TwoMoments):
+    """Adam that averages the points it has visited, in place of momentum and a decaying rate.
+
+    The weights lie `beta_1` of the way from the latest point to that average. `learning_rate` is
+    reached after `warmup_steps`, and `beta_2` and `epsilon` are as for Adam.
+    """
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.0025,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float | None = 1e-8,
+        warmup_steps: int = 0,
+        **kwargs: Unpack[Options],
+    ) -> None:
+        super().__init__(learning_rate, beta_1, beta_2, epsilon, **kwargs)
+        self.warmup_steps = errors.whole_number("warmup_steps", warmup_steps, 0)
+
+
+# Keras's name for the latest point is "momentum".
+@rules.rule(ScheduleFreeAdamW, lambda _: [{"momentum": None, "velocity": 0.0}])
+def _schedule_free_updates(free: ScheduleFreeAdamW, step: Step) -> Arrays:
+    rate = step.rate * jnp.minimum(step.number / max(free.warmup_steps, 1), 1)
+    beta_2, share = np.float32(free.beta_2), 1 / step.number
+
+    def update(grad: Tensor, weight: Tensor, point: Tensor, square: Tensor) -> tuple[Tensor, ...]:
+        square += (grad**2 - square) * (1 - beta_2)
+        move = -rate * grad / (jnp.sqrt(square / (1 - beta_2**step.number)) + free.epsilon)
+        # The average follows from the weight and the point, so it needs no slot.
+        pull = share * (point - weight)
+        return pull + (1 - free.beta_1 * (1 - share)) * move, point + move, square
+
+    return step.per_weight(update, "momentum", "velocity")
 
 
 class Lion(Optimizer):

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Self, TypedDict
 
 import jax.numpy as jnp
@@ -18,10 +19,11 @@ from kerax.core.scope import current_scope, run_stateless
 from kerax.core.tape import GradientTape
 from kerax.core.variable import Variable
 from kerax.keras2.old_arguments import old_names
-from kerax.optimizers import chain, custom, rules, schedules
+from kerax.optimizers import chain, custom, multipliers, rules, schedules
 from kerax.optimizers.averages import Average
 from kerax.optimizers.custom import Start
 from kerax.optimizers.layout import Variables, assign_all
+from kerax.optimizers.multipliers import Multipliers
 from kerax.optimizers.rates import LearningRate
 from kerax.optimizers.record import Gradients, OptimizerRecord, checked_tree, new_record
 from kerax.support import dtypes, errors, names
@@ -41,6 +43,7 @@ class OptionsButDecay(TypedDict, total=False):
     gradient_accumulation_steps: int | None
     name: str | None
     decay: float
+    learning_rate_multipliers: Multipliers | None
 
 
 class Options(OptionsButDecay, total=False):
@@ -60,13 +63,17 @@ class Optimizer(Configurable):
         clipvalue: The largest size of each element of a gradient.
         global_clipnorm: The largest norm of all gradients together.
         use_ema: Whether to keep moving averages of the weights, on which `fit` ends. One starts
-            again where `set_weights`, `load_weights` or `merge_lora` changes its weight.
+            again where `set_weights`, `load_weights` or `merge_lora` changes its weight, or
+            `assign` does between two fits.
         ema_momentum: The share of an average that each update keeps.
         ema_overwrite_frequency: The averages replace the weights after every so many updates.
         loss_scale_factor: What `scale_loss` multiplies by, and `apply` divides by.
         gradient_accumulation_steps: Updates once in so many steps, with their mean gradient.
         name: By default the class's, numbered.
         decay: Keras 2's: divides the rate by `1 + decay * iterations`.
+        learning_rate_multipliers: A factor of the rate for some weights, as in `{backbone: 0.1}`. A
+            key is a layer, a weight, or a regular expression for whole names on the way to them,
+            such as "block_[0-3]" or "head/bias". Where keys overlap, the last counts.
 
     >>> class SignDescent(kerax.Optimizer):
     ...     def update_step(self, gradient, variable, learning_rate):
@@ -94,6 +101,7 @@ class Optimizer(Configurable):
         name: str | None = None,
         *,
         decay: float = 0.0,
+        learning_rate_multipliers: Multipliers | None = None,
     ) -> None:
         self.built = False
         self.name = name or names.unique_name(names.snake_case(type(self).__name__))
@@ -117,6 +125,7 @@ class Optimizer(Configurable):
         self.ema_momentum = errors.in_range("ema_momentum", ema_momentum, 0, 1)
         self.loss_scale_factor, self.gradient_accumulation_steps = loss_scale_factor, steps
         self._kerax = record = new_record(self)
+        record.multipliers = multipliers.checked(learning_rate_multipliers)
         is_computed = isinstance(learning_rate, Reading)
         if isinstance(learning_rate, Variable) and not (is_computed or learning_rate.shape):
             record.rate = learning_rate
@@ -164,6 +173,15 @@ class Optimizer(Configurable):
     lr = learning_rate
 
     @property
+    def learning_rate_multipliers(self) -> Multipliers | None:
+        """The factors of the rate by layer, weight or pattern. To change any, assign a new dict."""
+        return MappingProxyType(self._kerax.multipliers) if self._kerax.multipliers else None
+
+    @learning_rate_multipliers.setter
+    def learning_rate_multipliers(self, value: Multipliers | None) -> None:
+        self._kerax.set_multipliers(value)
+
+    @property
     def iterations(self) -> Variable:
         """How many times the weights have been updated."""
         count = self._kerax.count
@@ -182,11 +200,14 @@ class Optimizer(Configurable):
     def variables(self) -> list[Variable]:
         """The step count, the rate unless it is a schedule, and the slots, in Keras's order."""
         record = self._kerax
+        for average in record.averages():
+            average.catch_up()
         slots = [
-            record.slot(name, fill, weight)
+            slot
             for group in record.slot_groups()
             for weight in record.weights
             for name, fill in group.items()
+            if (slot := record.slot(name, fill, weight)) is not None
         ]
         return [record.count, *([] if record.schedule else [record.rate]), *slots, *record.extras]
 
@@ -308,6 +329,9 @@ class Optimizer(Configurable):
         config = super().get_config()
         if "learning_rate" in config:
             config["learning_rate"] = schedules.serialize(schedule or self._kerax.rate)
+        config.pop(multipliers.ARGUMENT, None)
+        if given := self._kerax.multipliers:
+            config[multipliers.ARGUMENT] = multipliers.as_config(given, self._kerax.places)
         return {key: value for key, value in config.items() if key != "decay" or value}
 
     @classmethod

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from kerax.core import tensors
-from kerax.optimizers import rates, rules
+from kerax.optimizers import multipliers, rates, rules
 from kerax.optimizers.layout import Arrays, Variables
 from kerax.optimizers.recipe import Owner, Recipe
 from kerax.optimizers.rules import Step
@@ -39,9 +39,14 @@ def transformation(recipe: Recipe, variables: Variables | None) -> optax.Gradien
         def slot(name: str, fill: float | None) -> Arrays:
             if fill is None:
                 return jax.tree.map(jnp.copy, params)
-            return jax.tree.map(
-                lambda p: jnp.full_like(p, fill, shape=rules.slot_shape(settings, name, p.shape)),
-                params,
+            leaves, structure = tensors.flatten(params)
+            return structure.unflatten(
+                jnp.full_like(p, fill, shape=rules.slot_shape(settings, name, p.shape))
+                if rules.has_slot(settings, name, weight)
+                else None
+                for p, weight in zip(
+                    leaves, tensors.leaves(variables) or [None] * len(leaves), strict=True
+                )
             )
 
         return OptimizerState(
@@ -92,15 +97,32 @@ def _clipped(settings: Owner, grads: Arrays) -> Arrays:
 
 def _updates(recipe: Recipe, step: Step) -> Arrays:
     step.grads = _clipped(recipe.optimizer, step.grads)
-    if not (weight_decay := recipe.optimizer.weight_decay):
+    if not recipe.multipliers:
+        return _decayed_updates(recipe, step)
+
+    def at_own_rate(multiplier: float, part: Step) -> Arrays:
+        # Scaling the result would be wrong for rules that are not linear in the rate, as Ftrl.
+        part.rate = part.rate * multiplier
+        return _decayed_updates(recipe, part) if multiplier else optax.tree.zeros_like(part.params)
+
+    weights = tensors.leaves(recipe.required(step.variables))
+    found = multipliers.by_weight(recipe.multipliers, [*recipe.weights, *weights], recipe.places)
+    return step.in_groups([found.get(weight, 1.0) for weight in weights], at_own_rate)
+
+
+def _decayed_updates(recipe: Recipe, step: Step) -> Arrays:
+    shares = [rules.weight_decay(recipe.optimizer, weight) for weight in step.weights]
+    if not any(shares):
         return recipe.updates(step)
-    # The rule sees weights that have already decayed, which matters to Lamb, Ftrl and Adafactor.
-    params, shrink = step.params, weight_decay * step.rate
     if recipe.undecayed_variables or recipe.undecayed_names:
-        decays = tensors.tree_map(recipe.decays, recipe.required(step.variables))
-    else:
-        decays = jax.tree.map(lambda _: True, params)
-    step.params = jax.tree.map(lambda p, on: p - p * shrink if on else p, params, decays)
+        weights = tensors.leaves(recipe.required(step.variables))
+        shares = [x if recipe.decays(w) else 0 for x, w in zip(shares, weights, strict=True)]
+    # The rule sees weights that have already decayed, which matters to Lamb, Ftrl and Adafactor.
+    params, shrinks = step.params, {share: share * step.rate for share in shares if share}
+    leaves, structure = tensors.flatten(params)
+    step.params = structure.unflatten(
+        p - p * shrinks[share] if share else p for p, share in zip(leaves, shares, strict=True)
+    )
     return optax.tree.sub(optax.tree.add(step.params, recipe.updates(step)), params)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -107,12 +107,14 @@ class Layout:
     # Any pytree of variables.
     state: object
     step: Variable
-    owners: dict[Variable, Variable]
+    owners: Mapping[Variable, Variable]
     # Every step reads this. Compiled steps are traced again when a `trainable` flag that they saw
     # changes, so raising this one's makes them follow a change of settings.
     outdated: Variable = dataclasses.field(
         default_factory=lambda: state_variable(False, "outdated")
     )
+    # Those of the optimizers that this one combines.
+    parts: Sequence[Layout] = ()
 
     def train_state(self, apply_fn: Callable[..., object] | None) -> TrainState:
         variables = self.step, self.params, self.state
@@ -121,7 +123,8 @@ class Layout:
 
     def update(self, grads: Mapping[Variable, Tensor], loss_scale: Tensor | float | None) -> None:
         """One step. Weights without a gradient pass as zeros, and their results are dropped."""
-        uncast(self.outdated)
+        for layout in (self, *self.parts):
+            uncast(layout.outdated)
         step, params, state = tensors.tree_map(_read, (self.step, self.params, self.state))
         full = tensors.tree_map(
             lambda w: grads[w] if w in grads else jnp.zeros(w.shape, w.dtype), self.params

@@ -19,6 +19,7 @@ from kerax.optimizers.base import Optimizer
 from kerax.optimizers.chain import select
 from kerax.optimizers.layout import Arrays, Layout, Variables, state_variable, taken_by
 from kerax.optimizers.lookup import OptimizerLike, get
+from kerax.optimizers.multipliers import Multipliers
 from kerax.optimizers.rates import LearningRate
 from kerax.optimizers.record import OptimizerRecord, new_record
 from kerax.support import errors
@@ -83,6 +84,14 @@ class LossScaleOptimizer(Optimizer):
         return self.inner_optimizer.iterations
 
     @property
+    def learning_rate_multipliers(self) -> Multipliers | None:
+        return self.inner_optimizer.learning_rate_multipliers
+
+    @learning_rate_multipliers.setter
+    def learning_rate_multipliers(self, value: Multipliers | None) -> None:
+        self.inner_optimizer.learning_rate_multipliers = value
+
+    @property
     def variables(self) -> list[Variable]:
         # Keras's files begin with a step count and a rate of the wrapper's own, both unused.
         own = [self._kerax.count, self._kerax.rate, self.step_counter, self._kerax.scale]
@@ -115,6 +124,7 @@ class _ScalingRecord(OptimizerRecord):
     optimizer: LossScaleOptimizer
     scale: Variable
     is_compiled = False
+    skips_overflow = True
 
     @property
     def inner(self) -> OptimizerRecord:
@@ -125,6 +135,9 @@ class _ScalingRecord(OptimizerRecord):
 
     def set_rate(self, value: LearningRate) -> None:
         self.inner.set_rate(value)
+
+    def parts(self) -> list[OptimizerRecord]:
+        return [self, *self.inner.parts()]
 
     def settings_changed(self) -> None:
         self.inner.settings_changed()

@@ -11,6 +11,7 @@ from kerax.core.scope import commit, nested_scope
 from kerax.core.variable import Variable
 from kerax.optimizers import rates, rules
 from kerax.optimizers.layout import Arrays, Variables, state_variable
+from kerax.optimizers.multipliers import Key, Places
 from kerax.support import dtypes, tracking
 from kerax.support.types import Tensor
 
@@ -48,6 +49,10 @@ class Recipe(tracking.Record):
         self.extras: dict[Variable, Callable[..., Tensor]] = {}
         self.undecayed_variables: set[Variable] = set()
         self.undecayed_names: list[str] = []
+        self.weights: list[Variable] = []
+        self.multipliers: dict[Key, float] = {}
+        self.places: Places = {}
+        self._paths: dict[Variable, list[str]] = {}
 
     def used_in_steps(self) -> tuple[object, ...]:
         return self.optimizer, self.schedule
@@ -57,6 +62,11 @@ class Recipe(tracking.Record):
         if self.optimizer.gradient_accumulation_steps:
             groups.append({"gradient_accumulator": 0.0})
         return groups + rules.slots(self.optimizer)
+
+    def paths_of(self, weight: Variable) -> list[str]:
+        """Its `path` and the one that Keras would give it, as they were when first asked for."""
+        others = [x.by_name for x in self.places.get(weight, ()) if not x.by_position]
+        return self._paths.setdefault(weight, [weight.path, *others])
 
     def decays(self, weight: Variable) -> bool:
         is_named = any(re.search(pattern, weight.name) for pattern in self.undecayed_names)

@@ -1,16 +1,16 @@
 """What kerax keeps on an optimizer: the weights that it knows, their slots, and the step."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, MutableMapping
 from typing import TypeAlias
 
 from kerax.configs import registry
 from kerax.core import tensors
 from kerax.core.function import function
-from kerax.core.readings import Reading, uncast
+from kerax.core.readings import Reading
 from kerax.core.scope import current_scope
 from kerax.core.variable import Variable, outside_scopes
-from kerax.optimizers import chain, rates, rules
+from kerax.optimizers import chain, multipliers, norms, rates, rules
 from kerax.optimizers.averages import Average
 from kerax.optimizers.layout import Layout, Variables, filled_like, in_given_order, state_variable
 from kerax.optimizers.recipe import Owner, Recipe
@@ -23,15 +23,15 @@ Gradients: TypeAlias = Nest[TensorLike | None]
 class OptimizerRecord(Recipe):
     # What holds the settings, for an optimizer that only wraps something else.
     wraps = ""
+    skips_overflow = False
     _was_empty = False
 
     def __init__(self, optimizer: Owner) -> None:
         super().__init__(optimizer)
         self.tree: Variables | None = None
-        self.weights: list[Variable] = []
         self.slots: dict[tuple[Hashable, Variable | None], Variable] = {}
         # The weight that each slot belongs to.
-        self.owners: dict[Variable, Variable] = {}
+        self.owners: MutableMapping[Variable, Variable] = {}
         # The weights that a subclass's `build` was given, and whether that is running.
         self.built_for: dict[Variable, int] = {}
         self.in_custom_build = False
@@ -56,6 +56,20 @@ class OptimizerRecord(Recipe):
             self.settings_changed()
         else:
             self.get_rate().assign(rates.checked_number(value))
+
+    def parts(self) -> list["OptimizerRecord"]:
+        """This record, and those of the optimizers inside."""
+        return [self]
+
+    def averages(self) -> list[Average]:
+        return [x for part in self.parts() for x in part.slots.values() if isinstance(x, Average)]
+
+    def set_multipliers(self, given: multipliers.Multipliers | None) -> None:
+        checked = multipliers.checked(given)
+        if checked and self.wraps:
+            raise AttributeError(f"{multipliers.ARGUMENT} has to be set on {self.wraps}.")
+        self.multipliers = checked
+        self.settings_changed()
 
     def settings_changed(self) -> None:
         for layout in self.layouts.values():
@@ -104,15 +118,16 @@ class OptimizerRecord(Recipe):
                 return self.track({**self.tree, **named}, weights)
             self.track(list(weights), weights)
 
-    def slot(self, name: str, fill: float | None, weight: Variable) -> Variable:
+    def slot(self, name: str, fill: float | None, weight: Variable) -> Variable | None:
+        if not rules.has_slot(self.optimizer, name, weight):
+            return None
         if (name, weight) not in self.slots:
             shape = rules.slot_shape(self.optimizer, name, weight.shape)
             path = f"{self.optimizer.name}/{weight.path}_{name}"
-            if name == "average":
+            if fill is None:
                 slot: Variable = Average(weight, self.count, path)
             else:
-                value = uncast(weight) if fill is None else filled_like(weight, shape, fill)
-                slot = state_variable(value, path)
+                slot = state_variable(filled_like(weight, shape, fill), path)
             self.slots[name, weight], self.owners[slot] = slot, weight
         return self.slots[name, weight]
 
@@ -169,6 +184,8 @@ class OptimizerRecord(Recipe):
             grad = grad.astype(weight.dtype)
             grad = grad if scale is None else (grad / scale).astype(weight.dtype)
             by_weight[weight] = by_weight[weight] + grad if weight in by_weight else grad
+        if listener := norms.listener.get():
+            listener.note(by_weight.values(), self.skips_overflow)
         self.layout_for(self.stepped_tree()).update(by_weight, scale)
 
     def stepped_tree(self) -> Variables | None:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
 import jax
 import optax
 
+from kerax.core import tensors
+from kerax.core.variable import Variable
 from kerax.optimizers.layout import Arrays, Variables
 from kerax.support.types import Tensor
 
@@ -30,6 +32,37 @@ class Step:
     # The number of this update, from 1, as a float. It lags `count` when gradients accumulate.
     number: Tensor
     variables: Variables | None
+
+    @property
+    def weights(self) -> Sequence[Variable | None]:
+        """The variable of each of the params, where those are known."""
+        return tensors.leaves(self.variables) or [None] * len(jax.tree.leaves(self.params))
+
+    def in_groups(self, labels: Sequence[T], rule: Callable[[T, "Step"], Arrays]) -> Arrays:
+        """Runs `rule(label, step)` once for each label, on the weights that have it."""
+        structure = tensors.flatten(self.params)[1]
+        grads, params, variables = map(tensors.leaves, (self.grads, self.params, self.variables))
+        slots = {name: structure.flatten_up_to(tree) for name, tree in self.slots.items()}
+        updates, extras = list(params), self.extras
+        for label in dict.fromkeys(labels):
+            at = [index for index, each in enumerate(labels) if each == label]
+            part = dataclasses.replace(
+                self,
+                grads=[grads[i] for i in at],
+                params=[params[i] for i in at],
+                variables=[variables[i] for i in at],
+                slots={name: [flat[i] for i in at] for name, flat in slots.items()},
+                extras=list(extras),
+            )
+            moves = jax.tree.leaves(rule(label, part))
+            for place, index in enumerate(at):
+                updates[index] = moves[place]
+                for name, flat in slots.items():
+                    flat[index] = part.slots[name][place]  # type: ignore[index]
+            changes = zip(extras, part.extras, self.extras, strict=True)
+            self.extras = [latest if new is old else new for old, new, latest in changes]
+        self.slots.update({name: structure.unflatten(flat) for name, flat in slots.items()})
+        return structure.unflatten(updates)
 
     def through(self, piece: optax.GradientTransformation, tree: Arrays, **slot_of: str) -> Arrays:
         """Runs a piece of Optax on our slots, given by the fields of its state that they fill."""
@@ -62,6 +95,16 @@ def updates(optimizer: object, step: Step) -> Arrays | None:
 @functools.singledispatch
 def slots(optimizer: object) -> SlotGroups:
     return []
+
+
+@functools.singledispatch
+def has_slot(optimizer: object, name: str, weight: Variable | None) -> bool:
+    return True
+
+
+@functools.singledispatch
+def weight_decay(optimizer: object, weight: Variable | None) -> float | None:
+    return getattr(optimizer, "weight_decay", None)
 
 
 @functools.singledispatch

@@ -1,10 +1,15 @@
 """What files and checkpoints note of an optimizer, and the orders that they list its state in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from kerax.core.variable import Variable
+from kerax.optimizers.averages import Average
 from kerax.optimizers.base import Optimizer
+from kerax.optimizers.multi import MultiOptimizer
+from kerax.optimizers.multipliers import Places
+from kerax.optimizers.muon import Muon
 from kerax.optimizers.record import OptimizerRecord
+from kerax.support import tracking
 from kerax.support.types import Config
 
 # The name that a file knows each weight by.
@@ -19,6 +24,20 @@ def plain_rate(optimizer: Optimizer) -> float | None:
     """The rate, unless a schedule or an Optax transformation decides it."""
     record = _innermost(optimizer)
     return None if record.schedule or record.wraps else float(record.rate)
+
+
+def show_places(optimizer: Optimizer, find: Callable[[], Places]) -> None:
+    """Only an optimizer that goes by names needs them, and so keeps the layers alive."""
+    parts = optimizer._kerax.parts()
+    if any(part.multipliers or isinstance(part.optimizer, MultiOptimizer | Muon) for part in parts):
+        places = find()
+        for part in parts:
+            part.places |= places
+
+
+def averages_in(owner: object) -> list[Average]:
+    """Those of all optimizers that a model holds."""
+    return [x for each in tracking.held_by(owner, Optimizer) for x in each._kerax.averages()]
 
 
 def owners_of(optimizer: Optimizer) -> Mapping[Variable, Variable]:

@@ -48,6 +48,10 @@ RECIPES = [
         },
     ),
     ("Adafactor", {"clip_threshold": 0.8, "weight_decay": 0.1}),
+    ("Muon", {}),
+    ("Muon", {"nesterov": False, "rms_rate": None, "adam_lr_ratio": 0.5, "weight_decay": 0.3}),
+    ("Muon", {"exclude_layers": ["kern"], "adam_weight_decay": 0.2, "use_ema": True}),
+    ("ScheduleFreeAdamW", {"warmup_steps": 5, "weight_decay": 0.1, "beta_1": 0.8}),
 ]
 
 SCHEDULES = [
@@ -162,6 +166,18 @@ def test_loss_scaling_follows_keras(keras):
     compare(keras, ours, theirs, grads, rate_at=5)
     assert int(ours.iterations) == STEPS - 2
     assert float(ours.scale_loss(0.5)) == float(ours.dynamic_scale) / 2 == 16
+
+
+def test_several_optimizers_follow_keras(keras):
+    def several(m):
+        by_path = m.OptimizerMap(m.SGD(0.1, momentum=0.5, clipnorm=0.5, name="a"))
+        by_path["bi.*"] = m.Adam(0.02, weight_decay=0.1, name="b")
+        return m.MultiOptimizer(by_path, name="c")
+
+    ours, theirs = several(optimizers), several(keras.optimizers)
+    assert optimizers.serialize(ours) == keras.optimizers.serialize(theirs)
+    compare(keras, ours, theirs)
+    assert int(ours.iterations) == STEPS
 
 
 def test_training_goes_on_from_the_state_of_keras(keras):

@@ -69,3 +69,39 @@ def test_only_what_changes_starts_again(model):
     kernel[0, 0] = wanted[0, 0] = 0
     model.set_weights([kernel])
     np.testing.assert_array_equal(average_of(model), wanted)
+
+
+@pytest.mark.parametrize("between", ["loading", "saving", "evaluating"])
+def test_a_weight_that_is_assigned_between_fits_is_kept(model, between, tmp_path):
+    model.fit(X, 9 * X, verbose=0)
+    if between == "loading":
+        model.save(tmp_path / "model.keras")
+        model = kerax.models.load_model(tmp_path / "model.keras")
+    wanted = -model.get_weights()[0]
+    model.weights[0].assign(wanted)
+    if between == "saving":
+        model.save(tmp_path / "model.keras")
+        model = kerax.models.load_model(tmp_path / "model.keras")
+    elif between == "evaluating":
+        model.evaluate(X, X, verbose=0, callbacks=kerax.callbacks.SwapEMAWeights())
+    model.optimizer.learning_rate = 0.0
+    model.fit(X, X, verbose=0)
+    np.testing.assert_allclose(model.get_weights()[0], wanted, atol=1e-6)
+
+
+def test_assigning_between_steps_leaves_the_average_to_follow(model):
+    before, model.optimizer.learning_rate = average_of(model), 0.0
+    model.weights[0].assign(X)
+    model.train_on_batch(X, X)
+    np.testing.assert_allclose(average_of(model), 0.99 * before + 0.01 * X, rtol=1e-5)
+
+
+@pytest.mark.parametrize("how", ["set_weights", "assign"])
+def test_schedule_free_steps_are_not_pulled_back_to_replaced_weights(how):
+    model = linear()
+    model.compile(kerax.optimizers.ScheduleFreeAdamW(0.0), "mse")
+    model.optimizer.build(model.weights)
+    for wanted in (X + 5, X - 5):
+        model.set_weights([wanted]) if how == "set_weights" else model.weights[0].assign(wanted)
+        model.fit(X, X, verbose=0)
+        np.testing.assert_array_equal(model.get_weights()[0], wanted)

@@ -37,11 +37,13 @@ class Descent(optimizers.Optimizer):
 CLASSES = [Descent] + [
     cls
     for cls in map(vars(optimizers).get, optimizers.__all__)
-    if isinstance(cls, type) and cls is not optimizers.Optimizer
+    if isinstance(cls, type) and optimizers.Optimizer in cls.__mro__[1:]
 ]
 
 
 def make(cls):
+    if issubclass(cls, optimizers.MultiOptimizer):
+        return cls(optimizers.OptimizerMap("adam"))
     return cls("adam") if issubclass(cls, optimizers.LossScaleOptimizer) else cls()
 
 
