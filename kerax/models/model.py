@@ -39,6 +39,7 @@ from kerax.models import (
     figures,
     forward,
     loops,
+    rate_finder,
     runners,
     stateless,
     train_state,
@@ -527,6 +528,8 @@ class Model(Layer):
         audience = audience_for(self, callbacks, verbose, total, epochs, validation_sets=set_names)
         by_epochs.train(Run(trainee, feed, held_out, audience, initial_epoch), epochs, steps)
         return audience.history
+
+    find_learning_rate = rate_finder.find_learning_rate
 
     @runners.entry_point
     def evaluate(
