@@ -71,7 +71,9 @@ def test_scikit_learns_checks(cls):
             cls(linear, model_kwargs={"loss": loss}, fit_kwargs={"verbose": 0, "epochs": 3}),
             expected_failed_checks={
                 "check_sample_weight_equivalence_on_dense_data": "A loss is divided by the rows "
-                "of its batch, so repeating a row gives other steps than weighting it."
+                "of its batch, so repeating a row gives other steps than weighting it.",
+                "check_methods_subset_invariance": "It allows 1e-7, and in float32 a row's last "
+                "digit depends on the size of its batch.",
             },
         )
 
