@@ -25,10 +25,8 @@ Found = dict[str, Tensor]
 Locate = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 
 
-def changed(
-    entry: object, batch_shape: tuple[int, ...], change: Callable[[Found], Found]
-) -> dict[str, object]:
-    """The "bounding_boxes" entry of a dict, for a batch or for one image, after `change`."""
+def checked(entry: object, batch_shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """The boxes and the labels in the "bounding_boxes" entry of a dict."""
     if not isinstance(entry, Mapping) or not entry.keys() >= {"boxes", "labels"}:
         got = f"the keys {list(entry)}" if isinstance(entry, Mapping) else tensors.describe(entry)
         raise ValueError(f"bounding_boxes must be a dict with 'boxes' and 'labels', got {got}.")
@@ -40,6 +38,14 @@ def changed(
             f"bounding_boxes has 'boxes' of shape {boxes.shape} and 'labels' of shape "
             f"{labels.shape}. Pass ({lead}n, 4) and ({lead}n), padded with the label -1."
         )
+    return boxes, labels
+
+
+def changed(
+    entry: Mapping[str, object], batch_shape: tuple[int, ...], change: Callable[[Found], Found]
+) -> dict[str, object]:
+    """The "bounding_boxes" entry of a dict, for a batch or for one image, after `change`."""
+    boxes, labels = checked(entry, batch_shape)
     found = {"boxes": boxes, "labels": labels}
     for key, value in entry.items():
         if isinstance(value, jax.Array) and value.shape[: boxes.ndim - 1] == boxes.shape[:-1]:
