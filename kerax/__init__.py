@@ -28,6 +28,7 @@ from kerax import (
     utils,
 )
 from kerax._version import __version__
+from kerax.configs import registry as _registry
 from kerax.core.control_flow import remat
 from kerax.core.function import function
 from kerax.core.gradients import value_and_grad
@@ -51,7 +52,7 @@ from kerax.symbolic import KerasTensor
 from kerax.trainer import Trainer
 
 if _typing.TYPE_CHECKING:
-    from kerax import tree, visualization
+    from kerax import distillation, tree, visualization
     from kerax import wrappers as wrappers
 
 # In Keras a layer is an operation with weights. Here one class serves for both.
@@ -93,6 +94,7 @@ __all__ = [
     "data",
     "datasets",
     "device",
+    "distillation",
     "distribution",
     "dtype_policies",
     "function",
@@ -118,5 +120,6 @@ __all__ = [
     "visualization",
 ]
 
+_registry.add_unimported({"Distiller": "kerax.distillation"})
 _legacy_paths.install()
 _other_libraries.keep_tensorflow_off_gpus()

@@ -142,7 +142,7 @@ def test_quantization_is_refused_however_it_is_asked_for(keras):
             ask()
 
 
-@pytest.mark.parametrize("name", ["tree.flatten", "visualization", "wrappers.SKLearnRegressor"])
+@pytest.mark.parametrize("name", ["distillation", "tree", "visualization", "wrappers"])
 def test_port_finds_the_modules_that_are_imported_on_first_use(name):
     pytest.importorskip("sklearn")
     assert in_kerax(f"keras.{name}") == f"kerax.{name}"
