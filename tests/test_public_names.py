@@ -121,6 +121,28 @@ def test_every_public_name_has_a_docstring():
     assert not bare
 
 
+def _paths_in(module, path=()):
+    for name, thing in vars(module).items():
+        if name.startswith("_") or name == "src":
+            continue
+        if not inspect.ismodule(thing):
+            yield ".".join([*path, name])
+        elif thing.__name__.startswith("keras.") and ".src" not in thing.__name__:
+            yield from _paths_in(thing, (*path, name))
+
+
+def test_every_name_of_keras_exists_or_says_why_not(keras):
+    found, unexplained = 0, []
+    for path in _paths_in(keras):
+        try:
+            found += operator.attrgetter(path)(kerax) is not None
+        except AttributeError as error:
+            if str(error) not in left_out.REFUSALS.values():
+                unexplained.append(path)
+    assert not unexplained
+    assert found >= 1380
+
+
 def test_the_manual_lists_each_name_that_is_left_out():
     hook = runpy.run_path(str(Path(__file__).parents[1] / "docs/reference.py"))["on_page_markdown"]
     table = hook("", SimpleNamespace(file=SimpleNamespace(src_uri="differences.md")))

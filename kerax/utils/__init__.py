@@ -1,6 +1,6 @@
 """Conveniences, under their Keras names."""
 
-from kerax.backend import clear_session
+from kerax.backend import clear_session, is_keras_tensor, standardize_dtype
 from kerax.callbacks.progbar import Progbar
 from kerax.config import (
     disable_interactive_logging,
@@ -17,6 +17,7 @@ from kerax.core.seeds import set_random_seed
 from kerax.data.batches import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from kerax.data.py_dataset import PyDataset
 from kerax.saving import deserialize_keras_object, get_registered_object, serialize_keras_object
+from kerax.symbolic import get_source_inputs
 from kerax.utils import bounding_boxes
 from kerax.utils.array_datasets import split_dataset, timeseries_dataset_from_array
 from kerax.utils.arrays import normalize, pad_sequences, to_categorical
@@ -53,9 +54,11 @@ __all__ = [
     "get_file",
     "get_registered_name",
     "get_registered_object",
+    "get_source_inputs",
     "image_dataset_from_directory",
     "img_to_array",
     "is_interactive_logging_enabled",
+    "is_keras_tensor",
     "load_img",
     "model_to_dot",
     "normalize",
@@ -67,6 +70,7 @@ __all__ = [
     "serialize_keras_object",
     "set_random_seed",
     "split_dataset",
+    "standardize_dtype",
     "text_dataset_from_directory",
     "timeseries_dataset_from_array",
     "to_categorical",
