@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 
+from kerax.checkpoints import models as model_checkpoints
 from kerax.configs import lambdas, registry, serialization
 from kerax.core.scope import current_scope
 from kerax.saving import containers, keras2_configs, limits, migrations, state
@@ -125,7 +126,7 @@ def load_model(
     `safe_mode=False` also accepts Python lambdas, which are code.
     """
     path = files.as_place("filepath", filepath)
-    with containers.opened(path) as saved, _reading(custom_objects, safe_mode, f"'{path}'"):
+    with _opened(path) as saved, _reading(custom_objects, safe_mode, f"'{path}'"):
         if saved.config is None:
             raise ValueError(
                 f"'{path}' holds weights alone. Create the model in code, and call load_weights."
@@ -144,6 +145,12 @@ def load_model(
             model.compile_from_config(config["compile_config"])
         state.load(model, saved, whole=True)
     return model
+
+
+@contextlib.contextmanager
+def _opened(path: Place) -> Iterator[containers.Saved]:
+    with model_checkpoints.as_file(path) as file, containers.opened(file) as saved:
+        yield saved
 
 
 def _model_from(config: Config) -> Any:
@@ -177,7 +184,7 @@ def load_weights(
     """
     _require_model(model)
     path = files.as_place("filepath", filepath)
-    with containers.opened(path) as saved:
+    with _opened(path) as saved:
         if not model.built and not by_name:
             with limits.weights_within(saved.arrays.value_count):
                 state.build_as_saved(model, saved)

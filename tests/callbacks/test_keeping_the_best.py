@@ -7,7 +7,7 @@ import pytest
 
 import kerax
 from kerax import callbacks, layers
-from kerax.checkpoints.models import as_file
+from kerax.models import load_model
 from tests.callbacks.runs import X, Y, fit, linear_model, scripted
 
 SCORES = [3, 1, 5, float("nan"), 4, 2, 4]
@@ -23,11 +23,6 @@ def keeper(folder, name="{epoch}.keras", count=2, **options):
 
 def crash_before(last):
     return callbacks.LambdaCallback(on_epoch_begin=lambda epoch, logs: 1 / (last - epoch))
-
-
-def load_model(folder):
-    with as_file(folder) as file:
-        return kerax.models.load_model(file)
 
 
 def test_the_best_few_are_kept_and_nothing_else_is_touched(model, tmp_path):
@@ -123,8 +118,7 @@ def test_orbax_checkpoints_count_batches_and_rise_above_earlier_ones(model, tmp_
     fit(model, scripted([2, 1]), best, callbacks.RestoreBestWeights("score"), epochs=2)
     assert names_in(tmp_path) == ["3", "6", "7"]
     other = linear_model()
-    with as_file(tmp_path) as file:
-        other.load_weights(file)
+    other.load_weights(tmp_path)
     np.testing.assert_array_equal(other.get_weights()[0], model.get_weights()[0])
     with pytest.raises(ValueError, match="weights alone"):
         load_model(tmp_path)
