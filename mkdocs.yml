@@ -20,10 +20,13 @@ nav:
   - Data:
       - data.md
       - preprocessing.md
+      - tables.md
       - utilities.md
   - Training:
       - metrics.md
+      - reports.md
       - callbacks.md
+      - tuning.md
       - custom-training.md
       - trainer.md
       - checks.md

@@ -1,6 +1,7 @@
 """A MkDocs hook that fills the API reference from docstrings, and lists what kerax leaves out."""
 
 import html
+import importlib
 import inspect
 import re
 import textwrap
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import kerax
 from kerax.keras2.left_out import LEFT_OUT
+from kerax.keras2.old_paths import ON_FIRST_USE
 
 if TYPE_CHECKING:
     from mkdocs.structure.pages import Page
@@ -95,4 +97,6 @@ def on_page_markdown(markdown: str, page: "Page", **context: object) -> str:
         return "\n".join([markdown, *_left_out()])
     if page.file.src_uri != "reference.md":
         return markdown
-    return "\n".join([markdown, *_section(kerax, {})])
+    seen: dict[int, str] = {}
+    modules = kerax, *map(importlib.import_module, ON_FIRST_USE)
+    return "\n".join([markdown, *(line for module in modules for line in _section(module, seen))])

@@ -16,6 +16,7 @@
 | `ratio_of` | The two arrays that this value is one minus the ratio of the sums of |
 | `count` | How many items a loss value is the mean of, where that is not the batch size |
 | `shares` | The `(value, count)` pairs that a total loss is the sum of |
+| `features` | The outputs of the layers that a `Distiller` read in the same pass |
 | `is_tracked` | That this is what calling a metric returned |
 
 A tag belongs to one array object, so any arithmetic yields an untagged array.

@@ -6,7 +6,7 @@ from kerax.export import jax_artifact
 from kerax.export.signatures import Interface, Known, Signature
 from kerax.layers import Layer
 from kerax.layers.tree import all_layers
-from kerax.support import errors, files
+from kerax.support import errors, files, output
 
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
@@ -47,4 +47,4 @@ def export(
     with files.atomic_write(path) as draft:
         draft.write_bytes(content)
     if verbose:
-        print(f"Exported {summary} to '{path}'.")
+        output.show(f"Exported {summary} to '{path}'.")

@@ -25,12 +25,12 @@ MOVED = {f"kerax.{old}": home for home, olds in _HOMES.items() for old in olds.s
 # Names whose module cannot import the one that defines them.
 _LENT = {"kerax.backend.function": "kerax.models.keras2_functions"}
 # Few scripts need these, so `import kerax` does not wait for them.
-_ON_FIRST_USE = ("kerax.distillation", "kerax.tree", "kerax.visualization", "kerax.wrappers")
+ON_FIRST_USE = ("kerax.distillation", "kerax.tree", "kerax.visualization", "kerax.wrappers")
 
 
 def missing_attribute(module: str, name: str) -> object:
     path = f"{module}.{name}"
-    if path in MOVED or path in _ON_FIRST_USE:
+    if path in MOVED or path in ON_FIRST_USE:
         return importlib.import_module(path)
     if path in _LENT:
         return getattr(importlib.import_module(_LENT[path]), name)

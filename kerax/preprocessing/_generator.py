@@ -11,7 +11,7 @@ import numpy as np
 from kerax.data.batches import pack_x_y_sample_weight
 from kerax.preprocessing._augmentation import _Augmenter, as_images
 from kerax.preprocessing._iterator import Batch, ImageIterator, Order, Saving
-from kerax.support import errors
+from kerax.support import errors, output
 from kerax.support.files import PathLike
 from kerax.support.types import TensorLike
 from kerax.utils import folders
@@ -208,7 +208,7 @@ class ImageDataGenerator(_Augmenter):
             indices = {name: number for number, name in enumerate(classes)}
             known |= {"classes": labels, "class_indices": indices, "num_classes": len(indices)}
         of_classes = "" if classes is None else f" belonging to {len(classes)} classes"
-        print(f"Found {len(paths)} images{of_classes}.")
+        output.show(f"Found {len(paths)} images{of_classes}.")
         return ImageIterator(self, image_at, complete, order, saving, **known)
 
 

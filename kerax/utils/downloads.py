@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kerax.callbacks.progbar import Progbar
-from kerax.support import errors
+from kerax.support import errors, output
 from kerax.support.files import PathLike, as_path, atomic_write
 from kerax.utils import archives
 
@@ -90,7 +90,7 @@ def _digest(file: Path, algorithm: str) -> str:
 
 
 def _download(origin: str, file: Path) -> None:
-    print(f"Downloading {origin}")
+    output.show(f"Downloading {origin}")
     try:
         with (
             urllib.request.urlopen(origin, timeout=_SECONDS_OF_SILENCE) as response,

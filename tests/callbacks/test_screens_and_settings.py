@@ -125,3 +125,13 @@ def test_the_64_bit_modes():
     assert dtypes() == ("explicit_x64", "int64", "float32")
     with pytest.raises(ValueError, match="never narrows"):
         config.set_x64_mode("off")
+
+
+def test_attention_layers_follow_the_setting():
+    config.disable_flash_attention()
+    try:
+        made = [kerax.layers.MultiHeadAttention(1, 2, flash_attention=x) for x in (None, True)]
+    finally:
+        config.enable_flash_attention()
+    assert [layer.flash_attention for layer in made] == [False, True]
+    assert kerax.layers.MultiHeadAttention(1, 2).flash_attention is None

@@ -7,7 +7,7 @@ from typing import Unpack
 import jax
 import jax.numpy as jnp
 
-from kerax import initializers, regularizers
+from kerax import config, initializers, regularizers
 from kerax.activations import ActivationLike
 from kerax.configs.arguments import config_rules
 from kerax.constraints import ConstraintLike
@@ -60,7 +60,8 @@ class _Heads(Layer):
         **kwargs: Unpack[BaseOptions],
     ) -> None:
         super().__init__(**kwargs)
-        self.flash_attention = flash_attention
+        is_off = flash_attention is None and not config.is_flash_attention_enabled()
+        self.flash_attention = False if is_off else flash_attention
         if sliding_window is not None:
             sliding_window = errors.whole_number("sliding_window", sliding_window)
         self.dropout = errors.in_range("dropout", dropout, 0, 1)
