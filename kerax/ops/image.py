@@ -10,6 +10,7 @@ from jax.core import max_dim, min_dim
 
 from kerax.core.seeds import SeedGenerator, key_from
 from kerax.core.tensors import as_tensor, widened
+from kerax.kernels.platforms import computed_once
 from kerax.ops import colours, filters, warps
 from kerax.ops import patches as grids
 from kerax.ops._define import floats, op
@@ -162,7 +163,7 @@ def affine_transform(
         raise ValueError(f"transform has shape {transform.shape}. Pass (8,) or (batch, 8).")
 
     def warped(batch: Tensor) -> Tensor:
-        each = jnp.broadcast_to(transform, (batch.shape[0], 8))
+        each = computed_once(jnp.broadcast_to(transform, (batch.shape[0], 8)))
         a0, a1, a2, b0, b1, b2, c0, c1 = each.T[..., None, None, None]
         y, x = jnp.indices(batch.shape[1:3], "float32")
         sources = jnp.concatenate([b0 * x + b1 * y + b2, a0 * x + a1 * y + a2], 1)
@@ -201,7 +202,7 @@ def resampled(
     def read(channel: Tensor, places: Tensor) -> Tensor:
         return map_coordinates(channel, places, order, fill_mode, fill_value)
 
-    return jax.vmap(jax.vmap(read, (2, None), 2))(batch, sources)
+    return jax.vmap(jax.vmap(read, (2, None), 2))(computed_once(batch), sources)
 
 
 @op
