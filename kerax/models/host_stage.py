@@ -94,6 +94,13 @@ def as_model_sees(batch: object) -> Any:
     return batch.plan.batch_of(batch.numbers, rows, result_of)
 
 
+def numbers_of(batch: object) -> object:
+    """A prepared batch in its first form, with None for its text."""
+    if not isinstance(batch, _Prepared):
+        return batch
+    return jax.tree.unflatten(batch.plan.structure, batch.numbers)
+
+
 def _plan_for(model: ModelLike, batch: object) -> _Plan:
     columns, structure = jax.tree.flatten(batch)
     plan = _Plan(structure, tuple(x.shape[1:] if host.is_text(x) else None for x in columns))

@@ -10,7 +10,7 @@ from kerax.engine import evaluation
 from kerax.engine.executor import Executor
 from kerax.engine.loop import Steps
 from kerax.metrics.report import MultiOutputReport, Report
-from kerax.models import runners
+from kerax.models import remainders, runners
 from kerax.models.record import ModelLike
 from kerax.models.reporting import ClassNames, ReportExecutor
 from kerax.models.trainee import Trainee
@@ -24,10 +24,14 @@ def evaluate(
     steps: int | None,
     class_names: ClassNames | None = None,
 ) -> Figures | Report | MultiOutputReport:
+    if isinstance(executor, ReportExecutor):
+        feed = Feed(remainders.beside_batches(feed.source))
     with evaluation.metrics_set_aside(Trainee(model)), contextlib.closing(feed):
         logs, done = evaluation.evaluate(model, executor, feed, callbacks, steps)
         done.require_data("x", "steps")
-        return executor.report(class_names) if isinstance(executor, ReportExecutor) else logs
+        if isinstance(executor, ReportExecutor):
+            return executor.report(class_names, feed.source.reshuffles)
+        return logs
 
 
 def predict(model: ModelLike, feed: Feed, callbacks: Audience, steps: int | None) -> Any:

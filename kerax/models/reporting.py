@@ -33,11 +33,13 @@ def outcomes(
     outputs: Outputs,
     sample_weight: Tensor | None,
     kinds: Kinds = True,
+    remainders: Tensor | None = None,
 ) -> dict[str, list[Any]]:
     """The report's step, on outputs that are read as `loss` reads them."""
     from kerax.metrics.report.outcomes import KINDS, outcomes
 
     targets, weights = outputs.arrays(y, "y"), outputs.arrays(sample_weight, "sample_weight")
+    lost = outputs.arrays(remainders, "y")
     conventions = loss.conventions(targets, outputs) if loss else {}
     # JAX would sort the keys of a plain dict.
     found: dict[str, list[Outcomes]] = collections.OrderedDict((n, []) for n in outputs.names)
@@ -49,10 +51,13 @@ def outcomes(
         with _naming(name, len(found) > 1):
             if target is None:
                 raise ValueError(f"report={kind!r} needs targets, but the data has none. Pass y.")
+            remainder = lost[index]
             if convention := conventions.get(index):
                 output = convention.tagged(target, output)
+                if remainder is not None:
+                    remainder = convention.with_classes_last(remainder, output)[0]
                 target, output = convention.with_classes_last(target, output)
-            found[name] = outcomes(target, output, weights[index], named)
+            found[name] = outcomes(target, output, weights[index], named, remainder)
     if not any(found.values()):
         raise ValueError(
             "A report needs class labels or other targets, but the data has none for the outputs "
@@ -100,7 +105,9 @@ class ReportExecutor(Executor):
                     self._tallies[name].add(jax.tree.map(rows, readings))
         return {}
 
-    def report(self, class_names: ClassNames | None) -> Report | MultiOutputReport:
+    def report(
+        self, class_names: ClassNames | None, reshuffled: bool
+    ) -> Report | MultiOutputReport:
         """The report of the latest run, whose sums are then let go, with `class_names`."""
         tallies, reports = dict(self._tallies), {}
         self._tallies.clear()
@@ -117,5 +124,5 @@ class ReportExecutor(Executor):
             names = dict.fromkeys(classifying or tallies, class_names)
         for name, tally in tallies.items():
             with _naming(name, self._has_several):
-                reports[name] = tally.report(names.get(name))
+                reports[name] = tally.report(names.get(name), reshuffled)
         return MultiOutputReport(reports) if self._has_several else reports[name]

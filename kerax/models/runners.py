@@ -73,10 +73,12 @@ def for_testing(model: ModelLike) -> Executor:
 def for_report(model: ModelLike, kinds: reporting.Kinds) -> Executor:
     kinds = copy.copy(kinds)
 
-    def step(batch: Nest[Tensor], index: Tensor) -> Nest[Tensor]:
-        x, y, weights = parts_of(model, batch)
+    def step(given: Nest[Tensor], index: Tensor) -> Nest[Tensor]:
+        batch, remainders = given
+        x, y, weights = parts_of(model, host_stage.as_model_sees(batch))
         outputs = model._kerax.structure.outputs_of(model(x, training=False))
-        return reporting.outcomes(model._kerax.compilation.loss, y, outputs, weights, kinds)
+        loss = model._kerax.compilation.loss
+        return reporting.outcomes(loss, y, outputs, weights, kinds, remainders)
 
     return _executor(model, ("report", repr(kinds)), step, reporting.ReportExecutor)
 

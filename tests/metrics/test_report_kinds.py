@@ -316,3 +316,26 @@ def test_memory_does_not_grow_with_the_rows(form):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] - held[9] < 50_000 and len(tally.report().worst(1000)) == 1000
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32"])
+def test_targets_keep_the_digits_that_float32_lacks(dtype):
+    y = (1e8 + 9 * NOISY.astype("float64")).astype(dtype)
+    y[:, 0] = 1e8 + np.arange(40) % 3
+    p = np.float32(1e8 + 9 * Z)
+    model = passing(p, None, "mse")
+    report = model.evaluate(p, y, 20, 0, W, report=True)
+    for name, oracle in (("mae", skm.mean_absolute_error), ("r2", skm.r2_score)):
+        expected = oracle(np.float64(y), np.float64(p), sample_weight=W)
+        assert getattr(report, name) == pytest.approx(expected, rel=1e-7)
+
+
+def test_rows_of_data_that_reshuffles_have_no_numbers():
+    model, rows = passing(Z, None, "mse"), kerax.data.Dataset.from_tensor_slices((Z, NOISY))
+    report = model.evaluate(rows.shuffle(40).batch(40), verbose=0, report=True)
+    assert_regression(report, NOISY, Z)
+    with pytest.raises(ValueError, match="shuffled anew"):
+        report.worst()
+    steady = rows.shuffle(40, seed=0, reshuffle_each_iteration=False).batch(40)
+    ((p, y),) = steady
+    assert_worst(model.evaluate(steady, verbose=0, report=True), np.abs(y - p).mean(1))

@@ -72,11 +72,17 @@ class Report(_Tabular):
     """The figures of one output. It prints as a table, in a terminal or a notebook."""
 
     _worst: Mapping[str, np.ndarray] | None = None
+    _is_reshuffled = False
 
     def worst(self, count: int = 10) -> Examples:
         """The `count` rows with the largest error, numbered from 0 in the order that they came."""
         if self._worst is None:
             raise ValueError("This report was made from counts, and knows no rows. Use evaluate.")
+        if self._is_reshuffled:
+            raise ValueError(
+                "x is shuffled anew each time that it is read, so row numbers would point at other "
+                "examples. Evaluate on data without shuffling, such as with shuffle=False."
+            )
         if (count := errors.whole_number("count", count)) > MOST_EXAMPLES:
             raise ValueError(
                 f"count is {count}, but a report keeps its {MOST_EXAMPLES} worst rows. To rank "

@@ -41,13 +41,28 @@ class Outcomes:
     # For each row, a target that rules this reading out, and a score that it cannot cut.
     misfit: Tensor | None = None
     unreadable: Tensor | None = None
+    # For values, what `true` lost when it became float32.
+    remainder: Tensor | None = None
     is_mask: bool = dataclasses.field(default=False, metadata={"static": True})
 
 
 def outcomes(
-    y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None, kind: str | None = None
+    y_true: Tensor,
+    y_pred: Tensor,
+    sample_weight: Tensor | None = None,
+    kind: str | None = None,
+    remainder: Tensor | None = None,
 ) -> list[Outcomes]:
     """The readings of one batch, the likeliest first. `kind` is one of `KINDS`, or None for any."""
+    found = _readings(y_true, y_pred, sample_weight, kind)
+    if remainder is not None and found[-1].form == "values" and found[-1].true.dtype == "float32":
+        found[-1].remainder = _readings(remainder, y_pred, None, "regression")[0].true
+    return found
+
+
+def _readings(
+    y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, kind: str | None
+) -> list[Outcomes]:
     y_true, y_pred = as_tensor(y_true), pairing.as_float(y_pred)
     weights, y_pred = weights_of(sample_weight, y_pred), tags.retagged(y_pred, mask=None)
     if y_pred.ndim == 1 or y_true.shape == (*y_pred.shape, 1):

@@ -161,9 +161,10 @@ class _Values(_Sums):
 
     def add(self, found: Outcomes, weights: np.ndarray) -> Columns:
         w = weights.reshape(-1, self.units)
+        exact = np.add(found.true, 0 if found.remainder is None else found.remainder, dtype=float)
         true, predicted = (
             np.where(w != 0, np.reshape(x, w.shape), 0).astype("float64")
-            for x in (found.true, found.predicted)
+            for x in (exact, found.predicted)
         )
         residual, weight = true - predicted, w.sum(0)
         first = true[(w != 0).argmax(0), np.arange(self.units)]
@@ -252,10 +253,10 @@ class Tally:
         return isinstance(self._chosen(), _Values)
 
     @np.errstate(all="ignore")
-    def report(self, class_names: Names = None) -> Report:
+    def report(self, class_names: Names = None, reshuffled: bool = False) -> Report:
         """The report of the first reading that fits all rows so far, with `class_names`."""
         if (sums := self._chosen()).unreadable is not None:
             raise ValueError(reading.UNREADABLE.format(value=f"{sums.unreadable:.8g}"))
         report = sums.report(class_names)
-        report._worst = sums.examples(class_names)
+        report._worst, report._is_reshuffled = sums.examples(class_names), reshuffled
         return report
