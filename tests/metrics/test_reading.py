@@ -123,6 +123,13 @@ def test_the_loss_and_not_the_values_says_where_one_unit_is_cut(loss, no, cut):
         assert inner == pytest.approx(skm.f1_score(bits[1:5], chosen[1:5]))
 
 
+@pytest.mark.parametrize("high", [0.4, 1.5])
+def test_f1_of_labels_minus_one_and_one_is_cut_at_zero(high):
+    y, z = np.array([-1, -1, -1, 1, 1, 1]), np.array([-0.5, 0.2, high, -0.2, 0.3, high])
+    logs = figures(passing(z[:, None], None, "mse", metrics=["f1"]), z[:, None], y, 3)
+    assert logs["f1"] == pytest.approx(skm.f1_score(y, np.sign(z)))
+
+
 def test_labels_that_are_neither_class_are_refused():
     with pytest.raises(ValueError, match="both -1 and 0"):
         metrics.get("f1")(np.array([-1, 0, 1]), np.full(3, 0.7))
