@@ -24,7 +24,7 @@ def beside_batches(source: Source) -> Source:
     """The source, with each batch as a `WithRemainders`."""
     if isinstance(source, ArraySource) and jax.process_count() > 1:
         # Processes share out arrays in another way than streams.
-        source.arrays = _with_remainders(source.arrays)
+        source.arrays = _with_remainders(source.arrays)  # type: ignore[assignment]
         return source
     return _Stream(source)
 

@@ -17,7 +17,7 @@ from kerax.metrics.report import MultiOutputReport, Report
 from kerax.models.compiled_loss import CompiledLoss
 from kerax.models.outputs import Outputs
 from kerax.support import errors, processes
-from kerax.support.types import Tensor
+from kerax.support.types import Nest, Tensor
 
 if TYPE_CHECKING:
     from kerax.metrics.report.outcomes import Outcomes
@@ -33,7 +33,7 @@ def outcomes(
     outputs: Outputs,
     sample_weight: Tensor | None,
     kinds: Kinds = True,
-    remainders: Tensor | None = None,
+    remainders: Nest[Tensor] | None = None,
 ) -> dict[str, list[Any]]:
     """The report's step, on outputs that are read as `loss` reads them."""
     from kerax.metrics.report.outcomes import KINDS, outcomes
