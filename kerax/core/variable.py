@@ -166,7 +166,17 @@ class Variable(Operators):
         self._held = array
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_held": self._lasting_array(), "_watchers": (), "_shared": True}
+        held = self._lasting_array()
+        # JAX narrows a wide array as it unpickles it.
+        exact = np.asarray(held) if held.dtype.name in dtypes.WIDE else None
+        return {**vars(self), "_held": held, "_watchers": (), "_shared": True, "_exact": exact}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        exact = vars(self).pop("_exact", None)
+        if exact is not None and exact.dtype != self._held.dtype:
+            with jax.enable_x64(True):
+                self._held = jax.device_put(exact)
 
     @property
     def value(self) -> jax.Array:
