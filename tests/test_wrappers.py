@@ -97,6 +97,26 @@ def test_labels_in_fits_arguments_are_encoded_too():
         assert make_pipeline(asking).fit(X, X, epochs=7)[0].model_.given["epochs"] == 7
 
 
+def test_class_weight_may_name_a_class_that_a_fold_lacks():
+    classifier, y = SKLearnClassifier(SolvedChances), np.arange(32) % 2 * 2
+    given = classifier.fit(X, y, class_weight={0: 1, 1: 5, 2: 9}).model_.given
+    assert given["class_weight"] == {0: 1, 1: 9}
+    with pytest.raises(ValueError, match=r"keys \['Up'\], but the classes are \['down', 'up'\]"):
+        classifier.fit(X, WORDS, class_weight={"Up": 3})
+
+
+@pytest.mark.parametrize("table", [X, pd.DataFrame(X, X[:, 0])])
+def test_the_function_sees_no_row_that_validation_holds_out(table):
+    def build(X, y):
+        seen.extend([X, y])
+        return Solved(X, y)
+
+    seen = []
+    fitted = SKLearnRegressor(build, fit_kwargs={"validation_split": 0.25}).fit(table, 2 * X)
+    np.testing.assert_array_equal(seen, [X[:24], 2 * X[:24]])
+    assert len(fitted.model_.given["y"]) == 32
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "options",

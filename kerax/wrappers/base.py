@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from kerax.core import host, seeds, tensors
+from kerax.data.inputs import split_off_validation
 from kerax.layers.preprocessing.columns import as_column
 from kerax.layers.preprocessing.tables import is_frame
 from kerax.layers.record import traits_of
@@ -91,7 +92,7 @@ class Estimator(BaseEstimator):
             validate_data(self, X, y, skip_check_array=True)
         targets = self._targets(X, y, is_new)
         if is_new:
-            self.model_ = self._new_model(X, targets)
+            self.model_ = self._new_model(*_trained_on(X, targets, options))
         X, given = self._inputs(X), options.pop("sample_weight", None)
         if (weights := given if weights is None else weights) is not None:
             weights = _check_sample_weight(weights, np.empty((len(X), 0)), ensure_non_negative=True)
@@ -141,6 +142,14 @@ class Estimator(BaseEstimator):
 
     def _options(self, options: Config) -> Config:
         return options
+
+
+def _trained_on(X: np.ndarray, y: Targets, options: Config) -> tuple[HasArray, Targets]:
+    """The function may adapt layers to its rows, so it gets none that validation holds out."""
+    if not (fraction := options.get("validation_split")):
+        return X, y
+    (rows, y, _), _ = split_off_validation(np.arange(len(X)), y, None, fraction)
+    return X.take(rows, axis=0), y
 
 
 def _is_text(X: object) -> bool:

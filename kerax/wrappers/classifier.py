@@ -73,9 +73,18 @@ class SKLearnClassifier(ClassifierMixin, Estimator):
 
     def _options(self, options: Config) -> Config:
         """`class_weight` goes by label, unless its keys can only be positions."""
-        weights, positions = options.get("class_weight"), self._classes[0].tolist()
-        if isinstance(weights, dict) and all(label in positions for label in weights):
-            options["class_weight"] = {positions.index(k): x for k, x in weights.items()}
+        weights, labels = options.get("class_weight"), self._classes[0].tolist()
+        if not isinstance(weights, dict) or self._is_multilabel:
+            return options
+        unknown = [key for key in weights if key not in labels]
+        # A fold may lack a class that has a weight.
+        if not unknown or all(label in weights for label in labels):
+            by_position = {at: weights[k] for at, k in enumerate(labels) if k in weights}
+            return options | {"class_weight": by_position}
+        if not all(key in range(len(labels)) for key in weights):
+            raise ValueError(
+                f"class_weight has the keys {unknown}, but the classes are {labels}. Use those."
+            )
         return options
 
     def _read(self, X: TensorLike) -> list[tuple[np.ndarray, Facts]]:
