@@ -16,20 +16,21 @@ def build(X: pd.DataFrame, y: object, units: int) -> Sequential:
     return model
 
 
-path, target, *columns = sys.argv[1:] if sys.argv[2:] else sys.exit(__doc__)
+path, *wanted = sys.argv[1:] if sys.argv[2:] else sys.exit(__doc__)
 try:
     table = pd.read_csv(path, sep=None, engine="python", skipinitialspace=True)
-    table.columns = table.columns.str.strip("\ufeff ").str.lower().str.replace(" ", "_")
+    table.columns = table.columns.str.strip("\ufeff ")
+    target, *columns = ({x.lower(): x for x in table}[name.lower()] for name in wanted)
     table = table[[target, *(columns or table.columns.drop(target))]].dropna(subset=target)
 except (OSError, ValueError, KeyError, csv.Error) as error:
-    sys.exit(f"{path} must be a UTF-8 table whose first line names the columns: {error}")
-for name in table.select_dtypes(exclude=["number", "bool"]):
-    table[name] = table[name].astype("string").str.normalize("NFKC").str.lower().str.strip(" .")
+    sys.exit(f"{path} must be a UTF-8 table whose first line names the columns {wanted}: {error}")
+for name in table.select_dtypes(exclude=["number", "bool"]):  # Each value's usual spelling wins.
+    plain = table[name].astype("string").str.normalize("NFKC").str.lower().str.strip(" .")
+    table[name] = table[name].groupby(plain).transform(lambda spellings: spellings.mode()[0])
 y, names = pd.factorize(table.pop(target), sort=True)
 if (rare := [name for index, name in enumerate(names) if sum(y == index) < 3]) or not len(y):
     sys.exit(f"{path} needs three rows or more for each {target}. Too rare: {rare}")
 x_train, x_test, y_train, y_test = train_test_split(table, y, stratify=y, random_state=0)
-
 estimator = wrappers.SKLearnClassifier(build, fit_kwargs={"epochs": 20}, random_state=0)
 search = GridSearchCV(estimator, {"model_kwargs__units": [8, 32]}, cv=2, error_score="raise")
 search.fit(x_train, y_train, verbose=0).best_estimator_.model_.save("table.keras")

@@ -103,7 +103,8 @@ def test_the_tuned_table_is_read_from_an_untidy_file_too(tmp_path, monkeypatch):
         names = {}
         with pytest.raises(Finished):
             exec((Path(__file__).parents[1] / "examples/tuned_table.py").read_text(), names)
-        return names["table"].to_csv(index=False, float_format="%g"), names["y"].tolist()
+        cells = names["table"].to_csv(index=False, header=False, float_format="%g")
+        return cells, names["y"].tolist()
 
     def finish(*_, **__):
         raise Finished
@@ -113,6 +114,8 @@ def test_the_tuned_table_is_read_from_an_untidy_file_too(tmp_path, monkeypatch):
     header, rows = PENGUINS.replace(",", "; ").split("\n", 1)
     untidy = f"\ufeff{header.upper()} \n\n{rows.replace('Adelie', 'adelie. ', 1)};\n"
     assert read(untidy) == read(PENGUINS)
-    for text, message in [("Report\n" + PENGUINS, "first line"), (PENGUINS + "Total", "'total'")]:
+    # The saved model must know the values as the file spells them.
+    assert read(PENGUINS.replace("Dream", "DREAM", 1))[0].startswith("Dream,male")
+    for text, message in [("Report\n" + PENGUINS, "first line"), (PENGUINS + "Total", "'Total'")]:
         with pytest.raises(SystemExit, match=message):
             read(text)
