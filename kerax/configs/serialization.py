@@ -211,7 +211,8 @@ def deserialize(
         return (tuple if isinstance(config, tuple) else list)(map(deserialize, config))
     if not isinstance(config, Mapping):
         return config
-    if "class_name" not in config or "config" not in config:
+    # A dict of layers by name, such as a table's features, may have these keys too.
+    if isinstance(config.get("class_name", {}), Mapping) or "config" not in config:
         return {key: deserialize(value) for key, value in config.items()}
     name, inner = config["class_name"], config["config"]
     if name in literals.READERS:

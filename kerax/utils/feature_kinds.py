@@ -12,7 +12,7 @@ import numpy as np
 
 from kerax import layers
 from kerax.layers.preprocessing import tables
-from kerax.layers.preprocessing.features import Cross, Feature
+from kerax.layers.preprocessing.features import Cross, Feature, survives_normalizing
 from kerax.support import names
 from kerax.support.types import DType
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # A one-hot row for each id or name in a large table would not fit in memory.
 _MAX_INFERRED_TOKENS = 1000
 _LIKE_A_NUMBER = re.compile(r"[\s$€£¥(+−-]*[\d.,]*\d([\d.,'’\s]|[eE][+-]?\d)*[\s$€£¥%)-]*")  # noqa: RUF001
+_LIKE_A_DATE = r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?\s*"
 
 
 class FeatureKinds:
@@ -165,23 +166,44 @@ def _inferred(name: str, column: Series) -> Feature:
         return FeatureKinds.integer_categorical(_MAX_INFERRED_TOKENS, name=name)
     if not is_category:
         if are(numbers.Number):
-            return FeatureKinds.float_normalized(name)
+            return _standardized(name, tables.values_of(name, column, "float64"))
         if not are((str, bytes, numbers.Number)):
             raise ValueError(
                 f"Column {name!r} holds values such as {values.iloc[0]!r:.60}, which are neither "
                 "numbers nor text. Drop it, or derive columns from it, as column.dt.month does."
             )
-        _refuse_misread_numbers(name, texts := values.astype(str))
+        _refuse_dates(name, texts := values.astype(str))
+        _refuse_misread_numbers(name, texts)
         words = texts.str.split().str.len().mean()
         if words >= 4 or (words >= 2 and texts.nunique() > len(texts) / 2):
             return FeatureKinds.text(name=name)
     return FeatureKinds.string_categorical(_MAX_INFERRED_TOKENS, name=name)
 
 
+def _standardized(name: str, numbers: np.ndarray) -> Feature:
+    if survives_normalizing(np.nanmin(numbers), np.nanmax(numbers)):
+        return FeatureKinds.float_normalized(name)
+    mean, scale = float(np.nanmean(numbers)), 1 / float(np.nanstd(numbers))
+    layer = layers.Rescaling(scale, -mean * scale, dtype="float64", name=_named(name, "float"))
+    return Feature("float64", layer, "float")
+
+
+def _refuse_dates(name: str, texts: Series) -> None:
+    """As categories or words, the dates of later rows would all be unseen."""
+    if len(dates := texts[texts.str.fullmatch(_LIKE_A_DATE)]) > 0.8 * len(texts):
+        raise ValueError(
+            f"Column {name!r} holds dates such as {dates.iloc[0]!r:.60}. Drop it, derive columns "
+            f"from it, as pd.to_datetime(column).dt.month does, or pass "
+            f"features={{{name!r}: 'string_categorical'}}."
+        )
+
+
 def _refuse_misread_numbers(name: str, texts: Series) -> None:
     """One "?" makes pandas read a column of measurements as text. Codes of digits alone pass."""
     is_like = np.array([bool(_LIKE_A_NUMBER.fullmatch(text)) for text in texts])
-    if is_like.mean() > 0.8 and not texts.str.isdigit().all():
+    # A mark for gaps may be common, but it is one value among many.
+    share = max(is_like.mean(), texts[is_like].nunique() / texts.nunique())
+    if share > 0.8 and not texts.str.isdigit().all():
         odd = texts[~texts.str.isdigit()] if is_like.all() else texts[~is_like]
         raise ValueError(
             f"Column {name!r} looks like numbers, but holds the text {odd.iloc[0]!r:.60} at index "

@@ -77,6 +77,8 @@ class FeatureSpace(FeatureKinds, tables.TableReader, Layer):
                 f"features must be a dict such as {{'age': 'float_normalized'}}, got "
                 f"{features!r:.80}. To infer them, call FeatureSpace.from_frame(frame)."
             )
+        if "" in features:
+            raise ValueError("A column has the empty name ''. Rename it, or leave it out.")
         self.output_mode = errors.one_of("output_mode", output_mode, ("concat", "dict"))
         self.crossing_dim, self.hashing_dim = crossing_dim, hashing_dim
         self.num_discretization_bins = num_discretization_bins
@@ -100,7 +102,8 @@ class FeatureSpace(FeatureKinds, tables.TableReader, Layer):
             # A graph's layers need distinct names, and a column may be called "dropout".
             names.reserve(key)
         self.encoded_features: Nest[KerasTensor] | None = None
-        self._fills = Table([np.nan] * len(self.features))
+        has_doubles = any(feature.dtype == "float64" for feature in self.features.values())
+        self._fills = Table([np.nan] * len(self.features), "float64" if has_doubles else None)
         self._positions = {key: position for position, key in enumerate(self.features)}
 
     def _feature(self, name: str, given: Feature | str) -> Feature:
@@ -134,6 +137,8 @@ class FeatureSpace(FeatureKinds, tables.TableReader, Layer):
         for step, batch in enumerate(_batches_of(dataset), 1):
             columns = tables.columns_of(batch, self.features)
             values = {k: tables.values_of(k, x, self.features[k].dtype) for k, x in columns.items()}
+            for name in (name for name, lesson in lessons.items() if lesson.normalizes):
+                lessons[name].measure(tables.values_of(name, columns[name], "float64"))
             for name, shape in _shapes_as_rows(values).items():
                 with tables.naming(name):
                     lessons[name].add(values[name].reshape(shape))
@@ -144,6 +149,9 @@ class FeatureSpace(FeatureKinds, tables.TableReader, Layer):
                 f"The columns {empty} have no values to adapt to. Pass rows that have some, or "
                 "leave those features out."
             )
+        for name, lesson in lessons.items():
+            with tables.naming(name):
+                lesson.require_scalable()
         # A layer that is in use may refuse a new width, so copies go first.
         for lesson in [*(copy.deepcopy(lessons) if self.built else {}).values(), *lessons.values()]:
             lesson.finish()
@@ -228,7 +236,7 @@ class FeatureSpace(FeatureKinds, tables.TableReader, Layer):
                 f"The feature {name!r} gives ids, which output_mode='concat' cannot join to "
                 "numbers. Encode it as 'one_hot', or pass output_mode='dict' and embed it."
             )
-        return values
+        return values.astype(self.variable_dtype) if values.dtype == "float64" else values
 
     def save(self, filepath: PathLike) -> None:
         """Writes the feature space alone to `filepath`, for `models.load_model` to read."""
@@ -297,7 +305,7 @@ def _keep_adapted(layer: Layer, twin: Layer) -> None:
         learned = {k: x for k, x in old.features.items() if x.learns}
         new.features |= copy.deepcopy(learned)
         new.preprocessors = {name: x.preprocessor for name, x in new.features.items()}
-        new._fills, new.built = Table(old._fills.array), old.built
+        new._fills, new.built = new._fills.replaced_by(old._fills.array), old.built
 
 
 cloning.after_copying.append(_keep_adapted)

@@ -75,6 +75,49 @@ def test_the_kind_of_a_column_is_inferred():
     assert {k: type(x) for k, x in found.items()} == {k: c for c in by_kind for k in by_kind[c]}
 
 
+def test_numbers_that_float32_cannot_normalize_keep_their_differences():
+    steps = np.array([0, 10, NAN, 20])
+    frame = pd.DataFrame({"seconds": 1.7e9 + steps, "huge": 1e20 * steps, "tiny": 1e-10 * steps})
+    model = kerax.Sequential([FeatureSpace.from_frame(frame.assign(usual=steps))])
+    found = pickle.loads(pickle.dumps(model)).predict(frame.assign(usual=steps), verbose=0)
+    assert found.dtype == "float32"
+    np.testing.assert_allclose(found.T, np.tile([-1, 0, 0, 1], (4, 1)) * 1.5**0.5, atol=1e-6)
+    for name in frame:
+        with pytest.raises(ValueError, match=f"'{name}': values from .* cannot be normalized"):
+            FeatureSpace({name: "float_normalized"}).adapt(frame)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"day": ["2024-01-02", "2024-01-03 10:00"]}, "'day' holds dates such as '2024-01-02'"),
+        ({"day": ["1/2/2024", None]}, "'day' holds dates"),
+        ({"size": [*"123456", *"?" * 6]}, r"'size' looks like numbers, but holds the text '\?'"),
+        ({"": [1, 2]}, "the empty name"),
+    ],
+)
+def test_columns_that_would_be_misread_are_refused(columns, message):
+    with pytest.raises(ValueError, match=message):
+        FeatureSpace.from_frame(pd.DataFrame(columns))
+
+
+def test_columns_may_be_named_like_the_keys_of_a_config(tmp_path):
+    frame = pd.DataFrame({"class_name": ["a", "b"], "config": [1, 3]})
+    model = kerax.Sequential([FeatureSpace.from_frame(frame)])
+    model.save(tmp_path / "model.keras")
+    np.testing.assert_array_equal(
+        kerax.models.load_model(tmp_path / "model.keras")(frame), model(frame)
+    )
+
+
+def test_a_released_model_still_predicts_from_a_raw_frame():
+    model = kerax.models.load_model(Path(__file__).with_name("released_table_model.keras"))
+    # Its Dense has the weights 0, 1, 2 and so on.
+    encoded = np.asarray(adapted(crosses=[("city", "grade")], crossing_dim=4)(FRAME))
+    expected = encoded @ np.arange(encoded.shape[1])
+    np.testing.assert_allclose(model.predict(FRAME, verbose=0)[:, 0], expected, rtol=1e-6)
+
+
 def test_gaps_reach_no_statistic_and_a_constant_column_stays_small():
     kinds = {"a": "float_discretized", "b": "float", "c": "float_normalized", "d": "float_rescaled"}
     space = FeatureSpace(kinds, num_discretization_bins=2)

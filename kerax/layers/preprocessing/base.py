@@ -142,14 +142,15 @@ def floats_of(inputs: TensorLike, dtype: str) -> Array:
 class Table:
     """Numbers that are no weights, but that a compiled step must see change."""
 
-    def __init__(self, values: TensorLike) -> None:
-        self.variable = Variable(np.asarray(values, "float64"), None, dtypes.floatx(), False, False)
+    def __init__(self, values: TensorLike, dtype: str | None = None) -> None:
+        self._dtype, dtype = dtype, dtype or dtypes.floatx()
+        self.variable = Variable(np.asarray(values, "float64"), None, dtype, False, False)
         self.array = self.variable.numpy()
 
     def replaced_by(self, values: TensorLike) -> "Table":
         # A step is traced again once the `trainable` flag of one of its variables has changed.
         self.variable.trainable = not self.variable.trainable
-        return Table(values)
+        return Table(values, self._dtype)
 
     def beside(self, array: Array) -> Array:
         return self.array if numpy_for(array) is np else self.variable.value

@@ -86,6 +86,13 @@ class Cross(Configurable):
         return self.crossing_dim
 
 
+def survives_normalizing(low: float, high: float) -> bool:
+    """Whether float32 tells numbers in this range apart, and `Normalization` can scale them."""
+    span, size = high - low, max(abs(low), abs(high))
+    is_constant = span <= 1e-12 * size
+    return is_constant or (span > 1e-5 * size and 1e-6 < span < 1e19)
+
+
 class Lesson:
     """What one feature gathers from the batches of `adapt`. Only `finish` changes its results."""
 
@@ -93,6 +100,8 @@ class Lesson:
         self.count, self._total, self._feature = 0, 0.0, feature
         # For a layer that can only adapt to all of its data at once.
         self._kept: list[np.ndarray] = []
+        self.normalizes = feature.learns and isinstance(feature.preprocessor, Normalization)
+        self._low, self._high = np.inf, -np.inf
         self.forget()
 
     def forget(self) -> None:
@@ -112,6 +121,19 @@ class Lesson:
         self.count += rows.size
         if rows.size and self._feature.learns and not self._call("update_state", rows):
             self._kept.append(rows)
+
+    def measure(self, exact: np.ndarray) -> None:
+        """Notes the range of some values, before they are narrowed."""
+        self._low = np.fmin.reduce(exact, None, initial=self._low)
+        self._high = np.fmax.reduce(exact, None, initial=self._high)
+
+    def require_scalable(self) -> None:
+        is_narrow = self._feature.dtype == "float32" and self._low < self._high
+        if is_narrow and not survives_normalizing(self._low, self._high):
+            raise ValueError(
+                f"values from {self._low} to {self._high} cannot be normalized in float32. Shift "
+                "and scale them first, or let FeatureSpace.from_frame choose the feature."
+            )
 
     @property
     def mean(self) -> float:
