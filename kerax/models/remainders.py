@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from kerax.data.array_source import ArraySource
-from kerax.data.batches import Batch, unpack_x_y_sample_weight
+from kerax.data.batches import Batch, all_numbers, unpack_x_y_sample_weight
 from kerax.data.source import Source
 from kerax.data.stream_source import DerivedSource
 from kerax.models import host_stage
@@ -41,6 +41,7 @@ class _Stream(DerivedSource):
 
 
 def _with_remainders(batch: Batch) -> WithRemainders:
+    batch = all_numbers(batch)
     targets = unpack_x_y_sample_weight(host_stage.numbers_of(batch))[1]
     may_lose = any(map(_may_lose_digits, jax.tree.leaves(targets)))
     return WithRemainders(batch, jax.tree.map(_remainder, targets) if may_lose else None)

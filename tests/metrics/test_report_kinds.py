@@ -339,3 +339,8 @@ def test_rows_of_data_that_reshuffles_have_no_numbers():
     steady = rows.shuffle(40, seed=0, reshuffle_each_iteration=False).batch(40)
     ((p, y),) = steady
     assert_worst(model.evaluate(steady, verbose=0, report=True), np.abs(y - p).mean(1))
+
+
+def test_text_among_the_targets_is_blamed_on_y():
+    with pytest.raises(ValueError, match=r"^y holds 'a' in row 0"):
+        report_of(Z, np.full(Z.shape, "a"), None, "mse")
