@@ -39,6 +39,7 @@ from kerax.initializers import Initializer
 from kerax.keras2 import old_paths as _legacy_paths
 from kerax.layers import Input, InputSpec, Layer
 from kerax.layers.module import to_nnx
+from kerax.layers.operation import Operation
 from kerax.layers.scopes import StatelessScope, name_scope
 from kerax.losses import Loss
 from kerax.metrics import Metric
@@ -54,9 +55,6 @@ from kerax.trainer import Trainer
 if _typing.TYPE_CHECKING:
     from kerax import distillation, tree, visualization
     from kerax import wrappers as wrappers
-
-# In Keras a layer is an operation with weights. Here one class serves for both.
-Operation = Layer
 
 
 def version() -> str:

@@ -72,6 +72,26 @@ def test_a_function_of_ones_own_operation_is_that_of_keras(keras):
     assert_close(figures(kerax, get_source_inputs), figures(keras, keras.utils.get_source_inputs))
 
 
+@kerax.saving.register_keras_serializable()
+class Doubles(kerax.Operation):
+    def call(self, x):
+        return 2 * x
+
+
+def test_an_operation_keeps_its_dtypes_under_any_policy(tmp_path):
+    kerax.mixed_precision.set_global_policy("mixed_float16")
+    try:
+        x = kerax.Input((2,))
+        model = kerax.Model(x, Doubles("twice").symbolic_call(x))
+    finally:
+        kerax.mixed_precision.set_global_policy("float32")
+    model.save(tmp_path / "model.keras")
+    for each in model, kerax.saving.load_model(tmp_path / "model.keras"):
+        assert_close(each.get_layer("twice")(1e5 * X), 2e5 * X)
+    assert isinstance(model, kerax.Operation)
+    assert not isinstance(model, Doubles)
+
+
 def test_devices_by_name_and_the_version():
     for name in "cpu:0", "CPU", (cpu := jax.devices("cpu")[0]):
         with kerax.device(name):
