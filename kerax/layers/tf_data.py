@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from kerax.support.context import setting
 from kerax.support.types import Shape, TensorLike
 from kerax.symbolic import KerasTensor, shapes
 
+T = TypeVar("T")
 _MAX_COMPILED_SHAPES = 4
 # Parallel calls of a layer, from any pipeline, would otherwise draw the same random numbers.
 _locks: weakref.WeakKeyDictionary[LayerLike, threading.RLock] = weakref.WeakKeyDictionary()
@@ -37,8 +38,26 @@ def is_in_graph(tree: object) -> bool:
     return any(not hasattr(tensor, "numpy") for tensor in tensors_in(tree))
 
 
+def with_dense_boxes(data: T) -> T:
+    """`data`, with the ragged tensors among its "bounding_boxes" padded by -1."""
+    ragged = getattr(sys.modules.get("tensorflow"), "RaggedTensor", ())
+    if not isinstance(data, Mapping):
+        return data
+    entry = data.get("bounding_boxes")
+    if not isinstance(entry, Mapping) or not any(isinstance(x, ragged) for x in entry.values()):
+        return data
+
+    def dense(key: str, x: Any) -> object:
+        shape = [*x.shape[:-1], 4] if key == "boxes" else None
+        return x.to_tensor(-1, shape=shape)
+
+    padded = {key: dense(key, x) for key, x in entry.items() if isinstance(x, ragged)}
+    return cast(T, {**data, "bounding_boxes": {**entry, **padded}})
+
+
 def call(layer: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     """The layer's outputs as TensorFlow tensors, whose static shapes are kept."""
+    args = [with_dense_boxes(each) for each in args]
     tf, given = sys.modules["tensorflow"], tensors_in((args, kwargs))
 
     def arguments(values: Sequence[object]) -> tuple[Sequence[object], Mapping[str, object]]:

@@ -280,3 +280,20 @@ def test_in_a_saved_model_for_any_size(tmp_path):
 def test_mistakes_are_explained(box_format, entries, message):
     with pytest.raises(ValueError, match=message):
         layers.CenterCrop(8, 8, bounding_box_format=box_format)(painted() | entries)
+
+
+@pytest.mark.parametrize("form", ["lists", "ragged", "map"])
+def test_boxes_of_differing_counts_are_padded(form):
+    entry = {"boxes": [[], [[1.0, 2, 3, 4], [0, 0, 2, 2]]], "labels": [[], [7, 1]]}
+    if form != "lists":
+        tf = pytest.importorskip("tensorflow")
+        entry = {key: tf.ragged.constant(rows) for key, rows in entry.items()}
+    data = {"images": np.zeros((2, 4, 4, 1), "float32"), "bounding_boxes": entry}
+    layer = layers.Resizing(8, 8, bounding_box_format="xyxy")
+    if form == "map":
+        result = next(iter(tf.data.Dataset.from_tensors(data).map(layer)))
+    else:
+        result = layer(data)
+    found = {key: np.asarray(x).tolist() for key, x in result["bounding_boxes"].items()}
+    assert found["labels"] == [[-1, -1], [7, 1]]
+    assert found["boxes"] == [[[-1] * 4] * 2, [[2, 4, 6, 8], [0, 0, 4, 4]]]

@@ -12,6 +12,7 @@ from kerax.configs.arguments import config_rules
 from kerax.core import tensors
 from kerax.core.seeds import SeedGenerator, key_from
 from kerax.core.tensors import as_tensor
+from kerax.layers import tf_data
 from kerax.layers.images import boxes
 from kerax.layers.layer import Layer
 from kerax.layers.options import LayerOptions
@@ -61,6 +62,7 @@ class _ImageLayer(Layer):
         self._casts_images, self.autocast = self.autocast, False
 
     def call(self, data: Images, training: bool | None = True) -> Images:
+        data = tf_data.with_dense_boxes(data)
         given = images_in(data, self.name)
         if getattr(given, "ndim", None) not in (3, 4):
             raise ValueError(

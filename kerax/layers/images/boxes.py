@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from kerax.core import tensors
 from kerax.core.tensors import as_tensor
@@ -45,6 +46,8 @@ def changed(
     entry: Mapping[str, object], batch_shape: tuple[int, ...], change: Callable[[Found], Found]
 ) -> dict[str, object]:
     """The "bounding_boxes" entry of a dict, for a batch or for one image, after `change`."""
+    if batch_shape and isinstance(entry, Mapping) and isinstance(entry.get("boxes"), list):
+        entry = {key: _of_one_length(rows, key) for key, rows in entry.items()}
     boxes, labels = checked(entry, batch_shape)
     found = {"boxes": boxes, "labels": labels}
     for key, value in entry.items():
@@ -52,6 +55,24 @@ def changed(
             found[key] = value
     result = change({key: x if batch_shape else x[None] for key, x in found.items()})
     return {**entry, **{key: x if batch_shape else x[0] for key, x in result.items()}}
+
+
+def padded(values: Tensor, count: int, axis: int, fill: int = -1) -> Tensor:
+    margins = [(0, count - n if at == axis else 0) for at, n in enumerate(values.shape)]
+    return jnp.pad(signed(values), margins, constant_values=fill)
+
+
+def _of_one_length(rows: object, key: str) -> object:
+    if not isinstance(rows, list) or not all(np.iterable(row) for row in rows):
+        return rows
+    if any(isinstance(leaf, str) for leaf in tensors.leaves(rows)):
+        return rows
+    arrays = [jnp.asarray(row, "float32" if key == "boxes" else None) for row in rows]
+    longest = max(arrays, key=len)
+    # An empty list says nothing of the shape and dtype of what it would hold.
+    filled = [array if len(array) else longest[:0] for array in arrays]
+    stack = jnp.stack([padded(array, len(longest), 0) for array in filled])
+    return stack.reshape(len(rows), -1, 4) if key == "boxes" else stack
 
 
 def taken(found: Found, index: Tensor | tuple[Tensor, Tensor]) -> Found:
