@@ -47,7 +47,10 @@ def _anywhere(function: Callable[P, R]) -> Callable[P, R]:
 
         return cast(R, Lambda(on_arrays, dtype="float32")(given))
 
-    return lifted(call)
+    anywhere = lifted(call)
+    # Tells TensorFlow not to rewrite this code, and JAX's below it.
+    vars(anywhere)["autograph_info__"] = None
+    return anywhere
 
 
 def _format(argument: str, name: str) -> str:

@@ -85,15 +85,15 @@ def test_in_a_saved_model(tmp_path):
 
 
 @pytest.mark.slow
-def test_in_tf_data():
+def test_in_tf_data(caplog):
     tf = pytest.importorskip("tensorflow")
     rows = tf.data.Dataset.from_tensor_slices(({"boxes": A, "labels": LABELS}, [10, 10]))
 
-    @tf.autograph.experimental.do_not_convert
     def in_pixels(entry, side):
         return boxes.convert_format(entry, "rel_xyxy", "xyxy", side, width=10)
 
     rows = rows.map(in_pixels)
+    assert "AutoGraph" not in caplog.text
     assert rows.element_spec["boxes"].shape == (3, 4)
     assert_close(next(rows.as_numpy_iterator()), {"boxes": 10 * A[0], "labels": LABELS[0]})
 
