@@ -94,7 +94,10 @@ def traverse(func: Callable[..., object], structure: object, top_down: bool = Tr
 
 def lists_to_tuples(structure: object) -> Any:
     """`structure`, with a tuple for each list."""
-    return traverse(lambda x: tuple(x) if isinstance(x, list) else None, structure, top_down=False)
+    if not is_nested(structure):
+        return tuple(structure) if isinstance(structure, list) else structure
+    parts = map(lists_to_tuples, _NESTING.children(structure).values())
+    return _NESTING.with_children(() if type(structure) is list else structure, parts)
 
 
 def assert_same_structure(a: object, b: object, check_types: bool | None = None) -> None:
