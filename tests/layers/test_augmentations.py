@@ -166,7 +166,7 @@ def test_labels_get_the_share_that_the_pixels_got(name, quick_shares):
     """Each image is its own one-hot label at every pixel, so its mean is the right label."""
     labels = np.eye(6, dtype="int32")
     images = np.broadcast_to(labels[:, :, None, None], (6, 6, 5, 7)).astype("uint8")
-    data = {"images": images, "segmentation_masks": images, "labels": [labels, labels[:, 0] * 1.0]}
+    data = {"images": images, "segmentation_masks": images, "labels": [labels, labels[:, 0]]}
     mixed = function(seeded(name, data_format="channels_first"))(data)
     shares = np.asarray(mixed["images"]).mean((2, 3))
     assert ((shares > 0.01) & (shares < 0.99)).any()
@@ -197,20 +197,20 @@ def test_mixed_boxes_frame_what_shows_of_their_objects(name, quick_shares):
 @pytest.mark.parametrize(
     ("name", "entries", "message"),
     [
-        ("MixUp", {"labels": np.arange(2)}, "class ids cannot be mixed"),
-        ("CutMix", {"labels": np.ones((2, 1), "uint8")}, "class ids cannot be mixed"),
+        ("MixUp", {"labels": np.arange(1, 3)}, "class ids cannot be mixed"),
+        ("CutMix", {"labels": np.full((2, 1), 2, "uint8")}, "class ids cannot be mixed"),
         ("Mosaic", {"labels": np.ones((3, 2))}, "for 2 images"),
         ("MixUp", {"segmentation_masks": BYTES[..., 0]}, "class ids cannot be mixed"),
     ],
 )
-def test_what_cannot_be_mixed_is_refused(name, entries, message):
+def test_what_cannot_be_mixed_is_refused(name, entries, message, quick_shares):
     with pytest.raises(ValueError, match=message):
         function(make(name))({"images": IMAGES} | entries)
 
 
 def test_class_ids_in_disguise_are_not_mixed_in_silence():
     layer = function(layers.Mosaic())
-    with pytest.raises(ValueError, match="holds 7, a class id"):
+    with pytest.raises(ValueError, match="holds 7, and class ids"):
         layer({"images": IMAGES, "labels": np.int32([[0, 1], [7, 1]])})
     with pytest.warns(UserWarning, match="whole numbers, such as 7"):
         layer({"images": IMAGES, "labels": np.float32([0, 7])})

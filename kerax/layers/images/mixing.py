@@ -78,16 +78,14 @@ def _call_with_labels(layer: _Mixing, /, *args: object, **kwargs: object) -> obj
 
 
 def _mixable(name: str, values: Tensor, has_classes: bool) -> Tensor:
-    """As floats. Class ids are refused, since the mean of two is a third class or none."""
-    remedy = "Make them one-hot, as with utils.to_categorical, or cast them if they are quantities."
-    is_integer = jnp.issubdtype(values.dtype, jnp.integer) or tags.get_tag(values, "is_whole")
-    if is_integer and not has_classes:
-        raise ValueError(
-            f"{name} of shape {values.shape} is integer, and class ids cannot be mixed. {remedy}"
-        )
+    """As floats. Integers but 0 and 1 are refused: the mean of two ids is a third class or none."""
     is_share = (values >= 0) & (values <= 1)
-    if is_integer:
-        checks.require(is_share, values, f"{name} holds {{value}}, a class id. {remedy}")
+    if jnp.issubdtype(values.dtype, jnp.integer) or tags.get_tag(values, "is_whole"):
+        message = (
+            f"{name} holds {{value}}, and class ids cannot be mixed. Make them one-hot, as with "
+            "utils.to_categorical, or cast them if they are quantities."
+        )
+        checks.require(is_share, values, message)
     elif not has_classes:
         message = f"{name} holds only whole numbers, such as {{value}}, and is being mixed."
         checks.advise(
