@@ -36,6 +36,14 @@ def test_a_clip_does_not_depend_on_its_batch_and_silence_has_a_gradient():
     assert layers.MelSpectrogram()(kerax.Input((None,))).shape == (None, 128, None)
 
 
+def test_quiet_bands_stay_quiet_in_half_precision():
+    tone = np.sin(0.3 * np.arange(1024, dtype="float32"))
+    pair = [layers.MelSpectrogram(256, 256, dtype=x) for x in ("float32", "mixed_bfloat16")]
+    full, half = jax.jit(lambda x: [layer(x) for layer in pair])(tone)
+    assert half.dtype == "bfloat16"
+    np.testing.assert_allclose(np.float32(half), full, rtol=2**-8)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "options"),
