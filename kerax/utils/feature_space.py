@@ -185,6 +185,9 @@ class FeatureSpace(FeatureKinds, tables.TableReader, Layer):
         elif not (feature.is_float or feature.is_category):
             is_there = values != tables.MISSING_INTEGER
             tables.require(name, np.asarray(column), is_there, "integers", "Fill it in.")
+        elif isinstance(lookup := feature.preprocessor, layers.StringLookup) and self.built:
+            is_text = any(isinstance(x, str | bytes) for x in np.asarray(column, object).flat)
+            return values if is_text else tables.respelled(values, lookup.get_vocabulary())
         return values
 
     def call(self, data: Mapping[str, Column]) -> Array | dict[str, Array]:

@@ -281,6 +281,7 @@ def _strict():
         (lambda: FeatureSpace({"a": FeatureSpace.integer_hashed(3, "int")})({"a": 1}), "'a' gives"),
         (lambda: FeatureSpace.from_frame(FRAME.assign(t=pd.Timestamp(0))), "'t' .* Drop it"),
         (lambda: FeatureSpace.from_frame(FRAME.assign(t=[*"12345?"])), r"'t' .* '\?' at index 5"),
+        (lambda: FeatureSpace.from_frame(FRAME.assign(t=1j)), "'t'"),
         (lambda: FeatureSpace.from_frame(FRAME.assign(t="1,5")), "'t' .* decimal"),
     ],
 )
@@ -305,3 +306,11 @@ def test_a_pipeline_hands_on_raw_values_masks_and_the_mode(tmp_path):
     np.testing.assert_allclose(found, noisy(x, training=False), atol=1e-6)
     with pytest.raises(TypeError, match="Lambda"):
         layers.Pipeline([abs])
+
+
+def test_codes_that_were_read_as_numbers_find_their_category():
+    codes = pd.DataFrame({"code": ["01234", "1.50", "7", "07", "A1", None]})
+    space = FeatureSpace.from_frame(codes, {"code": "string_categorical"})
+    as_text = space({"code": ["01234", "1.50", "7", "9", None]})
+    np.testing.assert_array_equal(space({"code": np.array([1234, 1.5, 7, 9, NAN])}), as_text)
+    assert space({"code": ["1234"]}).tolist() == space({"code": ["9"]}).tolist()

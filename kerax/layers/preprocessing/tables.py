@@ -6,7 +6,9 @@ import collections
 import contextlib
 import dataclasses
 import difflib
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -23,6 +25,7 @@ NamedColumns: TypeAlias = "DataFrame | Mapping[str, object]"
 
 # The category of a missing integer. It fits 32 bits, and so passes through any Input.
 MISSING_INTEGER = -(2**31)
+_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 
 
 class TableReader:
@@ -71,6 +74,8 @@ def values_of(name: str, column: Any, dtype: str) -> np.ndarray:
         column = column.astype(object).to_numpy(object, na_value=None)
     elif np.ma.is_masked(column):
         column = column.astype(object).filled(np.nan)
+    if getattr(getattr(column, "dtype", None), "kind", None) == "c":
+        raise ValueError(f"Column {name!r} is complex. Split it into real and imaginary columns.")
     values = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
     if dtype == "string":
         return _strings(values)
@@ -107,6 +112,14 @@ def _strings(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind in "SU":
         return values
     return np.array(list(map(text_of, values.flat)), object).reshape(values.shape)
+
+
+def respelled(numerals: np.ndarray, known: Collection[str]) -> np.ndarray:
+    """Numbers as the `known` categories spell them. A CSV reader makes 1234 of "01234"."""
+    spellings = {Decimal(x): x for x in reversed([*known]) if _NUMERAL.fullmatch(x)}
+    unknown = filter(_NUMERAL.fullmatch, {*numerals.flat}.difference(known))
+    changes = {x: spellings.get(Decimal(x), x) for x in unknown}
+    return np.array([changes.get(x, x) for x in numerals.flat], object).reshape(numerals.shape)
 
 
 def _numbers(name: str, values: np.ndarray) -> np.ndarray:
