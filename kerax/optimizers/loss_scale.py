@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from kerax.configs import registry
+from kerax.core import tensors
 from kerax.core.gradients import latest_loss_of
-from kerax.core.readings import was_differentiated
-from kerax.core.scope import current_scope
+from kerax.core.readings import uncast, was_differentiated
+from kerax.core.scope import commit, current_scope, nested_scope
 from kerax.core.variable import Variable
+from kerax.optimizers import norms
 from kerax.optimizers.base import Optimizer
 from kerax.optimizers.chain import select
 from kerax.optimizers.layout import Arrays, Layout, Variables, state_variable, taken_by
 from kerax.optimizers.lookup import OptimizerLike, get
 from kerax.optimizers.multipliers import Multipliers
 from kerax.optimizers.rates import LearningRate
-from kerax.optimizers.record import OptimizerRecord, new_record
+from kerax.optimizers.record import Gradients, OptimizerRecord, new_record
 from kerax.support import errors
-from kerax.support.types import Tensor
+from kerax.support.context import setting
+from kerax.support.types import Tensor, TensorLike
 
 
 class LossScaleState(NamedTuple):
@@ -101,6 +105,24 @@ class LossScaleOptimizer(Optimizer):
     def tx(self) -> optax.GradientTransformation:
         return super().tx if self.built else _guarded(self, self.inner_optimizer.tx)
 
+    def apply(self, grads: Gradients, trainable_variables: Variables | None = None) -> None:
+        inner = self.inner_optimizer
+        if not registry.is_overridden(inner, "apply"):
+            return super().apply(grads, trainable_variables)
+        self._kerax.guard(lambda x: inner.apply(x, trainable_variables), grads, trainable_variables)
+
+    def apply_gradients(
+        self, grads_and_vars: Iterable[tuple[TensorLike | None, Variable]]
+    ) -> Variable:
+        inner, pairs = self.inner_optimizer, list(grads_and_vars)
+        if not registry.is_overridden(inner, "apply_gradients"):
+            return super().apply_gradients(pairs)
+        grads, weights = [grad for grad, _ in pairs], [weight for _, weight in pairs]
+        self._kerax.guard(
+            lambda x: inner.apply_gradients(list(zip(x, weights, strict=True))), grads, weights
+        )
+        return self.iterations
+
     def get_scaled_loss(self, loss: Tensor) -> Tensor:
         """Keras 2's name for `scale_loss`."""
         return self.scale_loss(loss)
@@ -167,8 +189,43 @@ class _ScalingRecord(OptimizerRecord):
         # Gradients from outside kerax, for an optimizer that no model has, follow Keras's rule.
         return not (self.is_compiled or was_differentiated(weights[0]))
 
+    def guard(
+        self, own_apply: Callable[[Arrays], object], grads: Gradients, variables: Variables | None
+    ) -> None:
+        """Runs a subclass's own step without our scale, and drops its writes after an overflow."""
+        if not (weights := self.weights if variables is None else tensors.leaves(variables)):
+            return self.apply(grads, variables)
+        self.adopt(weights if variables is None else variables)
+        # The inner optimizer takes off its own factor.
+        factor = self.inner.loss_scale() or 1
+        scale = self.scale.value if self.are_scaled(weights) else 1 / factor
+        given = list(grads) if isinstance(grads, Iterator) else grads
+        unscaled = jax.tree.map(lambda grad: tensors.as_tensor(grad) / scale, given)
+        if listener := norms.listener.get():
+            listener.note((grad / factor for grad in jax.tree.leaves(unscaled)), True)
+        with nested_scope() as scope, setting(norms.listener, None):
+            own_apply(unscaled)
+        is_finite, counter = _are_finite(unscaled), self.optimizer.step_counter
+        commit({x: select(is_finite, new, uncast(x)) for x, new in scope.writes.items()})
+        rescaled = _rescaled(self.optimizer, is_finite, counter.value, self.scale.value)
+        commit(dict(zip((counter, self.scale), rescaled, strict=True)))
+
 
 new_record.register(LossScaleOptimizer, _ScalingRecord)
+
+
+def _are_finite(grads: Arrays) -> Tensor:
+    return jnp.array([jnp.isfinite(grad).all() for grad in jax.tree.leaves(grads)]).all()
+
+
+def _rescaled(
+    optimizer: LossScaleOptimizer, is_finite: Tensor, streak: Tensor, scale: Tensor
+) -> tuple[Tensor, Tensor]:
+    streak = jnp.where(is_finite, streak + 1, 0)
+    grows = streak >= optimizer.dynamic_growth_steps
+    scale = scale * jnp.where(is_finite, jnp.where(grows, 2.0, 1.0), 0.5)
+    # From zero or infinity the scale could never come back.
+    return jnp.where(grows, 0, streak), jnp.clip(scale, 2.0**-126, 2.0**126)
 
 
 def _guarded(
@@ -182,16 +239,12 @@ def _guarded(
     def update(
         grads: Arrays, state: LossScaleState, params: Arrays | None = None, **extras: object
     ) -> tuple[Arrays, LossScaleState]:
-        is_finite = jnp.array([jnp.isfinite(g).all() for g in jax.tree.leaves(grads)]).all()
+        is_finite = _are_finite(grads)
         skipped = optax.tree.zeros_like(grads), state.inner_state
         taken = inner.update(grads, state.inner_state, params, **taken_by(inner, extras))
         updates, inner_state = select(is_finite, taken, skipped)
-        streak = jnp.where(is_finite, state.step_counter + 1, 0)
-        grows = streak >= optimizer.dynamic_growth_steps
-        scale = state.dynamic_scale * jnp.where(is_finite, jnp.where(grows, 2.0, 1.0), 0.5)
-        # From zero or infinity the scale could never come back.
-        scale = jnp.clip(scale, 2.0**-126, 2.0**126)
-        return updates, LossScaleState(jnp.where(grows, 0, streak), scale, inner_state)
+        rescaled = _rescaled(optimizer, is_finite, state.step_counter, state.dynamic_scale)
+        return updates, LossScaleState(*rescaled, inner_state)
 
     return optax.GradientTransformation(init, update)
 
