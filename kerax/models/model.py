@@ -52,6 +52,7 @@ from kerax.models.compilation import Compilation, Objective, with_loss_scaling
 from kerax.models.compiled_metrics import flatten_logs
 from kerax.models.figures import Part
 from kerax.models.graph import Graph
+from kerax.models.places import show_places
 from kerax.models.record import ModelRecord, require_compiled
 from kerax.models.reporting import ClassNames, Kinds
 from kerax.models.summary import summarize
@@ -742,6 +743,7 @@ class Model(Layer):
 
     def get_compile_config(self) -> Config:
         """The arguments of `compile`. One that has no config is left for `custom_objects`."""
+        show_places(self)
         return configs.compile_config(self)
 
     def compile_from_config(self, config: Config) -> None:

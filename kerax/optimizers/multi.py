@@ -225,6 +225,7 @@ class _MultiRecord(OptimizerRecord):
             if self.undecayed_variables or self.undecayed_names:
                 new.exclude_from_weight_decay(list(self.undecayed_variables), self.undecayed_names)
             new._kerax.places |= self.places
+            new._kerax.paths |= self.paths
         self.owners.maps = [each._kerax.owners for each in found] or [{}]
         vars(self.optimizer)["use_ema"] = any(each.use_ema for each in found)
 

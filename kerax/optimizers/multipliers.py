@@ -9,7 +9,7 @@ from kerax.core.variable import Variable
 from kerax.support import errors
 
 ARGUMENT = "learning_rate_multipliers"
-# Stands for the model in a key such as "#/2/0", the first layer of its third.
+# Stands for the model in a key such as "#/2/0", the first layer of its third. "|" joins several.
 BY_POSITION = "#"
 
 
@@ -75,8 +75,7 @@ def by_weight(
     multipliers: Mapping[Key, float], weights: Collection[Variable], places: Places
 ) -> dict[Variable, float]:
     """The multiplier of each weight that has one. Of several keys, the last counts."""
-    paths = {weight: [Place(weight.path, "")] for weight in weights}
-    paths |= {part: found for part, found in places.items() if isinstance(part, Variable)}
+    paths = _paths(weights, places)
     matches = {key: _matching(key, paths) for key in multipliers}
     deciding = {weight: key for key, found in matches.items() for weight in found}
     for key, found in matches.items():
@@ -95,9 +94,25 @@ def by_weight(
     return {weight: multipliers[key] for weight, key in deciding.items()}
 
 
+def _paths(weights: Collection[Variable], places: Places) -> dict[Variable, list[Place]]:
+    paths = {weight: [Place(weight.path, "")] for weight in weights}
+    return paths | {part: found for part, found in places.items() if isinstance(part, Variable)}
+
+
+def matched_by(key: str, places: Places) -> list[Variable]:
+    return _matching(key, _paths((), places))
+
+
+def pinned(key: str, weights: Collection[Variable], places: Places) -> str:
+    """`key` if it still stands for `weights`, and otherwise their positions."""
+    if not weights or not places.keys() >= {*weights} or {*matched_by(key, places)} == {*weights}:
+        return key
+    return "|".join(places[weight][0].by_position for weight in weights)
+
+
 def _matching(key: Key, paths: Mapping[Variable, Sequence[Place]]) -> list[Variable]:
     if isinstance(key, str) and key.startswith(BY_POSITION):
-        start = f"{key}/"
+        start = tuple(f"{each}/" for each in key.split("|"))
         return [w for w in paths if any(f"{x.by_position}/".startswith(start) for x in paths[w])]
     if isinstance(key, str):
         search = re.compile(f"(?:^|/)(?:{key})(?:/|$)").search

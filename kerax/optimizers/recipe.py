@@ -52,7 +52,7 @@ class Recipe(tracking.Record):
         self.weights: list[Variable] = []
         self.multipliers: dict[Key, float] = {}
         self.places: Places = {}
-        self._paths: dict[Variable, list[str]] = {}
+        self.paths: dict[Variable, list[str]] = {}
 
     def used_in_steps(self) -> tuple[object, ...]:
         return self.optimizer, self.schedule
@@ -66,7 +66,7 @@ class Recipe(tracking.Record):
     def paths_of(self, weight: Variable) -> list[str]:
         """Its `path` and the one that Keras would give it, as they were when first asked for."""
         others = [x.by_name for x in self.places.get(weight, ()) if not x.by_position]
-        return self._paths.setdefault(weight, [weight.path, *others])
+        return self.paths.setdefault(weight, [weight.path, *others])
 
     def decays(self, weight: Variable) -> bool:
         is_named = any(re.search(pattern, weight.name) for pattern in self.undecayed_names)

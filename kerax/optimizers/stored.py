@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from kerax.core.variable import Variable
+from kerax.optimizers import multipliers
 from kerax.optimizers.averages import Average
 from kerax.optimizers.base import Optimizer
 from kerax.optimizers.multi import MultiOptimizer
@@ -29,10 +30,40 @@ def plain_rate(optimizer: Optimizer) -> float | None:
 def show_places(optimizer: Optimizer, find: Callable[[], Places]) -> None:
     """Only an optimizer that goes by names needs them, and so keeps the layers alive."""
     parts = optimizer._kerax.parts()
-    if any(part.multipliers or isinstance(part.optimizer, MultiOptimizer | Muon) for part in parts):
+    if any(part.multipliers or _goes_by_paths(part) for part in parts):
         places = find()
         for part in parts:
             part.places |= places
+
+
+def _goes_by_paths(record: OptimizerRecord) -> bool:
+    return isinstance(record.optimizer, MultiOptimizer | Muon)
+
+
+def names_known_to(optimizer: Optimizer, keys: Keys) -> Config:
+    """What its patterns go by, since loading a subclass gives unnamed layers other names."""
+    paths, matched = {}, {}
+    for part in reversed(optimizer._kerax.parts()):
+        if _goes_by_paths(part):
+            paths = {key: part.paths_of(weight) for weight, key in keys.items()}
+        for pattern in multipliers.as_config(part.multipliers, part.places):
+            found = multipliers.matched_by(pattern, part.places)
+            matched[pattern] = [keys[weight] for weight in found if weight in keys]
+    return {name: x for name, x in {"paths": paths, "matched": matched}.items() if x}
+
+
+def recall_names(optimizer: Optimizer, notes: Config, keys: Keys) -> None:
+    """Has its patterns stand for the weights that they stood for in `names_known_to`."""
+    by_key = {key: weight for weight, key in keys.items()}
+    paths = {by_key[key]: x for key, x in notes.get("paths", {}).items() if key in by_key}
+    for part in optimizer._kerax.parts():
+        part.paths |= paths
+        before, part.multipliers = part.multipliers, {}
+        for key, value in before.items():
+            if isinstance(key, str):
+                weights = [by_key[x] for x in notes.get("matched", {}).get(key, ()) if x in by_key]
+                key = multipliers.pinned(key, weights, part.places)
+            part.multipliers[key] = value
 
 
 def averages_in(owner: object) -> list[Average]:

@@ -8,7 +8,7 @@ from kerax.core import tensors
 from kerax.core.variable import Variable
 from kerax.layers.storage import parameter_tree
 from kerax.optimizers import Optimizer
-from kerax.optimizers.stored import Keys, notes_on
+from kerax.optimizers.stored import Keys, names_known_to, notes_on, recall_names
 from kerax.saving import hdf5, keras2_weights, layout
 from kerax.saving.containers import OURS, Saved
 from kerax.saving.saveable import Saveable
@@ -31,7 +31,7 @@ STAND_IN = optax.GradientTransformation(optax.identity().init, _refuse_to_train)
 def write(optimizer: Optimizer, store: hdf5.Writer, keys: Keys) -> Config:
     for index, variable in enumerate(optimizer.variables):
         store[str(index)] = variable
-    return notes_on(optimizer, keys)
+    return notes_on(optimizer, keys) | names_known_to(optimizer, keys)
 
 
 def load_all(model: Saveable, saved: Saved, may_build: bool) -> None:
@@ -44,6 +44,8 @@ def load_all(model: Saveable, saved: Saved, may_build: bool) -> None:
         if saved.notes is not None:
             notes = saved.notes.get(path, {})
             store = store or saved.arrays.store(layout.join(path, OURS))
+            if may_build:
+                recall_names(optimizer, notes, keys)
             if may_build and notes.get("undecayed"):
                 undecayed = set(notes["undecayed"])
                 optimizer.exclude_from_weight_decay([w for w in keys if keys[w] in undecayed])

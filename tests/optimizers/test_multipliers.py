@@ -87,6 +87,34 @@ def test_a_layer_is_found_again_in_a_subclass_that_renames_it(tmp_path):
         np.testing.assert_allclose(moved(each), [0.01, 0.01, 0.001, 0.001], rtol=1e-3)
 
 
+def _by_multiplier(name):
+    return optimizers.Lion(0.01, learning_rate_multipliers={name: 0.1})
+
+
+def _by_map(name):
+    return optimizers.MultiOptimizer(optimizers.OptimizerMap("lion", {f".*{name}/.*": "sgd"}))
+
+
+def _by_exclusion(name):
+    return optimizers.Muon(exclude_layers=f"{name}/")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("optimizer_for", [_by_multiplier, _by_map, _by_exclusion])
+def test_a_name_keeps_its_layer_when_loading_gives_it_to_another(optimizer_for, tmp_path):
+    kerax.backend.clear_session()
+    layers.Dense(1)
+    model = loaded = Pair()
+    model.compile(optimizer_for(model.first.name), "mse")
+    model.fit(X, X, verbose=0)
+    for _ in range(2):
+        loaded.save(tmp_path / "model.keras")
+        kerax.backend.clear_session()
+        loaded = kerax.models.load_model(tmp_path / "model.keras", custom_objects={"Pair": Pair})
+    assert loaded.second.name == model.first.name
+    np.testing.assert_allclose(moved(loaded), moved(model), rtol=1e-3)
+
+
 @pytest.mark.slow
 def test_callbacks_scale_all_and_new_multipliers_count_under_loss_scaling():
     model = with_backbone()
@@ -148,3 +176,32 @@ def test_bad_multipliers_are_refused_and_change_nothing(given, message):
 def test_an_optax_transformation_refuses_them():
     with pytest.raises(AttributeError, match="has to be set on the Optax transformation"):
         optimizers.get(optax.sgd(0.1)).learning_rate_multipliers = {"bias": 2}
+
+
+class Reversing(optimizers.SGD):
+    def apply(self, grads, trainable_variables=None):
+        super().apply([-jax.numpy.clip(grad, -2, 2) for grad in grads], trainable_variables)
+
+
+class ReversingPairs(optimizers.SGD):
+    def apply_gradients(self, pairs):
+        return super().apply_gradients((-jax.numpy.clip(g, -2, 2), w) for g, w in pairs)
+
+
+@pytest.mark.parametrize(("cls", "factor"), [(Reversing, 1), (Reversing, 2), (ReversingPairs, 1)])
+def test_loss_scaling_calls_an_own_apply_with_unscaled_finite_gradients(cls, factor):
+    weight = kerax.Variable([0.0, 0.0])
+    optimizer = optimizers.LossScaleOptimizer(cls(1.0, loss_scale_factor=factor), 8.0)
+    for gradient in ([0.5, 3.0], [0.5, np.inf]):
+        optimizer.apply_gradients([(optimizer.scale_loss(np.float32(gradient)), weight)])
+    assert weight.numpy().tolist() == [0.5, 2 / factor]
+    assert (int(optimizer.iterations), float(optimizer.dynamic_scale)) == (1, 4)
+
+
+@pytest.mark.slow
+def test_an_own_apply_counts_in_mixed_float16():
+    model = kerax.Sequential([kerax.Input((2,)), layers.Dense(2, dtype="mixed_float16")])
+    model.compile(Reversing(0.01), "mse", metrics=["gradient_norm"])
+    history = model.fit(X, X + 9, epochs=8, verbose=0).history
+    assert history["loss"][0] == history["loss"][1] < history["loss"][-1]
+    assert 9 < history["gradient_norm"][-1] < 30
