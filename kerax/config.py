@@ -83,9 +83,9 @@ def max_steps_per_epoch() -> int | None:
 
 
 def set_max_steps_per_epoch(max_steps_per_epoch: int | None) -> None:
-    """Ends each epoch, validation, `evaluate` and `predict` after `max_steps_per_epoch` batches.
+    """Ends each epoch, validation and `evaluate` after `max_steps_per_epoch` batches.
 
-    It is for trying a script quickly. None or 0 lifts the cap.
+    It is for trying a script quickly, so `predict` still gives every row. None or 0 lifts the cap.
     """
     _set_cap("max_steps_per_epoch", max_steps_per_epoch)
 

@@ -5,7 +5,6 @@ import functools
 import sys
 from collections.abc import Mapping, Sequence
 
-from kerax import config
 from kerax.callbacks.callback import Callback
 from kerax.callbacks.callback_list import CallbackList
 from kerax.callbacks.history import History
@@ -72,7 +71,6 @@ def audience_for(
     if verbose in ("auto", True, False, None):
         verbose = int(bool(verbose))
     verbose = errors.whole_number("verbose", verbose, 0)
-    steps = steps and min(steps, config.max_steps_per_epoch() or steps)
     params: dict[str, object] = {"verbose": verbose, "epochs": 1 if epochs is None else epochs}
     params |= {"steps": steps} | ({"validation_sets": validation_sets} if validation_sets else {})
     return Audience(callbacks, epochs is not None, shows_progress and verbose > 0, model, **params)

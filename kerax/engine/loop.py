@@ -53,8 +53,8 @@ class Steps:
         self.mode, self.executor, self.feed, self.callbacks = mode, executor, feed, callbacks
         self.limit, self.should_stop, self.done = limit, should_stop, done
         self.ran_out, self._overseer = False, overseer
-        # Unlike the limit, it never makes an epoch longer than the data.
-        self.cap = config.max_steps_per_epoch()
+        # Unlike the limit, it never makes an epoch longer than the data. Predictions stay whole.
+        self.cap = None if mode == "predict" else config.max_steps_per_epoch()
 
     def __iter__(self) -> Iterator[tuple[Span, Any]]:
         if not self.executor.placement.spans_processes:
@@ -196,6 +196,11 @@ class Steps:
                 f"{argument} ran out after {self.done} batches, short of {limit_argument}="
                 f"{self.limit}. Lower {limit_argument}, or leave it out."
             )
+
+
+def capped(steps: int | None) -> int | None:
+    """How many of them an epoch or an evaluation takes."""
+    return steps and min(steps, config.max_steps_per_epoch() or steps)
 
 
 def _rows_of(span: Span, outputs: Nest[Tensor]) -> Any:

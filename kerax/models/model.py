@@ -24,6 +24,7 @@ from kerax.data.batches import DEFAULT_BATCH_SIZE
 from kerax.data.inputs import Data
 from kerax.data.request import Loading
 from kerax.engine import epochs as by_epochs
+from kerax.engine.loop import capped
 from kerax.engine.run import Run
 from kerax.export import formats, signatures
 from kerax.layers import building, calling, invocation, lora, storage, tree
@@ -525,7 +526,7 @@ class Model(Layer):
             held_out = validation.of_sets(
                 self, sets, feed, validation_steps, sizes, validation_freq, loading
             )
-        total, set_names = steps or feed.source.steps, held_out.names if held_out else ()
+        total, set_names = capped(steps or feed.source.steps), held_out.names if held_out else ()
         audience = audience_for(self, callbacks, verbose, total, epochs, validation_sets=set_names)
         by_epochs.train(Run(trainee, feed, held_out, audience, initial_epoch), epochs, steps)
         return audience.history
@@ -567,7 +568,7 @@ class Model(Layer):
         loading = Loading(workers, use_multiprocessing, max_queue_size)
         feed = feeding.feed(self, x, y, sample_weight, batch_size, loading=loading)
         steps = feeding.step_limit(feed, steps, "steps")
-        audience = audience_for(self, callbacks, verbose, steps or feed.source.steps)
+        audience = audience_for(self, callbacks, verbose, capped(steps or feed.source.steps))
         executor = runners.for_report(self, report) if report else runners.for_testing(self)
         found = loops.evaluate(self, executor, feed, audience, steps, class_names)
         return loops.as_returned(self, found, return_dict) if isinstance(found, dict) else found

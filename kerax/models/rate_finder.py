@@ -104,6 +104,7 @@ def _losses_at(rates: np.ndarray, trainee: Trainee, feed: Feed) -> list[float]:
                 run = Steps(
                     "train", executor, feed, Audience(), steps_to_an_update(model.optimizer)
                 )
+                run.cap = None  # An update takes all its batches.
                 logs = run.last_logs()
                 if run.ran_out:
                     errors.warn(

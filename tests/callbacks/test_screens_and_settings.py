@@ -85,12 +85,12 @@ def test_caps_shorten_a_run_and_never_lengthen_it(model, monkeypatch, cap, steps
     assert int(model.optimizer.iterations) == 2 * steps
 
 
-def test_a_cap_holds_for_evaluate_and_predict_and_can_be_lifted(model, monkeypatch):
+def test_a_cap_holds_for_evaluate_but_not_predict_and_can_be_lifted(model, monkeypatch):
     monkeypatch.setattr(config, "_caps", {})
     monkeypatch.setenv("KERAS_MAX_STEPS_PER_EPOCH", "2")
     with pytest.warns(UserWarning, match="only 2 batches"):
-        assert len(model.predict(X, 4, verbose=0)) == 8
         capped = model.evaluate(X, Y, 4, verbose=0)
+    assert len(model.predict(X, 4, verbose=0)) == len(X)
     config.set_max_steps_per_epoch(None)
     assert capped == model.evaluate(X[:8], Y[:8], 4, verbose=0)
     monkeypatch.setenv("KERAS_MAX_EPOCHS", "few")
