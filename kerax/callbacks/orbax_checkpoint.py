@@ -28,7 +28,7 @@ class OrbaxCheckpoint(_Saving):
         save_weights_only: Leaves out the structure and the optimizer.
     """
 
-    _remembered = (*_Saving._remembered, "_offset")
+    _remembered = (*_Saving._remembered, "_offset", "_latest")
 
     def __init__(
         self,
@@ -52,6 +52,7 @@ class OrbaxCheckpoint(_Saving):
         self._claim = contextlib.ExitStack()
         # What lifts this run's numbers above an earlier run's, known from the first save on.
         self._offset: int | None = None
+        self._latest = -1
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)
@@ -62,7 +63,7 @@ class OrbaxCheckpoint(_Saving):
                 f"directory='{self.directory}' holds checkpoints that {maker} resumes from. Give "
                 "OrbaxCheckpoint a folder of its own."
             )
-        self._offset = None
+        self._offset, self._latest = None, -1
 
     def _write(self, logs: dict[str, object], epoch: int, value: float | None) -> str:
         number = pop_step(dict(logs), epoch)
@@ -72,9 +73,9 @@ class OrbaxCheckpoint(_Saving):
             number = max(self._batches_seen, int(optimizer.iterations) if optimizer else 0)
         if self._offset is None:
             self._offset = max(0, max(self._folder.paths(), default=-1) + 1 - number)
-        path = self._folder.save(
-            number + self._offset, *models.capture(self.model, self.save_weights_only)
-        )
+        # An optimizer that accumulates or skips steps may not have moved since the last save.
+        self._latest = max(number + self._offset, self._latest + 1)
+        path = self._folder.save(self._latest, *models.capture(self.model, self.save_weights_only))
         if not self.save_on_background:
             self.wait_until_finished()
         return str(path)

@@ -125,6 +125,15 @@ def test_orbax_checkpoints_count_batches_and_rise_above_earlier_ones(model, tmp_
 
 
 @pytest.mark.slow
+def test_no_orbax_checkpoint_replaces_one_of_the_same_update(tmp_path):
+    model = linear_model()
+    model.compile(kerax.optimizers.SGD(gradient_accumulation_steps=6), "mse")
+    model.optimizer.variables[0].assign(60)
+    fit(model, callbacks.OrbaxCheckpoint(tmp_path, save_freq=2, max_to_keep=None))
+    assert names_in(tmp_path) == ["10", "11", "12"]
+
+
+@pytest.mark.slow
 def test_the_checkpoints_of_a_run_are_not_taken_for_a_models(model, tmp_path):
     kerax.Trainer(model, (X, Y), checkpoint_dir=tmp_path, batch_size=4, verbose=0).fit(1)
     with pytest.raises(ValueError, match="folder of its own"):
