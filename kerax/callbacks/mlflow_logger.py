@@ -47,6 +47,7 @@ class MLflowLogger(_BatchCounting):
     def _optimizer_settings(self) -> Mapping[str, object]:
         if (optimizer := self.model.optimizer) is None:
             return {}
+        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
         try:
             return {name: x for name, x in optimizer.get_config().items() if x is not None}
         except (NotImplementedError, TypeError, ValueError):  # An Optax transformation has none.

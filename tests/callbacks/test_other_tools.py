@@ -8,8 +8,8 @@ import urllib.parse
 import numpy as np
 import pytest
 
-from kerax import callbacks
-from tests.callbacks.runs import X, Y, fit, scripted
+from kerax import callbacks, optimizers
+from tests.callbacks.runs import X, Y, fit, linear_model, scripted
 
 
 @pytest.mark.parametrize("direction", ["maximize", "minimize"])
@@ -34,13 +34,14 @@ def test_the_worse_trial_is_pruned_whichever_way_the_study_runs(model, direction
 
 
 @pytest.mark.slow
-def test_mlflow_gets_figures_and_settings_from_several_fits(model, tmp_path, monkeypatch):
+def test_mlflow_gets_figures_and_settings_from_several_fits(tmp_path, monkeypatch):
     for name in "MLFLOW_DISABLE_TELEMETRY", "DO_NOT_TRACK", "MLFLOW_ALLOW_FILE_STORE":
         monkeypatch.setenv(name, "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
-    mlflow = pytest.importorskip("mlflow")
+    mlflow, model = pytest.importorskip("mlflow"), linear_model()
     with pytest.raises(ValueError, match="start_run"):
         fit(model, callbacks.MLflowLogger())
+    model.compile(optimizers.LossScaleOptimizer(model.optimizer), "mse", metrics=["mae"])
     with mlflow.start_run() as run:
         logger, several = callbacks.MLflowLogger(update_freq=4), scripted([[1, 2]], "f1@k")
         first = fit(model, several, logger, validation_data={"clean": (X, Y)}).history
