@@ -4,6 +4,7 @@ import pytest
 
 import kerax
 from kerax import layers
+from kerax.core import tags
 from kerax.distillation import DistillationLoss, Distiller, FeatureDistillation, LogitsDistillation
 
 _rng = np.random.default_rng(0)
@@ -87,6 +88,23 @@ def test_a_softmax_is_not_softened_again():
     loss = LogitsDistillation().compute_loss
     both = jax.jit(lambda *x: (loss(*map(kerax.ops.softmax, x)), loss(*x)))(TAUGHT, OWN)
     np.testing.assert_allclose(*both, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(12, 1), (4, 3), (2, 2, 3)])
+def test_each_unit_after_a_sigmoid_is_its_own_choice(shape):
+    taught, own, weight = TAUGHT.reshape(shape), OWN.reshape(shape), np.arange(1.0, shape[0] + 1)
+    mask = np.ones(shape[:-1], bool)
+
+    def loss(taught, own):
+        own = tags.tag(kerax.ops.sigmoid(own), mask=mask)
+        return LogitsDistillation(2).compute_loss(
+            kerax.ops.sigmoid(taught), own, sample_weight=weight
+        )
+
+    p, q = (1 / (1 + np.exp(-x / 2)) for x in (taught, own))
+    divergence = p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
+    expected = 4 * np.mean(divergence.T * weight)
+    np.testing.assert_allclose(jax.jit(loss)(taught, own), expected, rtol=1e-4)
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from kerax.configs.serialization import Configurable
 from kerax.core import tags, tensors
 from kerax.losses import Loss, LossLike
 from kerax.losses.base import as_loss
+from kerax.losses.pairing import LOGIT_TAGS
 from kerax.models import Model
 from kerax.support import errors
 from kerax.support.types import Nest, Tensor
@@ -55,7 +56,8 @@ class LogitsDistillation(DistillationLoss):
 
     `loss` is one loss, or one for each output, with None for those to leave out. The KL divergence
     and the categorical crossentropy get the softmax of both, and are multiplied by the square of
-    the temperature. Of a model that ends in a softmax, the logits before that are taken.
+    the temperature. Of a model that ends in a softmax, the logits before that are taken. After
+    a sigmoid too, and each unit is then a choice between two classes.
     """
 
     def __init__(
@@ -79,12 +81,15 @@ class LogitsDistillation(DistillationLoss):
 
     def _of_output(self, loss: Loss, taught: Tensor, own: Tensor, weight: Tensor | None) -> Tensor:
         mask, factor = tags.get_tag(own, "mask"), 1.0
+        is_sigmoid = any(tags.get_tag(each, "sigmoid_of") is not None for each in (taught, own))
         taught, own = (_logits_of(each) / self.temperature for each in (taught, own))
         if getattr(loss, "fn", None) in (losses.kl_divergence, losses.categorical_crossentropy):
+            if is_sigmoid:
+                taught, own = (jnp.stack([x, jnp.zeros_like(x)], -1) for x in (taught, own))
             if own.shape[-1] == 1:
                 raise ValueError(
                     "The outputs have one unit, whose softmax is always 1, so the student would "
-                    "learn nothing. Give both models a unit for each class, or pass loss='mse'."
+                    "learn nothing. End both in a sigmoid or a unit for each class, or use 'mse'."
                 )
             taught, factor = jax.nn.softmax(taught), self.temperature**2
             own = own if getattr(loss, "from_logits", False) else ops.softmax(own)
@@ -131,8 +136,8 @@ def _resolved(loss: Nest[LossLike | None]) -> Nest[LossLike | None]:
 
 
 def _logits_of(output: Tensor) -> Tensor:
-    logits = tags.get_tag(output, "softmax_of")
-    return tensors.widened(output if logits is None else logits)
+    found = (tags.get_tag(output, name) for name in LOGIT_TAGS)
+    return tensors.widened(next((logits for logits in found if logits is not None), output))
 
 
 def _paths(tree: object) -> list[str]:
