@@ -3,10 +3,8 @@
 import contextlib
 import dataclasses
 import gc
+import inspect
 import time
-
-from jax._src import pjit
-from jax._src.interpreters import partial_eval
 
 _BYTES_WORTH_COLLECTING = 2**24
 # For small models, looking for what they have left takes at most this share of the time.
@@ -33,17 +31,21 @@ def free() -> None:
     began = time.monotonic()
     is_due = _tally.bytes >= _BYTES_WORTH_COLLECTING or (_tally.bytes and began >= _tally.due_at)
     if is_due and gc.isenabled():
-        with contextlib.suppress(AttributeError):  # JAX does not promise to keep those names.
+        # JAX does not promise to keep its private modules, nor what is in them.
+        with contextlib.suppress(ImportError, AttributeError, TypeError):
             _forget_library_traces()
         gc.collect()
         _tally.bytes, _tally.due_at = 0, began + (time.monotonic() - began) / _SHARE_OF_TIME
 
 
 def _forget_library_traces() -> None:
-    """JAX keeps for ever a trace of each of its own functions for each shape that it has met.
+    """JAX keeps for ever a trace of each of a library's functions for each shape that it has met.
 
     The traces of other functions stay, since running their Python again might have effects.
     """
+    from jax._src import pjit
+    from jax._src.interpreters import partial_eval
+
     traces = partial_eval.trace_to_jaxpr
     functions = [function for key in traces.cache_keys() if _is_of_a_library(function := key[0]())]
     if len(functions) > _MAX_LIBRARY_TRACES:
@@ -53,5 +55,7 @@ def _forget_library_traces() -> None:
 
 
 def _is_of_a_library(function: object) -> bool:
+    # Such as `relu`, a `custom_jvp` of a `jit`.
+    function = inspect.unwrap(function, stop=inspect.isfunction)  # type: ignore[arg-type]
     package = getattr(function, "__globals__", {}).get("__name__", "").partition(".")[0]
-    return package in ("jax", "optax") and not getattr(function, "__closure__", None)
+    return package in ("jax", "optax", "kerax") and not getattr(function, "__closure__", None)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jax._src import compilation_cache as internals
 from jax.experimental.compilation_cache import compilation_cache
 
 _MAX_BYTES = 2**29
@@ -97,6 +96,10 @@ def turn_on() -> None:
         if _State.has_tried or not is_wanted or jax.process_count() > 1:
             return
         _State.has_tried = True
+        try:
+            from jax._src import compilation_cache as internals
+        except ImportError:  # JAX does not promise to keep it.
+            return
         if folder := _private_folder():
             _State.folder = str(folder)
             _swap_settings(to_ours=True)

@@ -1,6 +1,8 @@
 """What one model after another leaves in memory."""
 
 import gc
+import importlib
+import sys
 import weakref
 
 import jax
@@ -33,10 +35,21 @@ def test_a_new_model_frees_the_last_and_jaxs_traces_but_not_the_users(monkeypatc
     calls = []
     users = jax.jit(jax.vmap(lambda x: calls.append(x) or x))
     users.trace(X)
-    trace = weakref.ref(jax.jit(lambda x: jnp.cumsum(x)).trace(X).jaxpr.eqns[0].params["jaxpr"])
+    traces = [
+        weakref.ref(jax.jit(lambda x, f=f: f(x)).trace(X).jaxpr.eqns[0].params[name])
+        for f, name in ((jnp.cumsum, "jaxpr"), (jax.jit(jax.nn.relu), "jaxpr"))
+    ]
     fit(model := linear_model())
     gc.collect(1)  # From here on, only a full collection finds it.
     earlier, model = weakref.ref(model), linear_model()
     fit(model)
     users.trace(X)
-    assert (earlier(), trace(), len(calls)) == (None, None, 1)
+    assert (earlier(), [each() for each in traces], len(calls)) == (None, [None, None], 1)
+
+
+def test_a_jax_without_the_private_modules_still_imports_and_collects(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax._src.interpreters", None)
+    importlib.reload(leftovers)
+    leftovers.note(1)
+    leftovers.free()
+    assert leftovers._tally.bytes == 0
