@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -119,7 +119,11 @@ class LossScaleOptimizer(Optimizer):
             return super().apply_gradients(pairs)
         grads, weights = [grad for grad, _ in pairs], [weight for _, weight in pairs]
         self._kerax.guard(
-            lambda x: inner.apply_gradients(list(zip(x, weights, strict=True))), grads, weights
+            lambda x: inner.apply_gradients(
+                list(zip(cast("list[Tensor]", x), weights, strict=True))
+            ),
+            grads,
+            weights,
         )
         return self.iterations
 
