@@ -37,7 +37,7 @@ class DistillationLoss(Configurable):
         `kwargs` holds the batch's `sample_weight`, if it has one.
         """
         raise NotImplementedError(
-            f"{type(self).__name__} must define compute_loss(teacher_outputs, student_outputs)."
+            f"Give {type(self).__name__} a method compute_loss(teacher_outputs, student_outputs)."
         )
 
     def validate_outputs(

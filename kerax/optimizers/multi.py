@@ -43,7 +43,7 @@ class OptimizerMap(serialization.Configurable, MutableMapping[str, Optimizer]):
     ) -> None:
         if not isinstance(optimizer_map, Mapping | None):
             raise TypeError(
-                f"optimizer_map must be a dict from patterns to optimizers, got {optimizer_map!r}."
+                f"optimizer_map is {optimizer_map!r}. Pass a dict from patterns to optimizers."
             )
         self.default_optimizer = _checked("default_optimizer", default_optimizer)
         self.optimizer_map: dict[str, Optimizer] = {}
