@@ -1,18 +1,12 @@
 """Laying out the parts of a progress line within a number of columns."""
 
 import itertools
-import unicodedata
 from collections.abc import Iterator, Sequence
+
+from kerax.support.output import columns_of
 
 SEPARATOR = " - "
 _INDENT = "  "
-
-
-def columns_of(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    spacing = (character for character in text if not unicodedata.combining(character))
-    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in spacing)
 
 
 def on_one_line(heads: Sequence[Sequence[str]], figures: Sequence[str], columns: int) -> str:

@@ -100,7 +100,7 @@ class Progbar:
         else:
             heads = [head, *times], [head, times[0]], [count, times[0]], [count]
             first = fitting.on_one_line(heads, figures, columns)
-        filled = fitting.columns_of(first)
+        filled = output.columns_of(first)
         if self.verbose == 1:
             first = "\r" + first + " " * (min(output.screen.pending, columns) - filled)
         output.screen.pending = 0 if final else filled

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import sys
+import unicodedata
 
 
 @dataclasses.dataclass
@@ -21,6 +22,13 @@ def is_terminal() -> bool:
 
 def is_notebook() -> bool:
     return screen.is_used and type(sys.stdout).__module__.startswith(("ipykernel", "marimo"))
+
+
+def columns_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    spacing = (character for character in text if not unicodedata.combining(character))
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in spacing)
 
 
 def show(message: str) -> None:

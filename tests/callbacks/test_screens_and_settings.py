@@ -10,8 +10,8 @@ import pytest
 
 import kerax
 from kerax import callbacks, config
-from kerax.callbacks.fitting import columns_of
 from kerax.callbacks.logs import say
+from kerax.support.output import columns_of
 from tests.callbacks.runs import X, Y, fit
 
 FIGURES = [("loss", 1.0), *((f"val_雑音_{n}", n) for n in range(1, 15))]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import html
-import unicodedata
 from typing import TYPE_CHECKING, TypeAlias
 
 from kerax.support import errors
+from kerax.support.output import columns_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,37 +26,30 @@ def number(value: float) -> str:
     return f"{value:.4f}" if 0.01 <= abs(value) < 1e7 or value == 0 else f"{value:.3e}"
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    spacing = (c for c in text if not unicodedata.combining(c))
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in spacing)
-
-
 def shortened(text: str, width: int = _LABEL_WIDTH) -> str:
     """`text` on one line, without its middle if need be, since names often differ at the end."""
     if not text.isprintable():
         text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     short, kept = text, min(len(text), width - 3)
-    while _width(short) > width:
+    while columns_of(short) > width:
         short = f"{text[: kept - kept // 2]}...{text[len(text) - kept // 2 :]}"
         kept -= 1
     return short
 
 
 def heading(text: str) -> str:
-    return f"{shortened(text, _LINE_WIDTH)}\n{'-' * _width(shortened(text, _LINE_WIDTH))}"
+    return f"{shortened(text, _LINE_WIDTH)}\n{'-' * columns_of(shortened(text, _LINE_WIDTH))}"
 
 
 def as_text(table: Table) -> str:
     table = [[shortened(cell, _LINE_WIDTH) for cell in row] for row in table]
-    widths = [max(map(_width, column)) for column in zip(*filter(None, table), strict=True)]
+    widths = [max(map(columns_of, column)) for column in zip(*filter(None, table), strict=True)]
     while sum(widths) + len(_GAP) * (len(widths) - 1) > _LINE_WIDTH:
         widths[widths.index(max(widths))] -= 1
 
     def fitted(cell: str, width: int) -> str:
         cell = shortened(cell, width)
-        return " " * (width - _width(cell)) + cell
+        return " " * (width - columns_of(cell)) + cell
 
     return "\n".join(_GAP.join(map(fitted, row, widths)) for row in table)
 
