@@ -16,10 +16,6 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _widened(x: Tensor) -> Tensor:
-    return x.astype(jnp.promote_types(x.dtype, "float32"))
-
-
 def _along(vector: TensorLike, x: Tensor, axis: Axes) -> Tensor:
     """`vector`, which spans some axes of `x`, in a shape that broadcasts against `x`."""
     spanned = {each % x.ndim for each in ((axis,) if isinstance(axis, int) else axis)}
@@ -65,7 +61,7 @@ def normalize(
     """Scales each vector along `axis` to length one, dividing by no less than `epsilon`."""
     order, x = errors.whole_number("order", order), floats(x)
     floor = dtypes.epsilon() if epsilon is None else epsilon
-    wide = _widened(x)
+    wide = dtypes.at_least_float32(x)
     if order == 2:
         squares = jnp.square(wide).sum(axis, keepdims=True)
         return (wide * jax.lax.rsqrt(jnp.maximum(squares, floor**2))).astype(x.dtype)
@@ -94,7 +90,7 @@ def rms_normalization(
     x: Tensor, scale: Tensor | None = None, axis: Axes = -1, epsilon: float | None = None
 ) -> Tensor:
     """Divides by the root mean square along `axis`."""
-    wide, epsilon = _widened(x), dtypes.epsilon() if epsilon is None else epsilon
+    wide, epsilon = dtypes.at_least_float32(x), dtypes.epsilon() if epsilon is None else epsilon
     wide *= jax.lax.rsqrt(jnp.square(wide).mean(axis, keepdims=True) + epsilon)
     return (wide if scale is None else wide * _along(scale, x, axis)).astype(floats(x).dtype)
 
@@ -108,7 +104,7 @@ def layer_normalization(
     epsilon: float | None = None,
 ) -> Tensor:
     """Standardizes each sample along `axis`, then scales by `gamma` and adds `beta`."""
-    wide = _widened(x)
+    wide = dtypes.at_least_float32(x)
     wide = rms_normalization(wide - wide.mean(axis, keepdims=True), gamma, axis, epsilon)
     return (wide if beta is None else wide + _along(beta, x, axis)).astype(floats(x).dtype)
 
@@ -174,7 +170,7 @@ def ctc_loss(
     def padding(x: Tensor, lengths: Tensor) -> Tensor:
         return (jnp.arange(x.shape[1]) >= as_tensor(lengths).reshape(-1, 1)).astype("float32")
 
-    logits = _widened(output), padding(output, output_length)
+    logits = dtypes.at_least_float32(output), padding(output, output_length)
     labels = target.astype(int), padding(target, target_length)
     return optax.ctc_loss(*logits, *labels, blank_id=mask_index)
 

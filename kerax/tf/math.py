@@ -111,7 +111,7 @@ def log_softmax(logits: Operand, axis: Size | None = None) -> Tensor:
 
 @fused
 def l2_normalize(x: Operand, axis: Sizes | None = None, epsilon: float = 1e-12) -> Tensor:
-    wide = x.astype(jnp.promote_types(x.dtype, "float32"))
+    wide = dtypes.at_least_float32(x)
     squares = jnp.sum(jnp.square(wide), axis, keepdims=True)
     unit = wide * jax.lax.rsqrt(jnp.maximum(squares, epsilon))
     return unit.astype(x.dtype) if dtypes.is_float(x.dtype) else unit

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from kerax.core.tensors import as_tensor
+from kerax.support import dtypes
 from kerax.support.types import Tensor
 
 
@@ -29,7 +30,7 @@ def band(
 
 def softmax(scores: Tensor, allowed: Tensor | None, evens_out: bool = False) -> Tensor:
     """Weights along the last axis. A row with no allowed key is zero, unless it `evens_out`."""
-    wide = scores.astype(jnp.promote_types(scores.dtype, "float32"))
+    wide = dtypes.at_least_float32(scores)
     wide = wide if allowed is None else jnp.where(allowed, wide, jnp.finfo(wide.dtype).min / 2)
     weights = jax.nn.softmax(wide).astype(scores.dtype)
     return weights if allowed is None or evens_out else jnp.where(allowed, weights, 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from kerax import ops
 from kerax.core import tracing
-from kerax.support import errors
+from kerax.support import dtypes, errors
 from kerax.support.types import Tensor
 from kerax.tf import random
 from kerax.tf._define import Operand, Own, Size, convert, op
@@ -41,16 +41,12 @@ def _check_labels(labels: Tensor, logits: Tensor, shape: tuple[int, ...]) -> Non
         )
 
 
-def _widened(logits: Tensor) -> Tensor:
-    return logits.astype(jnp.promote_types(logits.dtype, "float32"))
-
-
 @op
 @functools.partial(jax.jit, static_argnames="axis")
 def softmax_cross_entropy_with_logits(labels: Own, logits: Operand, axis: Size = -1) -> Tensor:
     if labels.ndim != logits.ndim or labels.shape[axis] != logits.shape[axis]:
         _check_labels(labels, logits, logits.shape)
-    logs = jax.nn.log_softmax(_widened(logits), axis)
+    logs = jax.nn.log_softmax(dtypes.at_least_float32(logits), axis)
     # A class that is masked with -inf costs nothing unless it is the label.
     logs = jnp.where(jnp.isneginf(logs) & (labels == 0), 0, logs)
     return -(labels * logs).sum(axis).astype(logits.dtype)
@@ -58,7 +54,7 @@ def softmax_cross_entropy_with_logits(labels: Own, logits: Operand, axis: Size =
 
 @jax.jit
 def _sparse_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
-    logs = jax.nn.log_softmax(_widened(logits))
+    logs = jax.nn.log_softmax(dtypes.at_least_float32(logits))
     return -jnp.vectorize(picked, signature="(n),()->()")(logs, labels).astype(logits.dtype)
 
 

@@ -84,7 +84,7 @@ def uniform(
 
 def _classes(key: Tensor, shape: Shape, dtype: str, logits: Tensor) -> Tensor:
     with jax.enable_x64(logits.dtype == "float64"):
-        wide = logits.astype(jnp.promote_types(logits.dtype, "float32"))
+        wide = dtypes.at_least_float32(logits)
         return jax.random.categorical(key, wide[:, None], shape=shape)
 
 
