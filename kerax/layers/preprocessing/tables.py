@@ -116,8 +116,9 @@ def _strings(values: np.ndarray) -> np.ndarray:
 
 def respelled(numerals: np.ndarray, known: Collection[str]) -> np.ndarray:
     """Numbers as the `known` categories spell them. A CSV reader makes 1234 of "01234"."""
+    if not (unknown := [x for x in {*numerals.flat}.difference(known) if _NUMERAL.fullmatch(x)]):
+        return numerals
     spellings = {Decimal(x): x for x in reversed([*known]) if _NUMERAL.fullmatch(x)}
-    unknown = filter(_NUMERAL.fullmatch, {*numerals.flat}.difference(known))
     changes = {x: spellings.get(Decimal(x), x) for x in unknown}
     return np.array([changes.get(x, x) for x in numerals.flat], object).reshape(numerals.shape)
 
