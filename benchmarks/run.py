@@ -118,6 +118,9 @@ def main() -> None:
     args = parser.parse_args()
     if args.baseline and not (args.baseline / "kerax" / "__init__.py").is_file():
         parser.error(f"--baseline must be a checkout of kerax, got {args.baseline}.")
+    is_real_size = args.real_size and not (args.loops or args.pretrained or args.cpu_devices)
+    if (args.policy, args.longer) != ("float32", 1) and not is_real_size:
+        parser.error("Only the models of --real-size all follow --policy and --longer. Use that.")
     if args.rounds < 1:
         parser.error(f"--rounds must be 1 or more, got {args.rounds}.")
     peers, workloads = (AT_REAL_SIZE, REAL_SIZE) if args.real_size else (PEERS, WORKLOADS)
