@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,13 @@ def _fresh_names_and_seeds():
     yield
     # Asking for 64 bits switches this on, and Keras, the oracle, would follow it.
     jax.config.update("jax_explicit_x64_dtypes", explicit)
+
+
+@pytest.fixture(autouse=True)
+def _no_figures_left_open():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

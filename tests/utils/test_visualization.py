@@ -15,9 +15,7 @@ BOXES = {"boxes": [[[10, 20, 40, 30], [0, 0, 9, 9]]], "labels": [[1, -1]]}
 
 @pytest.fixture
 def pyplot():
-    pyplot = pytest.importorskip("matplotlib.pyplot")
-    yield pyplot
-    pyplot.close("all")
+    return pytest.importorskip("matplotlib.pyplot")
 
 
 @pytest.mark.slow
