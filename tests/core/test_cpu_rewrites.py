@@ -6,7 +6,7 @@ import pytest
 from kerax import ops
 from kerax.core import seeds
 from kerax.kernels import jaxprs
-from kerax.kernels.cpu import convolutions, products, rewrites
+from kerax.kernels.cpu import convolutions, products, rewrites, winograd
 from kerax.kernels.cpu.normalization import standardized
 from tests.layers.parity import assert_close, normal
 
@@ -100,13 +100,17 @@ CONVOLUTIONS = {
 }
 
 
+def _with_two_orders_of_gradients(function):
+    gradient = jax.grad(lambda arrays: jnp.sin(function(*arrays)).sum())
+    second = jax.grad(lambda arrays: sum(jnp.sin(x).sum() for x in gradient(arrays)))
+    return jax.jit(lambda arrays: (function(*arrays), gradient(arrays), second(arrays)))
+
+
 @pytest.mark.parametrize("name", CONVOLUTIONS)
 def test_convolutions_keep_their_values_and_two_orders_of_gradients(name):
     function, *shapes = CONVOLUTIONS[name]
     arrays = [normal(*shape) / 3 for shape in shapes]
-    gradient = jax.grad(lambda arrays: jnp.sin(function(*arrays)).sum())
-    second = jax.grad(lambda arrays: sum(jnp.sin(x).sum() for x in gradient(arrays)))
-    step = jax.jit(lambda arrays: (function(*arrays), gradient(arrays), second(arrays)))
+    step = _with_two_orders_of_gradients(function)
     traced = step.trace(arrays)
     rewritten = rewrites.rewritten(traced.jaxpr)
     for each in jaxprs.equations(rewritten):
@@ -115,6 +119,59 @@ def test_convolutions_keep_their_values_and_two_orders_of_gradients(name):
     assert_close(
         jax.jit(jaxprs.as_function(rewritten, traced.out_info))(arrays), step(arrays), 2e-4
     )
+
+
+@pytest.fixture
+def by_tiles(monkeypatch):
+    """Rewrites a function at JAX's default precision, so that no direct convolution is left."""
+    monkeypatch.setattr(jax, "device_count", lambda: 1)
+    monkeypatch.setattr(winograd, "_MIN_PRODUCTS", 0)
+    monkeypatch.setattr(winograd, "_CHUNK_TILES", 40)
+
+    def rewrite(function, *arguments):
+        with jax.default_matmul_precision(None):
+            traced = jax.jit(function).trace(*arguments)
+        rewritten = rewrites.rewritten(traced.jaxpr)
+        assert "conv_general_dilated" not in str(rewritten)
+        return jax.jit(jaxprs.as_function(rewritten, traced.out_info))
+
+    return rewrite
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (_convolution((1, 1), "SAME"), (7, 7, 6, 32)),
+        (_convolution((1, 1), [(0, 3), (2, -1)], layout="NC..."), (5, 32, 6, 8)),
+    ],
+)
+def test_tiles_keep_the_values_and_two_orders_of_gradients(by_tiles, function, shape):
+    arrays = [normal(*shape) / 9, normal(3, 3, 32, 33) / 17]
+    step = _with_two_orders_of_gradients(function)
+    assert_close(by_tiles(step, arrays)(arrays), step(arrays), 2e-4)
+
+
+def test_tiles_keep_a_value_in_its_windows_and_can_be_taped(by_tiles):
+    convolve, kernel = _convolution((1, 1), "SAME"), normal(3, 3, 32, 32) / 17
+    x = np.full((4, 8, 8, 32), 0.3, "float32")
+    faster = by_tiles(convolve, x, kernel)
+    flat = faster(x, kernel)[:, 1:-1, 1:-1]
+    assert (flat == flat[0, 0, 0]).all()  # Pooling still sees ties.
+    taped, plain = (
+        jax.grad(lambda x, f=f: jnp.sin(f(x, kernel)).sum()) for f in (faster, convolve)
+    )
+    assert_close(jax.jit(taped)(x), jax.jit(plain)(x), 1e-5)
+    x[1, 3, 4, 5], x[2, 4, 3, 0] = np.nan, np.nan
+    np.testing.assert_array_equal(np.isnan(faster(x, kernel)), np.isnan(convolve(x, kernel)))
+
+
+def test_the_highest_precision_keeps_the_direct_sum(monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda: 1)
+    shapes = [jaxprs.abstract(shape, "float32") for shape in [(8, 16, 16, 64), (3, 3, 64, 64)]]
+    for precision, is_direct in (None, False), ("highest", True):
+        with jax.default_matmul_precision(precision):
+            traced = jax.make_jaxpr(_convolution((1, 1), "SAME"))(*shapes)
+        assert ("conv_general_dilated" in str(rewrites.rewritten(traced))) == is_direct
 
 
 def test_batch_statistics_keep_their_values_and_two_orders_of_gradients():

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.kernels.cpu import grouped, products
+from kerax.kernels.cpu import chunks, grouped, products, winograd
 from kerax.kernels.cpu.sliding import Sliding, by_phases
 
 Array = jax.Array
@@ -81,9 +81,32 @@ class _Form:
         if self.batch_groups > 1:
             return grouped.kernel_gradient(x, kernel, sliding, self.batch_groups, dense)
         # A loop over the batch could not stay split across devices.
-        if not self.is_kernel_gradient or jax.device_count() > 1 or math.prod(counts) == 1:
+        if jax.device_count() > 1:
+            return self._at_once(x, kernel, sliding)
+        if (result := self._by_tiles(x, kernel, sliding, counts)) is not None:
+            return result
+        if not self.is_kernel_gradient or math.prod(counts) == 1:
             return self._at_once(x, kernel, sliding)
         return self._in_chunks(x, kernel, sliding, counts)
+
+    def _by_tiles(
+        self, x: Array, kernel: Array, sliding: Sliding, counts: Sequence[int]
+    ) -> Array | None:
+        """Winograd's form, where it applies and is the faster."""
+        is_single = x.dtype == (self.options["preferred_element_type"] or x.dtype) == "float32"
+        if not (is_single and self.options["precision"] is None and sliding.is_dense()):
+            return None
+        *window, channels, filters = kernel.shape
+        if not self.is_kernel_gradient:
+            if window == [3, 3] and winograd.pays(len(x), counts, channels, filters):
+                direct = functools.partial(self._plain, sliding=sliding)
+                return winograd.convolve(x, kernel, sliding, direct)
+        elif counts == [3, 3] and winograd.pays(channels, window, len(x), filters):
+            result = winograd.kernel_gradient(
+                x.swapaxes(0, -1), jnp.moveaxis(kernel, -2, 0), sliding
+            )
+            return jnp.moveaxis(result, -2, 0)
+        return None
 
     def _in_chunks(self, x: Array, kernel: Array, sliding: Sliding, counts: Sequence[int]) -> Array:
         """A kernel's gradient, from so few samples at a time that their copies stay cached."""
@@ -91,14 +114,18 @@ class _Form:
         size = max(
             1, (_CHUNK_POSITIONS_OF_FEW_CHANNELS if has_few else _CHUNK_POSITIONS) // positions
         )
-        is_dense = {*sliding.strides, *sliding.dilation, *sliding.spread} == {1}
-        if is_dense and not has_few and len(counts) > 1 and math.prod(counts) <= _MAX_SHIFTS:
+        if (
+            sliding.is_dense()
+            and not has_few
+            and len(counts) > 1
+            and math.prod(counts) <= _MAX_SHIFTS
+        ):
             product = functools.partial(self._by_shifting_both, sliding=sliding)
-            return _sum_in_chunks(
+            return chunks.summed(
                 product, (x.swapaxes(0, -1), jnp.moveaxis(kernel, -2, 0)), (0, 0), size
             )
         at_once = functools.partial(self._at_once, sliding=sliding)
-        return _sum_in_chunks(
+        return chunks.summed(
             at_once, (x, kernel), (x.ndim - 1, x.ndim - 2), max(size, _MIN_CHUNK_SAMPLES)
         )
 
@@ -161,27 +188,6 @@ class _Form:
         upstream = jnp.moveaxis(kernel, -2, 0).reshape(-1, filters)
         result = products.summed_over_rows(patches, upstream, **self.options)
         return jnp.moveaxis(result.reshape(*positions, channels, filters), -2, 0)
-
-
-def _sum_in_chunks(
-    function: Callable[..., Array], arrays: Sequence[Array], axes: Sequence[int], size: int
-) -> Array:
-    """`function`, which sums over `axes`, taken on about `size` samples at a time."""
-    samples = arrays[0].shape[axes[0]]
-    if samples < 2 * size:
-        return function(*arrays)
-    size = next((n for n in range(size, size // 2, -1) if samples % n == 0), size)
-    count, rest = divmod(samples, size)
-    result = jax.eval_shape(function, *arrays)
-
-    def add(total: Array, start: Array | int, length: int) -> Array:
-        pairs = zip(arrays, axes, strict=True)
-        chunks = [jax.lax.dynamic_slice_in_dim(x, start, length, axis) for x, axis in pairs]
-        return total + function(*chunks)
-
-    total = jnp.zeros(result.shape, jnp.promote_types(result.dtype, "float32"))
-    total = jax.lax.fori_loop(0, count, lambda i, total: add(total, i * size, size), total)
-    return (add(total, count * size, rest) if rest else total).astype(result.dtype)
 
 
 def _patches(

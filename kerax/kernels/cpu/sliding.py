@@ -55,9 +55,12 @@ class Sliding(NamedTuple):
         """In a kernel's gradient, the convolution's own."""
         return self._replace(strides=self.dilation, dilation=self.strides)
 
+    def is_dense(self) -> bool:
+        return {*self.strides, *self.dilation, *self.spread} == {1}
+
     def has_phases(self) -> bool:
-        is_dense = set(self.strides) == set(self.dilation) == {1}
-        return is_dense and 1 < math.prod(self.spread) <= _MAX_PHASES
+        is_only_spread = set(self.strides) == set(self.dilation) == {1}
+        return is_only_spread and 1 < math.prod(self.spread) <= _MAX_PHASES
 
 
 def _lattice(counts: Sequence[int], gaps: Iterable[int]) -> Array:
