@@ -8,11 +8,9 @@ import jax.numpy as jnp
 Array = jax.Array
 
 
-def summed(
-    function: Callable[..., Array], arrays: Sequence[Array], axes: Sequence[int], size: int
-) -> Array:
-    """`function`, which sums over `axes`, taken on about `size` samples at a time."""
-    samples = arrays[0].shape[axes[0]]
+def summed(function: Callable[..., Array], arrays: Sequence[Array], size: int) -> Array:
+    """`function`, which sums over the batch, taken on about `size` samples at a time."""
+    samples = len(arrays[0])
     size = _even_size(samples, size)
     if size == samples:
         return function(*arrays)
@@ -20,9 +18,7 @@ def summed(
     result = jax.eval_shape(function, *arrays)
 
     def add(total: Array, start: Array | int, length: int) -> Array:
-        pairs = zip(arrays, axes, strict=True)
-        chunks = [jax.lax.dynamic_slice_in_dim(x, start, length, axis) for x, axis in pairs]
-        return total + function(*chunks)
+        return total + function(*(jax.lax.dynamic_slice_in_dim(x, start, length) for x in arrays))
 
     total = jnp.zeros(result.shape, jnp.promote_types(result.dtype, "float32"))
     total = jax.lax.fori_loop(0, count, lambda i, total: add(total, i * size, size), total)

@@ -114,19 +114,18 @@ class _Form:
         size = max(
             1, (_CHUNK_POSITIONS_OF_FEW_CHANNELS if has_few else _CHUNK_POSITIONS) // positions
         )
-        if (
-            sliding.is_dense()
-            and not has_few
-            and len(counts) > 1
-            and math.prod(counts) <= _MAX_SHIFTS
-        ):
-            product = functools.partial(self._by_shifting_both, sliding=sliding)
-            return chunks.summed(
-                product, (x.swapaxes(0, -1), jnp.moveaxis(kernel, -2, 0)), (0, 0), size
-            )
-        at_once = functools.partial(self._at_once, sliding=sliding)
+        is_small = len(counts) > 1 and math.prod(counts) <= _MAX_SHIFTS
+        shifts_both = sliding.is_dense() and is_small and not has_few
+
+        def product(x: Array, upstream: Array) -> Array:
+            if shifts_both:
+                return self._by_shifting_both(x, upstream, sliding)
+            return self._at_once(x.swapaxes(0, -1), jnp.moveaxis(upstream, 0, -2), sliding)
+
+        # With the samples first again, a chunk is one piece of memory and is transposed alone.
+        batches = x.swapaxes(0, -1), jnp.moveaxis(kernel, -2, 0)
         return chunks.summed(
-            at_once, (x, kernel), (x.ndim - 1, x.ndim - 2), max(size, _MIN_CHUNK_SAMPLES)
+            product, batches, size if shifts_both else max(size, _MIN_CHUNK_SAMPLES)
         )
 
     def _by_shifting_both(self, x: Array, upstream: Array, sliding: Sliding) -> Array:

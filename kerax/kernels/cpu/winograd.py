@@ -66,7 +66,7 @@ def convolve(
 
 def kernel_gradient(x: Array, upstream: Array, sliding: Sliding) -> Array:
     product = functools.partial(_mixed_gradient, sliding=sliding)
-    mixed = chunks.summed(product, (x, upstream), (0, 0), _chunk_size(upstream.shape[1:3]))
+    mixed = chunks.summed(product, (x, upstream), _chunk_size(upstream.shape[1:3]))
     return (_OF_WINDOW.T @ _barrier(mixed).reshape(16, -1)).reshape(3, 3, *mixed.shape[1:])
 
 
