@@ -9,11 +9,10 @@ import numpy as np
 
 from kerax import ops
 from kerax.core.variable import Variable
-from kerax.layers import tf_data
 from kerax.ops import windows
 from kerax.support import dtypes
 from kerax.support.types import Tensor, TensorLike
-from kerax.symbolic import KerasTensor
+from kerax.symbolic import KerasTensor, tf_graph
 
 Pixels = TensorLike | KerasTensor
 
@@ -67,7 +66,7 @@ def scaled(pixels: Pixels, data_format: str | None, mode: str) -> Pixels:
 def _as_floats(x: Pixels) -> tuple[Tensor | np.ndarray, str]:
     """Tensors of every kind stay of that kind, and have the operators of an array."""
     cast: Callable[..., Tensor | np.ndarray] = np.asarray
-    if tf_data.tensors_in([x] if hasattr(x, "shape") else []):
+    if tf_graph.tensors_in([x] if hasattr(x, "shape") else []):
         cast = sys.modules["tensorflow"].cast
     elif isinstance(x, KerasTensor | jax.Array | Variable):
         cast = ops.cast

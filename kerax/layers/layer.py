@@ -25,7 +25,7 @@ from kerax.layers.weights import assign_all, left_blank
 from kerax.metrics import Mean, Metric
 from kerax.support import dtypes, errors, names, tracking
 from kerax.support.types import Config, DType, Tensor, TensorLike
-from kerax.symbolic import shapes
+from kerax.symbolic import shapes, tf_graph
 
 
 @config_rules(
@@ -128,7 +128,7 @@ class Layer(serialization.Configurable):
     def __call__(self, *args: object, **kwargs: object) -> Any:
         if not isinstance(self._kerax, LayerRecord):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
-        if tf_data.is_in_graph((args, kwargs)):
+        if tf_graph.is_in_graph((args, kwargs)):
             return tf_data.call(self, args, kwargs)
         if not symbolic.symbolic_leaves((args, kwargs)):
             return invocation.caller_of(self)(self, *args, **kwargs)

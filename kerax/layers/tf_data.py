@@ -16,10 +16,9 @@ from kerax.core.function import function
 from kerax.layers import building, tree
 from kerax.layers.calling import Arguments
 from kerax.layers.record import LayerLike, traits_of
-from kerax.support import dtypes
 from kerax.support.context import setting
-from kerax.support.types import Shape, TensorLike
-from kerax.symbolic import KerasTensor, shapes
+from kerax.support.types import Shape
+from kerax.symbolic import KerasTensor, shapes, tf_graph
 
 T = TypeVar("T")
 _MAX_COMPILED_SHAPES = 4
@@ -27,15 +26,6 @@ _MAX_COMPILED_SHAPES = 4
 _locks: weakref.WeakKeyDictionary[LayerLike, threading.RLock] = weakref.WeakKeyDictionary()
 # While shapes are found, the pixels to add in a layer that draws the size of its output.
 trial_growth: ContextVar[int] = ContextVar("trial_growth", default=0)
-
-
-def tensors_in(tree: object) -> list[Any]:
-    kind = getattr(sys.modules.get("tensorflow"), "Tensor", None)
-    return [leaf for leaf in tensors.leaves(tree) if isinstance(leaf, kind)] if kind else []
-
-
-def is_in_graph(tree: object) -> bool:
-    return any(not hasattr(tensor, "numpy") for tensor in tensors_in(tree))
 
 
 def with_dense_boxes(data: T) -> T:
@@ -58,25 +48,22 @@ def with_dense_boxes(data: T) -> T:
 def call(layer: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     """The layer's outputs as TensorFlow tensors, whose static shapes are kept."""
     args = [with_dense_boxes(each) for each in args]
-    tf, given = sys.modules["tensorflow"], tensors_in((args, kwargs))
-
-    def arguments(values: Sequence[object]) -> tuple[Sequence[object], Mapping[str, object]]:
-        by_id = dict(zip(map(id, given), values, strict=True))
-        return tensors.tree_map(lambda leaf: by_id.get(id(leaf), leaf), (args, kwargs))
+    tf, given = sys.modules["tensorflow"], tf_graph.tensors_in((args, kwargs))
 
     draws_size = any(getattr(each, "_draws_size", False) for each in tree.all_layers(layer))
     if any(x.shape.rank is None for x in given):
         dtype = getattr(layer, "output_dtype", layer.compute_dtype)
         spec = shapes.Placeholder(None, dtype)  # type: ignore[arg-type]
     else:
-        its_args, its_kwargs = arguments([KerasTensor(x.shape.as_list(), x.dtype) for x in given])
+        symbols = [KerasTensor(x.shape.as_list(), x.dtype) for x in given]
+        its_args, its_kwargs = tf_graph.replaced((args, kwargs), symbols)
         trials = []
         for growth in (1, 2) if draws_size else (0,):
-            with setting(trial_growth, growth):
+            # Outside the graph, so that an initializer's draws are numbers.
+            with setting(trial_growth, growth), tf.init_scope():
                 building.prepare(layer, Arguments(layer.call, its_args, its_kwargs))
                 trials.append(layer.compute_output_spec(*its_args, **its_kwargs))
         spec = tensors.tree_map(shapes.common_shape, *trials) if draws_size else trials[0]
-    specs, structure = tensors.flatten(spec)
     # Read from the class itself, since a subclass may compute something else.
     natively = vars(type(layer)).get("_in_tensorflow")
     is_one_tensor = not kwargs and len(args) == 1 and given and args[0] is given[0]
@@ -87,26 +74,20 @@ def call(layer: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> An
     locks = [_locks.setdefault(each, threading.RLock()) for each in layers]
 
     def apply(*arrays: np.ndarray) -> object:
-        its_args, its_kwargs = arguments(arrays)
+        its_args, its_kwargs = tf_graph.replaced((args, kwargs), arrays)
         return layer(*its_args, **its_kwargs)
 
     # Uncompiled, a layer spends its time dispatching one operation after another.
-    compiles = is_in_graph(given) and not draws_size and _can_compile(layers, given)
+    compiles = tf_graph.is_in_graph(given) and not draws_size and _can_compile(layers, given)
     fastest = _compiled_where_possible(apply, layers) if compiles else apply
 
-    def run(*arrays: TensorLike) -> list[np.ndarray]:
+    def run(*arrays: np.ndarray) -> object:
         with contextlib.ExitStack() as held:
             for lock in locks:
                 held.enter_context(lock)
-            outputs = tensors.leaves(fastest(*map(np.asarray, arrays)))
-        return [_as_declared(output, spec) for output, spec in zip(outputs, specs, strict=True)]
+            return fastest(*arrays)
 
-    if not is_in_graph(given):
-        return structure.unflatten(map(tf.constant, run(*given)))
-    results = tf.numpy_function(run, given, [tf.as_dtype(spec.dtype) for spec in specs])
-    for result, spec in zip(results, specs, strict=True):
-        result.set_shape(spec.shape)
-    return structure.unflatten(results)
+    return tf_graph.node(run, given, spec)
 
 
 def _can_compile(layers: list[LayerLike], given: list[Any]) -> bool:
@@ -138,8 +119,3 @@ def _compiled_where_possible(
         return outputs
 
     return call
-
-
-def _as_declared(output: object, spec: shapes.Placeholder) -> np.ndarray:
-    is_text = dtypes.standardize_dtype(spec.dtype) == "string"
-    return np.asarray(output, None if is_text else spec.dtype)

@@ -12,7 +12,7 @@ from kerax.core.tensors import as_tensor
 from kerax.ops._define import holds_text, keeping_sizes_known, op
 from kerax.support import dtypes, errors
 from kerax.support.types import DType, Nest, Shape, Tensor, TensorLike
-from kerax.symbolic import KerasTensor, lifted
+from kerax.symbolic import KerasTensor, lifted, tf_graph
 
 __all__ = [
     "cast", "convert_to_numpy", "convert_to_tensor", "custom_gradient", "dtype", "is_tensor",
@@ -32,6 +32,8 @@ def shape(x: Tensor | np.ndarray) -> tuple[int, ...]: ...
 def shape(x: TensorLike) -> Shape: ...
 def shape(x: TensorLike) -> Shape:
     """The sizes of the axes, as a tuple. A symbolic tensor has None for unknown ones."""
+    if tf_graph.is_tracing() and tf_graph.is_in_graph(x):
+        return tf_graph.sizes_of(x)
     return tuple(x.shape if hasattr(x, "shape") else as_tensor(x).shape)
 
 

@@ -12,7 +12,7 @@ from kerax.core import tags, tensors
 from kerax.core.operators import Operators
 from kerax.support import dtypes, names
 from kerax.support.types import DType, Nest
-from kerax.symbolic import shapes
+from kerax.symbolic import shapes, tf_graph
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -142,18 +142,29 @@ def record(operation: Operation, args: Sequence[object], kwargs: Mapping[str, ob
     return outputs
 
 
-def lifted(function: F) -> F:
-    """Lets a function of arrays also take symbolic tensors, on which it records a node."""
+def lifted(function: F, draws: bool = False) -> F:
+    """Lets a function of arrays also take symbolic tensors, ours or those of a `tf.data` `map`.
+
+    One that `draws` random numbers is called for each element of the `map`, whatever it takes.
+    """
 
     @functools.wraps(function)
     def call_or_record(*args: object, **kwargs: object) -> object:
         if symbolic_leaves((args, kwargs)):
             return record(Operation(call_or_record), args, kwargs)
+        if tf_graph.is_tracing() and (draws or tf_graph.is_in_graph((args, kwargs))):
+            return tf_graph.call(function, (args, kwargs))
         return function(*args, **kwargs)
 
+    # Tells TensorFlow not to rewrite this code, and JAX's below it.
+    vars(call_or_record)["autograph_info__"] = None
     if registry.is_built_in(function):
         registry.add_built_ins(registry.family_of(function), {function.__name__: call_or_record})
     return call_or_record  # type: ignore[return-value]
+
+
+def drawing(function: F) -> F:
+    return lifted(function, draws=True)
 
 
 @lifted

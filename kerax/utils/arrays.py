@@ -11,11 +11,11 @@ from kerax.core import tracing
 from kerax.keras2.old_arguments import old_names
 from kerax.support import errors
 from kerax.support.types import DType, HasArray, Tensor, TensorLike
-from kerax.symbolic import KerasTensor
+from kerax.symbolic import KerasTensor, tf_graph
 
 
 def _has_no_values(x: object) -> TypeGuard[Tensor | KerasTensor]:
-    return isinstance(x, KerasTensor) or tracing.is_traced(x)
+    return isinstance(x, KerasTensor) or tracing.is_traced(x) or tf_graph.is_in_graph(x)
 
 
 @old_names(y="x")

@@ -4,19 +4,17 @@ A format is `xyxy`, `yxyx`, `xywh`, `center_xywh` or `center_yxhw`, in pixels, o
 front in fractions of the image.
 """
 
-import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import ParamSpec, TypeVar, cast
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 import jax.numpy as jnp
 
 from kerax.core import tensors
 from kerax.core.tensors import as_tensor
-from kerax.layers import Lambda, tf_data
 from kerax.layers.images.boxes import FORMATS, corners, in_format, signed
 from kerax.support import errors
-from kerax.support.types import DType, Nest, Tensor, TensorLike
+from kerax.support.types import DType, Tensor, TensorLike
 from kerax.symbolic import lifted
 
 __all__ = [
@@ -24,33 +22,9 @@ __all__ = [
     "crop", "decode_deltas_to_boxes", "encode_box_to_deltas", "pad",
 ]  # fmt: skip
 
-P = ParamSpec("P")
-R = TypeVar("R")
 _TINY = 1e-7
 _FOUR_CORNERS = (False, False), (False, True), (True, False), (True, True)
 _ENCODINGS = "center_xywh", "center_yxhw"
-
-
-def _anywhere(function: Callable[P, R]) -> Callable[P, R]:
-    """Lets a function take symbolic tensors, and those in the `map` of a `tf.data.Dataset`."""
-
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if not tf_data.is_in_graph((args, kwargs)):
-            return function(*args, **kwargs)
-        given = tf_data.tensors_in((args, kwargs))
-
-        def on_arrays(arrays: list[Tensor]) -> Nest[Tensor]:
-            by_id = dict(zip(map(id, given), arrays, strict=True))
-            its_args, its_kwargs = tensors.tree_map(lambda x: by_id.get(id(x), x), (args, kwargs))
-            return cast("Nest[Tensor]", function(*its_args, **its_kwargs))
-
-        return cast(R, Lambda(on_arrays, dtype="float32")(given))
-
-    anywhere = lifted(call)
-    # Tells TensorFlow not to rewrite this code, and JAX's below it.
-    vars(anywhere)["autograph_info__"] = None
-    return anywhere
 
 
 def _format(argument: str, name: str) -> str:
@@ -92,7 +66,7 @@ def _ends(boxes: TensorLike, name: str, frame: Tensor) -> tuple[Tensor, Tensor]:
     return corners(_coordinates(boxes), name, frame)
 
 
-@_anywhere
+@lifted
 def convert_format(
     boxes: TensorLike | Mapping[str, TensorLike],
     source: str,
@@ -123,7 +97,7 @@ def _converted(
     return in_format(*ends, target, _frame(target, height, width))
 
 
-@_anywhere
+@lifted
 def clip_to_image_size(
     bounding_boxes: Mapping[str, TensorLike],
     height: TensorLike | None = None,
@@ -152,7 +126,7 @@ def clip_to_image_size(
     return result
 
 
-@_anywhere
+@lifted
 def affine_transform(
     boxes: TensorLike,
     angle: TensorLike,
@@ -211,7 +185,7 @@ def _in_pixels(name: str) -> str:
     return name
 
 
-@_anywhere
+@lifted
 def crop(
     boxes: TensorLike,
     top: TensorLike,
@@ -229,7 +203,7 @@ def crop(
     return in_format(low, high, name, frame)
 
 
-@_anywhere
+@lifted
 def pad(
     boxes: TensorLike,
     top: TensorLike,
@@ -255,7 +229,7 @@ def _overlap(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
     return shared / jnp.where(union > 0, union, 1)
 
 
-@_anywhere
+@lifted
 def compute_iou(
     boxes1: TensorLike,
     boxes2: TensorLike,
@@ -288,7 +262,7 @@ def compute_iou(
     return jnp.where(first | second, mask_val, _overlap(*pairs))
 
 
-@_anywhere
+@lifted
 def compute_ciou(
     boxes1: TensorLike,
     boxes2: TensorLike,
@@ -316,7 +290,7 @@ def _spread(variance: TensorLike | None) -> Tensor | float:
     return 1.0 if variance is None else _coordinates(variance, "variance")
 
 
-@_anywhere
+@lifted
 def encode_box_to_deltas(
     anchors: TensorLike,
     boxes: TensorLike,
@@ -342,7 +316,7 @@ def encode_box_to_deltas(
     return jnp.concatenate(deltas, -1) / _spread(variance)
 
 
-@_anywhere
+@lifted
 def decode_deltas_to_boxes(
     anchors: TensorLike | Mapping[str, TensorLike],
     boxes_delta: TensorLike | Mapping[str, TensorLike],

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import kerax
-from kerax import layers
+from kerax import layers, ops
 
 tf = pytest.importorskip("tensorflow")
 IMAGES = np.random.default_rng(0).integers(256, size=(14, 6, 5, 3), dtype="uint8")
@@ -78,3 +78,54 @@ def test_built_in_layers_are_traced_once_for_a_shape(monkeypatch):
     dataset = tf.data.Dataset.from_tensor_slices(IMAGES).batch(2).map(layer)
     monkeypatch.setattr(layers.Resizing, "call", lambda *args: calls.append(1) or call(*args))
     assert len(list(dataset)) == 7 and len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ops.cast(x, "float32") / 255,
+        lambda x: ops.image.resize(ops.cast(x, "float32"), (3, 2)),
+        lambda x: ops.reshape(x, (ops.shape(x)[0], -1)),
+        lambda x: ops.concatenate(ops.split(x, 2, axis=1)[::-1], axis=2),
+        lambda x: kerax.utils.to_categorical(x[:, 0, 0, 0], 256, "float32"),
+        lambda x: kerax.activations.softmax(ops.convert_to_tensor(x, "float32")),
+    ],
+)
+def test_operations_compute_what_they_do_outside_a_pipeline(function):
+    dataset = tf.data.Dataset.from_tensor_slices(IMAGES).batch(4).map(lambda x: function(x))
+    expected = np.asarray(function(IMAGES))
+    assert dataset.element_spec == tf.TensorSpec((None, *expected.shape[1:]), expected.dtype)
+    np.testing.assert_allclose(np.concatenate(list(dataset)), expected, atol=1e-6)
+
+
+def test_operations_keep_long_integers():
+    dataset = tf.data.Dataset.range(2**30, 2**30 + 2)
+    products = dataset.map(lambda n: ops.multiply(n, 8) + n)
+    assert list(products.as_numpy_iterator()) == [9 * 2**30, 9 * 2**30 + 9]
+    assert dataset.map(lambda n: ops.cast(n, "int32")).element_spec.dtype == tf.int32
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x: x + kerax.random.uniform(()),
+        lambda x: kerax.random.normal(ops.shape(x)),
+        lambda x: x + kerax.backend.random_normal((1,), seed=3),
+    ],
+)
+def test_each_element_gets_draws_of_its_own(draw):
+    dataset = tf.data.Dataset.from_tensor_slices(np.zeros(11, "float32")).batch(2)
+    dataset = dataset.map(draw, num_parallel_calls=2).repeat(2)
+    assert len({float(batch[0]) for batch in dataset}) == 12
+
+
+def test_a_layer_built_in_a_pipeline_draws_its_weights_once():
+    layer = layers.Dense(1, kernel_initializer=lambda shape, dtype: kerax.random.normal(shape))
+    results = mapped(layer, images=np.ones((8, 2), "float32"))
+    np.testing.assert_allclose(results, np.full((8, 1), layer.kernel.numpy().sum()), atol=1e-6)
+
+
+def test_an_operation_says_that_it_needs_a_rank():
+    dataset = tf.data.Dataset.from_generator(list, output_signature=tf.TensorSpec(None))
+    with pytest.raises(ValueError, match=r"unknown number of axes.* tf\.ensure_shape"):
+        dataset.map(lambda x: ops.sqrt(x))

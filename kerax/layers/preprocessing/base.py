@@ -18,7 +18,7 @@ from kerax.layers.preprocessing.columns import Array, Column
 from kerax.layers.record import Traits
 from kerax.support import dtypes
 from kerax.support.types import HasArray, Nest, Shape, TensorLike
-from kerax.symbolic import shapes
+from kerax.symbolic import shapes, tf_graph
 
 
 @Traits(converts_inputs=False)
@@ -38,7 +38,7 @@ class _Preprocessing(Layer):
             if self.output_mode != "int" or hasattr(self, "split"):
                 raise TypeError(f"'{self.name}' takes no ragged tensor. Pad it with to_tensor().")
             return inputs.with_flat_values(self(inputs.flat_values))
-        if tf_data.tensors_in(inputs):
+        if tf_graph.tensors_in(inputs):
             return tf_data.call(self, (inputs, *args), kwargs)
         return super().__call__(inputs, *args, **kwargs)
 

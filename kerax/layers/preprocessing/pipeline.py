@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from kerax.layers import calling, tf_data
+from kerax.layers import calling
 from kerax.layers.layer import Layer
 from kerax.layers.record import Traits
 from kerax.support.types import Nest, Tensor
+from kerax.symbolic import tf_graph
 
 
 @Traits(converts_inputs=False)
@@ -30,7 +31,7 @@ class Pipeline(Layer):
 
     def __call__(self, *args: object, **kwargs: object) -> object:
         # In `tf.data`, each layer finds its own fastest way.
-        is_in_graph = tf_data.is_in_graph((args, kwargs))
+        is_in_graph = tf_graph.is_in_graph((args, kwargs))
         return (self.call if is_in_graph else super().__call__)(*args, **kwargs)  # type: ignore[arg-type]
 
     def call(
