@@ -236,11 +236,15 @@ class _MultiRecord(OptimizerRecord):
         return groups
 
     def _choice_for(self, weight: Variable) -> Optimizer:
-        given = self.optimizer.optimizer_map
+        given, paths = self.optimizer.optimizer_map, self.paths_of(weight)
         if type(given) is OptimizerMap:
-            paths = self.paths_of(weight)
             return given[next((path for path in paths if _keys_for(given, path)), paths[0])]
-        return _checked(f"The optimizer for '{weight.path}'", given(weight))
+        # Loading may have renamed its layer, and a function goes by the saved name.
+        present, weight.path = weight.path, paths[0]
+        try:
+            return _checked(f"The optimizer for '{present}'", given(weight))
+        finally:
+            weight.path = present
 
     def track(self, tree: Variables, weights: list[Variable]) -> None:
         given = self.optimizer.optimizer_map

@@ -95,12 +95,25 @@ def _by_map(name):
     return optimizers.MultiOptimizer(optimizers.OptimizerMap("lion", {f".*{name}/.*": "sgd"}))
 
 
+def _chooser(name):
+    own, other = optimizers.SGD(), optimizers.Lion()
+
+    def choose(weight):
+        return own if f"{name}/" in weight.path else other
+
+    return choose
+
+
+def _by_function(name):
+    return optimizers.MultiOptimizer(_chooser(name))
+
+
 def _by_exclusion(name):
     return optimizers.Muon(exclude_layers=f"{name}/")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("optimizer_for", [_by_multiplier, _by_map, _by_exclusion])
+@pytest.mark.parametrize("optimizer_for", [_by_multiplier, _by_map, _by_function, _by_exclusion])
 def test_a_name_keeps_its_layer_when_loading_gives_it_to_another(optimizer_for, tmp_path):
     kerax.backend.clear_session()
     layers.Dense(1)
@@ -110,7 +123,8 @@ def test_a_name_keeps_its_layer_when_loading_gives_it_to_another(optimizer_for, 
     for _ in range(2):
         loaded.save(tmp_path / "model.keras")
         kerax.backend.clear_session()
-        loaded = kerax.models.load_model(tmp_path / "model.keras", custom_objects={"Pair": Pair})
+        own = {"Pair": Pair, "choose": _chooser(model.first.name)}
+        loaded = kerax.models.load_model(tmp_path / "model.keras", custom_objects=own)
     assert loaded.second.name == model.first.name
     np.testing.assert_allclose(moved(loaded), moved(model), rtol=1e-3)
 
