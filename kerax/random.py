@@ -16,7 +16,7 @@ from kerax.core.seeds import SeedGenerator, key_from
 from kerax.core.tensors import as_tensor
 from kerax.support import dtypes, errors
 from kerax.support.types import DType, Tensor, TensorLike
-from kerax.symbolic import drawing
+from kerax.symbolic import lifted
 
 __all__ = [
     "SeedGenerator", "beta", "binomial", "categorical", "dropout", "gamma", "normal", "randint",
@@ -50,7 +50,7 @@ def _stretched(values: Tensor, scale: TensorLike, offset: TensorLike) -> Tensor:
     return values * as_tensor(scale, values.dtype) + as_tensor(offset, values.dtype)
 
 
-@drawing
+@lifted
 def normal(
     shape: Sizes,
     mean: TensorLike = 0.0,
@@ -62,7 +62,7 @@ def normal(
     return _stretched(_draw(jax.random.normal, shape, dtype, seed), stddev, mean)
 
 
-@drawing
+@lifted
 def truncated_normal(
     shape: Sizes,
     mean: TensorLike = 0.0,
@@ -74,7 +74,7 @@ def truncated_normal(
     return _stretched(_draw(jax.random.truncated_normal, shape, dtype, seed, -2, 2), stddev, mean)
 
 
-@drawing
+@lifted
 def uniform(
     shape: Sizes,
     minval: TensorLike = 0.0,
@@ -89,7 +89,7 @@ def uniform(
     return _stretched(_draw(jax.random.uniform, shape, dtype, seed), width, minval)
 
 
-@drawing
+@lifted
 def randint(
     shape: Sizes,
     minval: TensorLike,
@@ -103,7 +103,7 @@ def randint(
         return jax.random.randint(key_from(seed), _sizes(shape), *bounds, dtype)
 
 
-@drawing
+@lifted
 def categorical(
     logits: TensorLike, num_samples: int, dtype: DType | None = "int32", seed: Seed = None
 ) -> Tensor:
@@ -115,14 +115,14 @@ def categorical(
     return as_tensor(jax.random.categorical(key_from(seed), logits[..., None], 1, shape), dtype)
 
 
-@drawing
+@lifted
 def gamma(shape: Sizes, alpha: TensorLike, dtype: DType | None = None, seed: Seed = None) -> Tensor:
     """Draws from a gamma distribution with scale one."""
     with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)):
         return jax.random.gamma(key_from(seed), as_tensor(alpha), _sizes(shape), dtype)
 
 
-@drawing
+@lifted
 def beta(
     shape: Sizes, alpha: TensorLike, beta: TensorLike, dtype: DType | None = None, seed: Seed = None
 ) -> Tensor:
@@ -133,7 +133,7 @@ def beta(
         )
 
 
-@drawing
+@lifted
 def binomial(
     shape: Sizes,
     counts: TensorLike,
@@ -147,13 +147,13 @@ def binomial(
     return successes.astype(dtypes.asked_dtype(dtype))
 
 
-@drawing
+@lifted
 def shuffle(x: TensorLike, axis: int = 0, seed: Seed = None) -> Tensor:
     """The slices along `axis` in random order. Each slice stays whole."""
     return jax.random.permutation(key_from(seed), as_tensor(x), axis)
 
 
-@drawing
+@lifted
 def dropout(
     inputs: TensorLike,
     rate: float | Tensor,

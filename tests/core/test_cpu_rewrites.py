@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from kerax import ops
+from kerax import GradientTape, ops
 from kerax.core import seeds
 from kerax.kernels import jaxprs
 from kerax.kernels.cpu import convolutions, products, rewrites, winograd
@@ -123,7 +123,7 @@ def test_convolutions_keep_their_values_and_two_orders_of_gradients(name):
 
 @pytest.fixture
 def by_tiles(monkeypatch):
-    """Rewrites a function at JAX's default precision, so that no direct convolution is left."""
+    """Rewrites a function at JAX's default precision, where its convolutions go by tiles."""
     monkeypatch.setattr(jax, "device_count", lambda: 1)
     monkeypatch.setattr(winograd, "_MIN_PRODUCTS", 0)
     monkeypatch.setattr(winograd, "_CHUNK_TILES", 40)
@@ -132,7 +132,7 @@ def by_tiles(monkeypatch):
         with jax.default_matmul_precision(None):
             traced = jax.jit(function).trace(*arguments)
         rewritten = rewrites.rewritten(traced.jaxpr)
-        assert "conv_general_dilated" not in str(rewritten)
+        assert "gather" in str(rewritten)
         return jax.jit(jaxprs.as_function(rewritten, traced.out_info))
 
     return rewrite
@@ -151,18 +151,37 @@ def test_tiles_keep_the_values_and_two_orders_of_gradients(by_tiles, function, s
     assert_close(by_tiles(step, arrays)(arrays), step(arrays), 2e-4)
 
 
-def test_tiles_keep_a_value_in_its_windows_and_can_be_taped(by_tiles):
+def test_tiles_keep_ties_masks_and_infinities(by_tiles):
     convolve, kernel = _convolution((1, 1), "SAME"), normal(3, 3, 32, 32) / 17
     x = np.full((4, 8, 8, 32), 0.3, "float32")
     faster = by_tiles(convolve, x, kernel)
     flat = faster(x, kernel)[:, 1:-1, 1:-1]
-    assert (flat == flat[0, 0, 0]).all()  # Pooling still sees ties.
-    taped, plain = (
-        jax.grad(lambda x, f=f: jnp.sin(f(x, kernel)).sum()) for f in (faster, convolve)
-    )
-    assert_close(jax.jit(taped)(x), jax.jit(plain)(x), 1e-5)
-    x[1, 3, 4, 5], x[2, 4, 3, 0] = np.nan, np.nan
-    np.testing.assert_array_equal(np.isnan(faster(x, kernel)), np.isnan(convolve(x, kernel)))
+    assert (flat == flat[0, 0, 0]).all()
+    causal, changed = kernel * np.float32([1, 1, 0]).reshape(3, 1, 1, 1), x.copy()
+    changed[:, 5:] = normal(4, 3, 8, 32)
+    np.testing.assert_array_equal(faster(x, causal)[:, :5], faster(changed, causal)[:, :5])
+    x[1, 3, 4, 5], x[2, 4, 3, 0] = np.inf, np.nan
+    np.testing.assert_allclose(faster(x, kernel), convolve(x, kernel), atol=1e-5)
+
+
+def test_a_tap_that_meets_no_data_gets_no_gradient_from_tiles(by_tiles):
+    x, upstream, kernel = normal(4, 8, 8, 32), normal(4, 8, 8, 32), normal(3, 3, 32, 32)
+    x[:, 1:] = 0
+    gradient = jax.grad(lambda kernel: (_convolution((1, 1), "SAME")(x, kernel) * upstream).sum())
+    result = by_tiles(gradient, kernel)(kernel)
+    assert result[:2].all() and not result[2].any()
+
+
+@pytest.mark.parametrize("watched", [0, 1])
+def test_a_tape_differentiates_tiles(by_tiles, watched):
+    convolve, results = _convolution((1, 1), "SAME"), []
+    arrays = jnp.array(normal(4, 8, 8, 32)), jnp.array(normal(3, 3, 32, 32) / 17)
+    for function in by_tiles(convolve, *arrays), convolve:
+        with GradientTape() as tape:
+            tape.watch(arrays[watched])
+            total = jnp.sin(function(*arrays)).sum()
+        results.append(tape.gradient(total, arrays[watched]))
+    assert_close(*results, 1e-4)
 
 
 def test_the_highest_precision_keeps_the_direct_sum(monkeypatch):
@@ -171,7 +190,7 @@ def test_the_highest_precision_keeps_the_direct_sum(monkeypatch):
     for precision, is_direct in (None, False), ("highest", True):
         with jax.default_matmul_precision(precision):
             traced = jax.make_jaxpr(_convolution((1, 1), "SAME"))(*shapes)
-        assert ("conv_general_dilated" in str(rewrites.rewritten(traced))) == is_direct
+        assert ("gather" not in str(rewrites.rewritten(traced))) == is_direct
 
 
 def test_batch_statistics_keep_their_values_and_two_orders_of_gradients():

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
 from kerax.kernels.cpu import chunks
 from kerax.kernels.cpu.sliding import Sliding
@@ -29,6 +30,7 @@ _CHUNK_TILES = 512
 # A chunk is at least a sample, and one that overflows the cache pays only with many channels.
 _MAX_TILES_A_CHANNEL = 32
 _MAX_SAMPLE_VALUES = 2**25
+_ROUNDING = 2**-20
 
 # Along an axis, a tile's four inputs become d0 - d2, d1 + d2, d2 - d1 and d1 - d3.
 _TERMS = (((0, 1, 2, 1), (1, 1, 1, 1)), ((2, 2, 1, 3), (-1, 1, -1, -1)))
@@ -52,22 +54,40 @@ def pays(samples: int, counts: Sequence[int], channels: int, filters: int) -> bo
 def convolve(
     x: Array, kernel: Array, sliding: Sliding, direct: Callable[[Array, Array], Array]
 ) -> Array:
-    """A tape around a compiled call differentiates `direct`, since a gather's gradient is slow."""
+    """By tiles, unless that could show in more than the rounding, and then by `direct`."""
 
-    @jax.custom_jvp
     def by_tiles(x: Array, kernel: Array) -> Array:
         mixed = _barrier((_OF_WINDOW @ kernel.reshape(9, -1)).reshape(16, *kernel.shape[2:]))
         size = _chunk_size(sliding.counts(x.shape[1:3], (3, 3)))
         return chunks.mapped(lambda x: _convolve_chunk(x, mixed, sliding), x, size)
 
-    by_tiles.defjvp(lambda at, tangents: (by_tiles(*at), jax.jvp(direct, at, tangents)[1]))
-    return by_tiles(x, kernel)
+    @jax.custom_jvp
+    def either(x: Array, kernel: Array) -> Array:
+        # A masked kernel's zeros would cancel only nearly, and an infinity would become NaN.
+        is_ordinary = jnp.isfinite(x.sum() + kernel.sum()) & (jnp.abs(kernel).min() > 0)
+        return jax.lax.cond(is_ordinary, by_tiles, direct, x, kernel)
+
+    def derivative(operands: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+        """For a tape around a compiled call. A gather's own gradient is slow."""
+        (x, kernel), (dx, dkernel), terms = operands, tangents, []
+        if not isinstance(dx, SymbolicZero):
+            terms.append(jax.jvp(lambda x: direct(x, kernel), [x], [dx])[1])
+        if not isinstance(dkernel, SymbolicZero):
+            terms.append(jax.jvp(lambda kernel: direct(x, kernel), [kernel], [dkernel])[1])
+        return either(x, kernel), functools.reduce(jnp.add, terms)
+
+    either.defjvp(derivative, symbolic_zeros=True)
+    return either(x, kernel)
 
 
 def kernel_gradient(x: Array, upstream: Array, sliding: Sliding) -> Array:
     product = functools.partial(_mixed_gradient, sliding=sliding)
     mixed = chunks.summed(product, (x, upstream), _chunk_size(upstream.shape[1:3]))
-    return (_OF_WINDOW.T @ _barrier(mixed).reshape(16, -1)).reshape(3, 3, *mixed.shape[1:])
+    sums = _barrier(mixed).reshape(16, -1)
+    taps = _OF_WINDOW.T @ sums
+    # A tap that met no data is left with rounding alone, which Adam would blow up to a step.
+    taps = jnp.where(jnp.abs(taps) < _ROUNDING * jnp.abs(sums).max(0, keepdims=True), 0, taps)
+    return taps.reshape(3, 3, *mixed.shape[1:])
 
 
 def _convolve_chunk(x: Array, mixed_kernel: Array, sliding: Sliding) -> Array:
@@ -86,7 +106,7 @@ def _mixed_gradient(x: Array, upstream: Array, sliding: Sliding) -> Array:
     even = _barrier(jnp.pad(upstream, [(0, 0), *((0, n % 2) for n in counts), (0, 0)]))
     tiles = even.reshape(-1, 2, even.shape[2] // 2, 2, filters)
     mixed = sum(
-        np.kron(_OF_RESULTS[i], _OF_RESULTS[j]).reshape(16, 1, 1, 1) * tiles[:, i, :, j]
+        np.kron(_OF_RESULTS[i], _OF_RESULTS[j]).reshape(16, 1, 1, 1) * tiles[None, :, i, :, j]
         for i, j in itertools.product(range(2), repeat=2)
     )
     mixed = _barrier(jnp.reshape(mixed, (16, -1, filters)))
@@ -102,7 +122,7 @@ def _mixed_tiles(x: Array, sliding: Sliding, counts: Sequence[int]) -> Array:
     pixels, terms = padded.reshape(-1, x.shape[-1]), []
     for (rows, row_signs), (columns, column_signs) in itertools.product(_TERMS, repeat=2):
         offsets = np.add.outer(np.multiply(rows, padded.shape[2]), columns).reshape(16, 1)
-        values = pixels.at[starts + offsets].get(
+        values = pixels.at[starts[None] + offsets].get(
             mode="promise_in_bounds", wrap_negative_indices=False
         )
         terms.append(np.kron(row_signs, column_signs).astype("float32").reshape(16, 1, 1) * values)
