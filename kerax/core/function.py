@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from kerax.core import reads, tensors, tracing
+from kerax.core import reads, tensors, tf_tracing, tracing
 from kerax.core.program import MANY_SIGNATURES, Program, Programs
 from kerax.core.scope import CannotCompile, current_scope
 from kerax.core.variable import Variable
@@ -98,7 +98,7 @@ class Compiled:
         return type(self), (self._step,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if is_inlined():
+        if is_inlined() or tf_tracing.is_on():
             return self._step(*args, **kwargs)
         return self.run_compiled(*args, **kwargs)
 

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from kerax.configs.serialization import Configurable
+from kerax.core import tf_tracing
 from kerax.core.scope import current_scope
 from kerax.core.variable import Variable, announce_use
 from kerax.support import errors, names
@@ -34,6 +35,7 @@ class SeedGenerator(Configurable):
 
     def next(self) -> Any:
         """Returns the state, two uint32 numbers, and moves on to the next."""
+        tf_tracing.refuse_to_draw()
         # Threads that share it must not draw the same numbers. One may wait for a step here.
         if not current_scope():
             announce_use([self.state], assigns=True)

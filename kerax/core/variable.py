@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import reads, tracing
+from kerax.core import reads, tf_tracing, tracing
 from kerax.core.operators import Operators
 from kerax.keras2 import old_arguments
 from kerax.support import dtypes, names, processes, tracking
@@ -141,7 +141,7 @@ class Variable(Operators):
                     f"Variable '{self.name}' needs a fully known shape, got shape={shape}. "
                     "Give the model an Input whose feature axes have fixed sizes."
                 )
-            with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)):
+            with dtypes.exact_for(dtype := dtypes.asked_dtype(dtype)), tf_tracing.paused():
                 return initializer(tuple(shape), dtype=dtype)
         if tracing.is_traced(initializer):
             raise ValueError(

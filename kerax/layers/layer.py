@@ -12,7 +12,7 @@ import numpy as np
 from kerax import constraints, initializers, regularizers, symbolic
 from kerax.configs import registry, serialization
 from kerax.configs.arguments import config_rules
-from kerax.core import tags
+from kerax.core import tags, tf_tracing
 from kerax.core.scope import run_stateless
 from kerax.core.variable import Variable
 from kerax.keras2 import left_out, old_arguments
@@ -128,6 +128,8 @@ class Layer(serialization.Configurable):
     def __call__(self, *args: object, **kwargs: object) -> Any:
         if not isinstance(self._kerax, LayerRecord):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
+        if tf_tracing.is_on():
+            args = tf_data.with_constants_in_graph(self, args)
         if tf_graph.is_in_graph((args, kwargs)):
             return tf_data.call(self, args, kwargs)
         if not symbolic.symbolic_leaves((args, kwargs)):

@@ -8,14 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
+import jax
 import numpy as np
 
 from kerax.configs import registry
-from kerax.core import tensors
+from kerax.core import tensors, tf_tracing
 from kerax.core.function import function
+from kerax.core.seeds import SeedGenerator
 from kerax.layers import building, tree
 from kerax.layers.calling import Arguments
 from kerax.layers.record import LayerLike, traits_of
+from kerax.support import tracking
 from kerax.support.context import setting
 from kerax.support.types import Shape
 from kerax.symbolic import KerasTensor, shapes, tf_graph
@@ -45,6 +48,17 @@ def with_dense_boxes(data: T) -> T:
     return cast(T, {**data, "bounding_boxes": {**entry, **padded}})
 
 
+def with_constants_in_graph(layer: LayerLike, args: tuple[object, ...]) -> tuple[object, ...]:
+    """A random layer must draw anew for each element, even where its input stays the same."""
+    is_random = any(tracking.held_by(each, SeedGenerator) for each in tree.all_layers(layer))
+    if not is_random or tf_graph.is_in_graph(args):
+        return args
+    constant = sys.modules["tensorflow"].constant
+    return tensors.tree_map(
+        lambda x: constant(np.asarray(x)) if isinstance(x, np.ndarray | jax.Array) else x, args
+    )
+
+
 def call(layer: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
     """The layer's outputs as TensorFlow tensors, whose static shapes are kept."""
     args = [with_dense_boxes(each) for each in args]
@@ -59,8 +73,7 @@ def call(layer: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> An
         its_args, its_kwargs = tf_graph.replaced((args, kwargs), symbols)
         trials = []
         for growth in (1, 2) if draws_size else (0,):
-            # Outside the graph, so that an initializer's draws are numbers.
-            with setting(trial_growth, growth), tf.init_scope():
+            with setting(trial_growth, growth), tf_tracing.paused():
                 building.prepare(layer, Arguments(layer.call, its_args, its_kwargs))
                 trials.append(layer.compute_output_spec(*its_args, **its_kwargs))
         spec = tensors.tree_map(shapes.common_shape, *trials) if draws_size else trials[0]

@@ -11,7 +11,7 @@ from kerax.core.tensors import as_tensor
 from kerax.ops._define import keeping_sizes_known, name_operations, op, unary
 from kerax.support.dtypes import floatx
 from kerax.support.types import DType, Tensor, TensorLike
-from kerax.symbolic import KerasTensor, lifted
+from kerax.symbolic import lifted
 
 __all__ = [
     "append", "arange", "array", "array_split", "bartlett", "blackman", "broadcast_to",
@@ -198,7 +198,7 @@ def pad(
 
 def ndim(x: TensorLike) -> int:
     """The number of axes."""
-    return int(x.ndim if isinstance(x, KerasTensor) else as_tensor(x).ndim)
+    return len(x.shape if hasattr(x, "shape") else as_tensor(x).shape)
 
 
 @op

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kerax.core import tensors
+from kerax.core import tensors, tf_tracing
 from kerax.core.tensors import as_tensor
 from kerax.ops._define import holds_text, keeping_sizes_known, op
 from kerax.support import dtypes, errors
@@ -32,7 +32,7 @@ def shape(x: Tensor | np.ndarray) -> tuple[int, ...]: ...
 def shape(x: TensorLike) -> Shape: ...
 def shape(x: TensorLike) -> Shape:
     """The sizes of the axes, as a tuple. A symbolic tensor has None for unknown ones."""
-    if tf_graph.is_tracing() and tf_graph.is_in_graph(x):
+    if tf_tracing.is_on() and tf_graph.is_in_graph(x):
         return tf_graph.sizes_of(x)
     return tuple(x.shape if hasattr(x, "shape") else as_tensor(x).shape)
 

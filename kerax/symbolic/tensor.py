@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from kerax.configs import registry
-from kerax.core import tags, tensors
+from kerax.core import tags, tensors, tf_tracing
 from kerax.core.operators import Operators
 from kerax.support import dtypes, names
 from kerax.support.types import DType, Nest
@@ -142,17 +142,14 @@ def record(operation: Operation, args: Sequence[object], kwargs: Mapping[str, ob
     return outputs
 
 
-def lifted(function: F, draws: bool = False) -> F:
-    """Lets a function of arrays also take symbolic tensors, ours or those of a `tf.data` `map`.
-
-    One that `draws` random numbers is called for each element of the `map`, whatever it takes.
-    """
+def lifted(function: F) -> F:
+    """Lets a function of arrays also take symbolic tensors, ours or those of a `tf.data` `map`."""
 
     @functools.wraps(function)
     def call_or_record(*args: object, **kwargs: object) -> object:
         if symbolic_leaves((args, kwargs)):
             return record(Operation(call_or_record), args, kwargs)
-        if tf_graph.is_tracing() and (draws or tf_graph.is_in_graph((args, kwargs))):
+        if tf_tracing.is_on():
             return tf_graph.call(function, (args, kwargs))
         return function(*args, **kwargs)
 
@@ -161,10 +158,6 @@ def lifted(function: F, draws: bool = False) -> F:
     if registry.is_built_in(function):
         registry.add_built_ins(registry.family_of(function), {function.__name__: call_or_record})
     return call_or_record  # type: ignore[return-value]
-
-
-def drawing(function: F) -> F:
-    return lifted(function, draws=True)
 
 
 @lifted

@@ -1,28 +1,19 @@
 """Our functions as nodes of a graph that TensorFlow is tracing, as in a `tf.data` `map`."""
 
+import contextlib
 import contextvars
-import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from kerax.core import seeds, tensors, tracing
+from kerax.core import seeds, tensors, tf_tracing, tracing
 from kerax.support import dtypes
 from kerax.support.types import Nest, TensorLike
 from kerax.symbolic import shapes
 
 Arguments = tuple[Sequence[object], Mapping[str, object]]
-
-
-def is_tracing() -> bool:
-    """Whether Python that runs now is run once for all of a pipeline's elements."""
-    tf = sys.modules.get("tensorflow")
-    # Every operation asks, and a module's own `__getattr__` is slow to find that it has no name.
-    if tf is None or "inside_function" not in vars(tf) or tf.executing_eagerly():
-        return False
-    return tf.inside_function() and not tracing.is_tracing()
 
 
 def tensors_in(tree: object) -> list[Any]:
@@ -53,23 +44,38 @@ def sizes_of(tensor: Any) -> tuple[int, ...]:
 
 
 def call(function: Callable[..., object], arguments: Arguments) -> object:
-    """A node that calls `function` for each element."""
+    """A node that calls `function` for each element, or its result if that is the same for all."""
+    tf = sys.modules["tensorflow"]
+    args, kwargs = arguments = tensors.tree_map(_as_of_now, arguments)
+    if not is_in_graph(arguments):
+        with contextlib.suppress(tf_tracing.FrozenDraw):
+            return function(*args, **kwargs)
+    if function.__qualname__ == "cond":  # Its branches close over TensorFlow's tensors.
+        return tf.cond(*args, **kwargs)
     given = tensors_in(arguments)
-    placeholders = [_placeholder(tensor) for tensor in given]
-    spec = shapes.infer(function, *replaced(arguments, placeholders))
-    named = inspect.signature(function).bind(*arguments[0], **arguments[1]).arguments
-    if named.get("dtype") is None and any(each.dtype == "int64" for each in placeholders):
-        # Shapes are found in 32 bits, which the pipeline's integers may outgrow.
-        for output in tensors.leaves(spec):
-            output.dtype = "int64" if output.dtype == "int32" else output.dtype
+    placeholders = list(map(_placeholder, given))
 
     def apply(*arrays: np.ndarray) -> object:
-        seeds.draw_aside()
-        pairs = zip(arrays, placeholders, strict=True)
-        args, kwargs = replaced(arguments, [int(x) if p.source else x for x, p in pairs])
+        args, kwargs = replaced(arguments, list(map(_as_operand, arrays, placeholders)))
         return function(*args, **kwargs)
 
-    return node(lambda *arrays: contextvars.copy_context().run(apply, *arrays), given, spec)
+    def apply_aside(*arrays: np.ndarray) -> object:
+        seeds.draw_aside()
+        return apply(*arrays)
+
+    try:
+        spec = shapes.infer(apply, placeholders, {})
+    except TypeError as error:
+        if not tracing.advice_on(error):
+            raise
+        raise TypeError(
+            "In a tf.data map, a size must be a number or come straight from ops.shape. For one "
+            f"that is computed, use TensorFlow's own function. {error}"
+        ) from error
+    results = node(lambda *xs: contextvars.copy_context().run(apply_aside, *xs), given, spec)
+    # A tape of TensorFlow's would take the node for a constant.
+    why = "kerax computes this outside TensorFlow. Use kerax.GradientTape."
+    return tensors.tree_map(lambda x: tf.raw_ops.PreventGradient(input=x, message=why), results)
 
 
 def node(
@@ -88,6 +94,22 @@ def node(
     for result, each in zip(results, specs, strict=True):
         result.set_shape(each.shape)
     return structure.unflatten(results)
+
+
+def _as_of_now(leaf: object) -> object:
+    """A copy of a NumPy array, and a read of TensorFlow's variable, as its own functions take."""
+    tf = sys.modules["tensorflow"]
+    if isinstance(leaf, tf.Variable):
+        return tf.convert_to_tensor(leaf)
+    return leaf.copy() if type(leaf) is np.ndarray else leaf
+
+
+def _as_operand(array: np.ndarray, placeholder: shapes.Placeholder) -> object:
+    if placeholder.source:
+        return int(array) if isinstance(array, np.ndarray) else array
+    # Left to itself, JAX would narrow the pipeline's 64 bits.
+    is_wide = placeholder.dtype in dtypes.WIDE
+    return tensors.as_tensor(array, placeholder.dtype) if is_wide else array
 
 
 def _placeholder(tensor: Any) -> shapes.Placeholder:

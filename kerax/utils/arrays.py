@@ -50,7 +50,7 @@ def to_categorical(
 
 def normalize(x: TensorLike | KerasTensor, axis: int | None = -1, order: float = 2) -> Any:
     """Divides by the norm along `axis`, and leaves rows of zeros as they are."""
-    if isinstance(x, jax.Array | KerasTensor):
+    if isinstance(x, jax.Array) or _has_no_values(x):
         return ops.normalize(x, axis=axis, order=order)
     rows = np.asarray(x)
     norms = np.linalg.norm(rows, order, axis, keepdims=True)

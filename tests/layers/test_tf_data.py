@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import kerax
+import kerax.tf
 from kerax import layers, ops
 
 tf = pytest.importorskip("tensorflow")
@@ -88,6 +89,8 @@ def test_built_in_layers_are_traced_once_for_a_shape(monkeypatch):
         lambda x: ops.reshape(x, (ops.shape(x)[0], -1)),
         lambda x: ops.concatenate(ops.split(x, 2, axis=1)[::-1], axis=2),
         lambda x: kerax.utils.to_categorical(x[:, 0, 0, 0], 256, "float32"),
+        lambda x: kerax.utils.normalize(ops.cast(x, "float32"), ops.ndim(x) - 1),
+        lambda x: ops.cond(ops.max(x) > 0, lambda: x // 2, lambda: x),
         lambda x: kerax.activations.softmax(ops.convert_to_tensor(x, "float32")),
     ],
 )
@@ -103,6 +106,17 @@ def test_operations_keep_long_integers():
     products = dataset.map(lambda n: ops.multiply(n, 8) + n)
     assert list(products.as_numpy_iterator()) == [9 * 2**30, 9 * 2**30 + 9]
     assert dataset.map(lambda n: ops.cast(n, "int32")).element_spec.dtype == tf.int32
+    table = np.arange(3, dtype="int32")
+    assert dataset.map(lambda n: ops.take(table, n % 3)).element_spec.dtype == tf.int32
+
+
+def test_operations_copy_arrays_and_read_variables():
+    array, variable = np.float32([1]), tf.Variable(2.0)
+    dataset = tf.data.Dataset.from_tensors(3.0)
+    dataset = dataset.map(lambda x: ops.multiply(ops.add(x, array), variable))
+    array[0] = 100
+    variable.assign(10.0)
+    assert list(dataset.as_numpy_iterator()) == [40]
 
 
 @pytest.mark.parametrize(
@@ -111,6 +125,9 @@ def test_operations_keep_long_integers():
         lambda x: x + kerax.random.uniform(()),
         lambda x: kerax.random.normal(ops.shape(x)),
         lambda x: x + kerax.backend.random_normal((1,), seed=3),
+        lambda x: x + kerax.tf.random.uniform((1,)),
+        lambda x: x + kerax.function(kerax.random.uniform)(()),
+        lambda x: layers.GaussianNoise(1.0)(np.zeros(2, "float32"), training=True),
     ],
 )
 def test_each_element_gets_draws_of_its_own(draw):
@@ -125,7 +142,28 @@ def test_a_layer_built_in_a_pipeline_draws_its_weights_once():
     np.testing.assert_allclose(results, np.full((8, 1), layer.kernel.numpy().sum()), atol=1e-6)
 
 
-def test_an_operation_says_that_it_needs_a_rank():
-    dataset = tf.data.Dataset.from_generator(list, output_signature=tf.TensorSpec(None))
-    with pytest.raises(ValueError, match=r"unknown number of axes.* tf\.ensure_shape"):
-        dataset.map(lambda x: ops.sqrt(x))
+def test_a_seeded_draw_stays_a_constant():
+    dataset = tf.data.Dataset.range(1).map(lambda _: np.asarray(kerax.random.normal((2,), seed=1)))
+    np.testing.assert_array_equal(next(iter(dataset)), kerax.random.normal((2,), seed=1))
+
+
+def _taped(x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = ops.square(x) + x
+    return tape.gradient(y, x)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "message"),
+    [
+        (lambda x: ops.sqrt(x), None, r"unknown number of axes.* tf\.ensure_shape"),
+        (lambda x: ops.reshape(x, (ops.shape(x)[0] * 2,)), (None, 2), "straight from ops.shape"),
+        (lambda x: kerax.random.SeedGenerator(1).next(), (), "would share this random draw"),
+        (_taped, (), "Use kerax.GradientTape"),
+    ],
+)
+def test_what_a_pipeline_cannot_do_is_refused(function, shape, message):
+    dataset = tf.data.Dataset.from_generator(list, output_signature=tf.TensorSpec(shape))
+    with pytest.raises(Exception, match=message):
+        dataset.map(function)
