@@ -1,4 +1,5 @@
 import io
+import shutil
 
 import jax
 import numpy as np
@@ -255,7 +256,8 @@ def test_bad_rows_and_columns_are_named(photos, frame):
         assert flow(frame.replace("cat/z.png", "gone.png"), photos).samples == 11
 
 
-def test_a_row_is_kept_whatever_the_suffix_of_its_image(photos, frame):
+def test_a_row_is_kept_whatever_the_suffix_of_its_image(photos, frame, tmp_path):
+    photos = shutil.copytree(photos, tmp_path / "photos")
     for name in "a.webp", "b.gif", "no suffix":
         utils.save_img(photos / name, X[0], file_format=name.partition(".")[2] or "png")
     (photos / "notes.txt").write_text("no image")
