@@ -50,8 +50,9 @@ def with_dense_boxes(data: T) -> T:
 
 def with_constants_in_graph(layer: LayerLike, args: tuple[object, ...]) -> tuple[object, ...]:
     """A random layer must draw anew for each element, even where its input stays the same."""
-    is_random = any(tracking.held_by(each, SeedGenerator) for each in tree.all_layers(layer))
-    if not is_random or tf_graph.is_in_graph(args):
+    if tf_graph.is_in_graph(args):
+        return args
+    if not any(tracking.held_by(each, SeedGenerator) for each in tree.all_layers(layer)):
         return args
     constant = sys.modules["tensorflow"].constant
     return tensors.tree_map(
@@ -70,7 +71,7 @@ def call(layer: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> An
         spec = shapes.Placeholder(None, dtype)  # type: ignore[arg-type]
     else:
         symbols = [KerasTensor(x.shape.as_list(), x.dtype) for x in given]
-        its_args, its_kwargs = tf_graph.replaced((args, kwargs), symbols)
+        its_args, its_kwargs = tf_graph.replaced((args, kwargs), given, symbols)
         trials = []
         for growth in (1, 2) if draws_size else (0,):
             with setting(trial_growth, growth), tf_tracing.paused():
@@ -87,7 +88,7 @@ def call(layer: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> An
     locks = [_locks.setdefault(each, threading.RLock()) for each in layers]
 
     def apply(*arrays: np.ndarray) -> object:
-        its_args, its_kwargs = tf_graph.replaced((args, kwargs), arrays)
+        its_args, its_kwargs = tf_graph.replaced((args, kwargs), given, arrays)
         return layer(*its_args, **its_kwargs)
 
     # Uncompiled, a layer spends its time dispatching one operation after another.

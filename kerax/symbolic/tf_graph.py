@@ -25,9 +25,9 @@ def is_in_graph(tree: object) -> bool:
     return any(not hasattr(tensor, "numpy") for tensor in tensors_in(tree))
 
 
-def replaced(arguments: Arguments, values: Sequence[object]) -> Arguments:
-    """With `values` in the places of TensorFlow's tensors."""
-    by_id = dict(zip(map(id, tensors_in(arguments)), values, strict=True))
+def replaced(arguments: Arguments, given: Sequence[object], values: Sequence[object]) -> Arguments:
+    """With `values` in the places of the `given` tensors."""
+    by_id = dict(zip(map(id, given), values, strict=True))
     return tensors.tree_map(lambda leaf: by_id.get(id(leaf), leaf), arguments)
 
 
@@ -56,7 +56,7 @@ def call(function: Callable[..., object], arguments: Arguments) -> object:
     placeholders = list(map(_placeholder, given))
 
     def apply(*arrays: np.ndarray) -> object:
-        args, kwargs = replaced(arguments, list(map(_as_operand, arrays, placeholders)))
+        args, kwargs = replaced(arguments, given, list(map(_as_operand, arrays, placeholders)))
         return function(*args, **kwargs)
 
     def apply_aside(*arrays: np.ndarray) -> object:
