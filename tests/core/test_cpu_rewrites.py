@@ -132,7 +132,7 @@ def by_tiles(monkeypatch):
         with jax.default_matmul_precision(None):
             traced = jax.jit(function).trace(*arguments)
         rewritten = rewrites.rewritten(traced.jaxpr)
-        assert "gather" in str(rewritten)
+        assert "gather" in str(rewritten) and "f32[16," in str(rewritten)
         return jax.jit(jaxprs.as_function(rewritten, traced.out_info))
 
     return rewrite
