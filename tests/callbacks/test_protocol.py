@@ -75,7 +75,7 @@ def test_history_numbers_epochs_and_keeps_what_callbacks_add(model):
 
 
 def test_the_plot_puts_validation_at_its_epochs(model):
-    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pytest.importorskip("matplotlib.pyplot")
     extras = scripted([np.arange(3.0)] * 4, "$per_class_$"), scripted("abcd", "note")
     history = fit(model, *extras, epochs=4, validation_data=(X, Y), validation_freq=2)
     figure = history.plot()
@@ -85,7 +85,6 @@ def test_the_plot_puts_validation_at_its_epochs(model):
     assert list(training.get_ydata()) == history.history["loss"]
     assert list(validation.get_xdata()) == [2, 4]
     assert len(history.plot("mae").axes) == 1
-    pyplot.close("all")
     with pytest.raises(ValueError, match="Did you mean 'loss'"):
         history.plot("los")
     with pytest.raises(ValueError, match="nothing to plot"):

@@ -65,10 +65,9 @@ def test_several_labels_in_other_metrics_the_table_and_the_plot():
     assert str(report).splitlines()[-1].split()[:2] == ["samples", "avg"]
     with pytest.raises(ValueError, match=r"labels 0 and 1 for each unit, but a target is 0.5"):
         model.evaluate(z, y / 2, 4, 0, report=True)
-    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pytest.importorskip("matplotlib.pyplot")
     ax = report.plot()
     assert [int(text.get_text()) for text in ax.texts] == report.confusion_matrix.ravel().tolist()
-    pyplot.close(ax.figure)
 
 
 @pytest.mark.parametrize(

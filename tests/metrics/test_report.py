@@ -102,10 +102,9 @@ def test_memory_follows_the_pairs_that_occur():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6 and report.accuracy == 1 and (report.support == 50).all()
-    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pytest.importorskip("matplotlib.pyplot")
     ax = report.plot()
     assert ax.images[0].get_array().shape == (1000, 1000)
-    pyplot.close(ax.figure)
 
 
 def test_text_html_and_plot():
@@ -114,9 +113,8 @@ def test_text_html_and_plot():
     assert lines[1].split() == ["<b>cat</b>", "1.0000", "0.7500", "0.8571", "4"]
     assert len({len(line) for line in lines if line}) == 1
     assert "<b>" not in report._repr_html_() and "&lt;b&gt;cat" in report._repr_html_()
-    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pytest.importorskip("matplotlib.pyplot")
     ax = report.plot()
     ax.figure.canvas.draw()
     assert [text.get_text() for text in ax.texts] == ["3", "1", "0", "4"]
     assert [label.get_text() for label in ax.get_yticklabels()] == report.class_names
-    pyplot.close(ax.figure)

@@ -271,7 +271,6 @@ def test_plots_show_the_figures_and_typeset_no_name(several):
     for each in several.values():
         ax = pyplot.subplots()[1]
         assert each.plot(ax) is ax and ax.has_data()
-    pyplot.close("all")
 
 
 def test_a_named_kind_overrules_the_guess():
